@@ -1,0 +1,13 @@
+//! The CUDA driver: its entry points, each a thin call that returns a `Result`, and their loader.
+
+#[macro_use]
+mod declare;
+mod api;
+pub(crate) mod codes;
+#[cfg(test)]
+mod header_check;
+mod loader;
+
+pub use api::raw;
+pub(crate) use api::*;
+pub(crate) use loader::{forget, is_loaded, load};

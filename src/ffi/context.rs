@@ -1,0 +1,188 @@
+//! Contexts.
+
+use std::ffi::c_void;
+
+use super::boundary::*;
+use crate::diagnostics::log;
+use crate::error::check_flags;
+use crate::raw::CUctx_st;
+use crate::{ContextHandle, Undo};
+
+/// What a `cuh_context` points to, in name only.
+pub struct cuh_context_s(());
+/// A context. Calls on it, and on what was made in it, work whichever context is current.
+pub type cuh_context = *const cuh_context_s;
+
+impl Opaque for cuh_context_s {
+    type Handle = ContextHandle;
+}
+
+/// A step of the caller's, which returns CUH_OK or the status to pass on. It must not throw or jump out.
+pub type cuh_operation = Option<unsafe extern "C" fn(user: *mut c_void) -> cuh_status>;
+
+/// The undo runs only if the context is still current. Otherwise the leak is logged.
+pub const CUH_UNDO_NEEDS_CONTEXT: u32 = 1;
+
+/// The primary context of `device`, which the CUDA runtime uses too. It stays retained until exit. After a
+/// reset, this gives a new handle.
+///
+/// Owns: `out` carries a reference.
+/// Waits: no, but the first call for a device takes a while.
+/// Fails: CUDA_ERROR_INVALID_DEVICE.
+#[unsafe(no_mangle)]
+pub extern "C" fn cuh_context_primary(device: i32, out: Option<&mut MaybeUninit<cuh_context>>) -> cuh_status {
+    returning("cuh_context_primary", out, || give(ContextHandle::primary(device)?))
+}
+
+/// The context that is current on this thread, borrowed, or NULL when there is none.
+///
+/// Owns: `out` carries a reference, unless it is NULL.
+/// Waits: no.
+/// Fails: in the common ways only.
+#[unsafe(no_mangle)]
+pub extern "C" fn cuh_context_current(out: Option<&mut MaybeUninit<cuh_context>>) -> cuh_status {
+    returning("cuh_context_current", out, || give_optional(ContextHandle::current()?))
+}
+
+/// A handle that never destroys `raw`. If `raw` is known, it is the known handle, with the keep-alive
+/// added.
+///
+/// Optional: `keep_alive`.
+/// Owns: `out` carries a reference, and holds `keep_alive`.
+/// Waits: no.
+/// Fails: in the common ways only.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn cuh_context_borrow(
+    raw: *mut CUctx_st,
+    keep_alive: cuh_handle,
+    out: Option<&mut MaybeUninit<cuh_context>>,
+) -> cuh_status {
+    returning("cuh_context_borrow", out, || {
+        // SAFETY: the caller's promise.
+        give_borrowed(keep_alive, || unsafe { ContextHandle::borrow(raw, None) })
+    })
+}
+
+/// The driver's CUcontext.
+///
+/// Owns: nothing: the raw value is valid while the handle is held.
+/// Waits: no.
+/// Fails: in the common ways only.
+#[unsafe(no_mangle)]
+pub extern "C" fn cuh_context_raw(
+    context: cuh_context,
+    out: Option<&mut MaybeUninit<*mut CUctx_st>>,
+) -> cuh_status {
+    returning("cuh_context_raw", out, || get(context)?.raw())
+}
+
+/// The number of the context's device.
+///
+/// Owns: nothing.
+/// Waits: no.
+/// Fails: in the common ways only.
+#[unsafe(no_mangle)]
+pub extern "C" fn cuh_context_device(context: cuh_context, out: Option<&mut MaybeUninit<i32>>) -> cuh_status {
+    returning("cuh_context_device", out, || Ok(get(context)?.device()))
+}
+
+/// The least and the greatest stream priority. The greatest is the lower number.
+///
+/// Optional: `out_least`, `out_greatest`.
+/// Owns: nothing.
+/// Waits: no.
+/// Fails: in the common ways only.
+#[unsafe(no_mangle)]
+pub extern "C" fn cuh_context_stream_priority_range(
+    context: cuh_context,
+    out_least: Option<&mut MaybeUninit<i32>>,
+    out_greatest: Option<&mut MaybeUninit<i32>>,
+) -> cuh_status {
+    let (out_least, out_greatest) = (zeroed(out_least), zeroed(out_greatest));
+    entry("cuh_context_stream_priority_range", || {
+        let (least, greatest) = get(context)?.stream_priority_range()?;
+        set(out_least, least);
+        set(out_greatest, greatest);
+        Ok(())
+    })
+}
+
+/// Waits for all the work in the context. It voids a capture that other code has begun there on a non-
+/// blocking stream that we do not know.
+///
+/// Owns: nothing.
+/// Waits: yes.
+/// Fails: CUH_ERROR_CAPTURING while any other stream of the context is capturing.
+#[unsafe(no_mangle)]
+pub extern "C" fn cuh_context_synchronize(context: cuh_context) -> cuh_status {
+    entry("cuh_context_synchronize", || get(context)?.synchronize())
+}
+
+/// The one call that changes the thread's context, as cuCtxSetCurrent does. `previous` gets the one that
+/// was current, or NULL if there was none or it was reset. Being current is not a reference: keep a handle
+/// meanwhile.
+///
+/// Optional: `context`, `previous`.
+/// Owns: `previous` carries a reference, unless it is NULL.
+/// Waits: no.
+/// Fails: in the common ways only.
+#[unsafe(no_mangle)]
+pub extern "C" fn cuh_context_set_current(
+    context: cuh_context,
+    previous: Option<&mut MaybeUninit<cuh_context>>,
+) -> cuh_status {
+    let previous = zeroed(previous);
+    entry("cuh_context_set_current", || {
+        let was_current = ContextHandle::set_current(get_optional(context)?.as_deref())?;
+        previous.map_or(Ok(()), |out| give_optional(was_current).map(|handle| *out = handle))
+    })
+}
+
+/// Runs `operation` with `context` current, then restores the thread's own, or none.
+///
+/// Optional: `user`.
+/// Owns: nothing.
+/// Waits: no, unless the operation does.
+/// Calls back: `operation`, on this thread.
+/// Fails: with the operation's status, else with that of the switch or the restore. If both the operation
+/// and the restore fail, the latter is logged.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn cuh_context_invoke(
+    context: cuh_context,
+    operation: cuh_operation,
+    user: *mut c_void,
+) -> cuh_status {
+    entry("cuh_context_invoke", || {
+        let operation = required(operation, "the operation")?;
+        // SAFETY: the caller's promise.
+        get(context)?.invoke(|| callback_status(unsafe { operation(user) }, "the operation"))
+    })
+}
+
+/// Like cuh_context_invoke. When the operation succeeds but the restore fails, it runs `undo` and returns
+/// the restore's status. `flags` is 0 or CUH_UNDO_NEEDS_CONTEXT.
+///
+/// Optional: `user`.
+/// Owns: nothing.
+/// Waits: no, unless a callback does.
+/// Calls back: `operation` and `undo`, on this thread.
+/// Fails: as cuh_context_invoke does. A failed undo is logged.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn cuh_context_invoke_or_undo(
+    context: cuh_context,
+    operation: cuh_operation,
+    undo: cuh_operation,
+    user: *mut c_void,
+    flags: u32,
+) -> cuh_status {
+    entry("cuh_context_invoke_or_undo", || {
+        let (operation, undo) = (required(operation, "the operation")?, required(undo, "the undo")?);
+        check_flags(flags, CUH_UNDO_NEEDS_CONTEXT)?;
+        let when = if flags == 0 { Undo::Anywhere } else { Undo::NeedsContext };
+        // SAFETY: the caller's promise.
+        let run = |step: unsafe extern "C" fn(_) -> _, what| callback_status(unsafe { step(user) }, what);
+        let undo =
+            |()| run(undo, "the undo").unwrap_or_else(|error| log::failure("an operation is leaked", &error));
+        get(context)?.invoke_or_undo(|| run(operation, "the operation"), undo, when)
+    })
+}

@@ -1,0 +1,216 @@
+//! The cache of free blocks that each stream keeps in front of the driver's pools.
+//!
+//! A released block goes to the cache of its deallocation stream once its uses on other streams are done, and
+//! is given out again only on that stream. `CUHANDLE_CACHE=0` turns the cache, and the reuse of events, off.
+
+mod shelves;
+
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+pub(crate) use shelves::{Block, SizeClass, StreamCache};
+use shelves::{DEVICE_LIMIT, DEVICES, STREAM_LIMIT};
+
+use super::common::*;
+use super::{Capture, ContextHandle, Pool, PoolHandle, Stream, StreamHandle, check_device, is_ready};
+use crate::runtime::gate::CAPTURES;
+use crate::runtime::release;
+use crate::{Result, driver, process};
+
+/// How long an allocation that ran out of memory waits for memory that is on its way back.
+const RECLAIM_PATIENCE: Duration = Duration::from_secs(1);
+
+/// Whether the environment leaves the cache on.
+#[inline]
+pub fn is_enabled() -> bool {
+    static ENABLED: LazyLock<bool> =
+        LazyLock::new(|| std::env::var_os("CUHANDLE_CACHE").is_none_or(|value| value != "0"));
+    *ENABLED
+}
+
+/// The most bytes that one stream's cache, and that all the caches of one device, may hold.
+pub fn limits() -> (usize, usize) {
+    (STREAM_LIMIT.load(Relaxed), DEVICE_LIMIT.load(Relaxed))
+}
+
+/// Sets the [`limits`]. Lowering either empties the caches, apart from those of capturing streams.
+pub fn set_limits(stream_bytes: usize, device_bytes: usize) -> Result<()> {
+    process::check()?;
+    let before = (STREAM_LIMIT.swap(stream_bytes, Relaxed), DEVICE_LIMIT.swap(device_bytes, Relaxed));
+    if stream_bytes < before.0 || device_bytes < before.1 {
+        drain(|_| true, None)?;
+    }
+    Ok(())
+}
+
+/// How the caches of one device have done.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Statistics {
+    /// Allocations that a cache served.
+    pub hits: u64,
+    /// Allocations that a cache could have served, had it had a block.
+    pub misses: u64,
+    /// What the caches hold now.
+    pub bytes: u64,
+}
+
+/// The counts for `device` since the process began.
+pub fn statistics(device: i32) -> Result<Statistics> {
+    check_device(device)?;
+    let (streams, gone) = (streams_of(|on| on == device), &DEVICES[device as usize]);
+    let mut total = Statistics { hits: gone.hits.load(Relaxed), misses: gone.misses.load(Relaxed), bytes: 0 };
+    for (hits, misses, bytes) in streams.iter().map(|stream| stream.0.cache.counts()) {
+        total = Statistics {
+            hits: total.hits + hits,
+            misses: total.misses + misses,
+            bytes: total.bytes + bytes as u64,
+        };
+    }
+    Ok(total)
+}
+
+/// Frees the cached blocks of `device` into their pools, apart from those of capturing streams.
+pub fn trim(device: i32) -> Result<()> {
+    check_device(device)?;
+    drain(|on| on == device, None).map(drop)
+}
+
+fn streams_of(device: impl Fn(i32) -> bool) -> Vec<StreamHandle> {
+    let all = registry::all::<Stream>(None).into_iter();
+    all.filter(|stream| stream.is_bound() && device(stream.context().device())).map(StreamHandle).collect()
+}
+
+/// Empties caches of the blocks of `pool`, or of all. Returns the streams on which it queued frees.
+pub(crate) fn drain(device: impl Fn(i32) -> bool, pool: Option<u64>) -> Result<Vec<StreamHandle>> {
+    process::check()?;
+    let mut drained = Vec::new();
+    for stream in streams_of(device) {
+        let had_blocks = !stream.0.cache.is_empty();
+        let _pass = CAPTURES.pass();
+        match stream.0.drain_cache(pool) {
+            Ok(()) if had_blocks => drained.push(stream.clone()),
+            Err(Wait::Failed(error)) => return Err(error),
+            _ => {}
+        }
+    }
+    Ok(drained)
+}
+
+/// `drain`, for a pool's last release. Blocks on a capturing stream stay, and the driver keeps the pool for them.
+pub(crate) fn drain_for_release(pool: u64, site: &Site) -> Result<(), Wait> {
+    site.permit_driver()?;
+    let streams = streams_of(|_| true);
+    let _passes = (site.steady_captures()?, site.no_stall()?);
+    streams.iter().try_for_each(|stream| match stream.0.drain_cache(Some(pool)) {
+        Err(Wait::Capture) => Ok(()),
+        outcome => outcome,
+    })
+}
+
+/// Runs `allocate`, and if memory has run out, gets back all that we can and runs it again.
+#[inline]
+pub(crate) fn retry_when_out_of_memory<T>(mut allocate: impl FnMut() -> Result<T>) -> Result<T> {
+    match allocate() {
+        Err(error) if error.is(driver::CUDA_ERROR_OUT_OF_MEMORY) => reclaim().and_then(|()| allocate()),
+        outcome => outcome,
+    }
+}
+
+#[cold]
+fn reclaim() -> Result<()> {
+    let deadline = Instant::now() + RECLAIM_PATIENCE;
+    if !release::is_deferred() {
+        // First, because deferred releases end in the caches. What it does not finish, we do without.
+        let _ = release::flush(Some(RECLAIM_PATIENCE));
+    }
+    wait_for_streams(drain(|_| true, None)?, Some(deadline));
+    PoolHandle::all_for_alloc().try_for_each(|pool| pool.trim(0))
+}
+
+impl Stream {
+    /// Whether blocks of `pool` may be cached on this bound stream. A stream that was borrowed with no keep-alive
+    /// may be gone before its cache, and the per-thread stream is many streams.
+    #[inline]
+    pub(crate) fn caches(&self, pool: &Pool) -> bool {
+        pool.cached
+            && self.is_assured()
+            && !self.is_per_thread()
+            && pool.device == self.context().device()
+            && is_enabled()
+    }
+
+    /// Caches `block` in place of others if need be, or else frees it. The stream is not capturing, and the
+    /// caller holds the passes for `free`.
+    pub(crate) fn cache_or_free(&self, block: Block) -> Result<(), Wait> {
+        static CROWDED_OUT: AtomicU32 = AtomicU32::new(0);
+        let device = self.context().device();
+        // Idle caches may be sitting on allowance. Looking is slow, so only now and then.
+        if self.cache.is_crowded_out(block.class) && CROWDED_OUT.fetch_add(1, Relaxed).is_multiple_of(64) {
+            streams_of(|on| on == device).iter().for_each(|stream| stream.0.cache.shrink(device));
+        }
+        while !self.cache.put(block, device) {
+            let Some(victim) = self.cache.evict(None) else { return self.free(block.address) };
+            self.free(victim.address).inspect_err(|_| self.cache.restore(victim))?;
+        }
+        Ok(())
+    }
+
+    /// Frees the cached blocks of `pool`, or of all. The caller holds a pass through `CAPTURES`.
+    pub(crate) fn drain_cache(&self, pool: Option<u64>) -> Result<(), Wait> {
+        let (_, _, mut bytes_left) = self.cache.counts();
+        if bytes_left > 0 {
+            let is_dead = self.context().0.is_dead()?;
+            if !is_dead && self.capture()? != Capture::None {
+                return Err(Wait::Capture);
+            }
+            // Bounded, since other threads may be filling the cache meanwhile.
+            while let Some(block) = (bytes_left > 0).then(|| self.cache.evict(pool)).flatten() {
+                let freed =
+                    if is_dead { self.context().free_idle(block.address) } else { self.free(block.address) };
+                freed.inspect_err(|_| self.cache.restore(block))?;
+                bytes_left = bytes_left.saturating_sub(block.class.bytes());
+            }
+            if !is_dead {
+                // A pool can only give up memory whose free the host has seen complete.
+                // SAFETY: the stream is alive.
+                self.enter(|| relaxed(|| is_ready(unsafe { driver::cuStreamQuery(self.raw.0) })))?;
+            }
+        }
+        self.cache.shrink(self.context().device());
+        Ok(())
+    }
+
+    /// Queues the free of pool memory. The caller holds a pass through `CAPTURES`, and has found no capture.
+    #[inline]
+    pub(crate) fn free(&self, address: u64) -> Result<(), Wait> {
+        let context = &self.context().0;
+        let teardown = Teardown::new(Cost::Prompt);
+        let mut capture_began = false;
+        if self.is_default() { teardown.inside(context) } else { teardown.of(context) }.call(|| {
+            // SAFETY: the stream is alive, and the caller gives the block up.
+            unsafe { driver::cuMemFreeAsync(address, self.raw.0) }.or_else(|error| {
+                // Other code has begun a capture since we looked. The driver's refusal leaves it valid.
+                capture_began =
+                    error.is(driver::CUDA_ERROR_INVALID_VALUE) && self.capture()? != Capture::None;
+                if capture_began { Ok(()) } else { Err(error) }
+            })
+        })?;
+        if capture_began { Err(Wait::Poll) } else { Ok(()) }
+    }
+}
+
+impl ContextHandle {
+    /// Frees pool memory whose uses in this context are all done. Such memory outlives a reset of the context.
+    pub(crate) fn free_idle(&self, address: u64) -> Result<(), Wait> {
+        let context =
+            if self.0.is_lost()? { &ContextHandle::primary_uncounted(self.device())? } else { self };
+        if context.0.is_dead()? {
+            return Ok(());
+        }
+        let stream = context.0.side_stream().inspect_err(|error| _ = context.0.note_fault(error))?;
+        // SAFETY: the stream is alive, and the caller gives the block up.
+        Teardown::new(Cost::Prompt).of(&context.0).call(|| unsafe { driver::cuMemFreeAsync(address, stream) })
+    }
+}

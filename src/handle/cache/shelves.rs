@@ -1,0 +1,208 @@
+//! One stream's free blocks, sorted by pool and size class. Nothing here calls the driver.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
+
+use crate::runtime::Lock;
+use crate::runtime::bytes::MAX_DEVICES;
+
+const SMALLEST: usize = 512;
+const LARGEST: usize = 64 << 20;
+/// Four to each doubling, so that rounding up wastes at most a fifth of a block.
+const CLASSES: usize = 4 * (LARGEST / SMALLEST).ilog2() as usize + 1;
+/// A cache takes its share of the device's limit in steps, so that a hit touches nothing shared.
+const ALLOWANCE_STEP: usize = 4 << 20;
+
+pub(super) static STREAM_LIMIT: AtomicUsize = AtomicUsize::new(256 << 20);
+pub(super) static DEVICE_LIMIT: AtomicUsize = AtomicUsize::new(2 << 30);
+
+#[derive(Default)]
+pub(super) struct DeviceTotals {
+    allowances: AtomicUsize,
+    /// Of the caches that are gone.
+    pub hits: AtomicU64,
+    pub misses: AtomicU64,
+}
+
+pub(super) static DEVICES: [DeviceTotals; MAX_DEVICES] = [const {
+    DeviceTotals { allowances: AtomicUsize::new(0), hits: AtomicU64::new(0), misses: AtomicU64::new(0) }
+}; MAX_DEVICES];
+
+#[derive(Clone, Copy, PartialEq, Debug)]
+pub(crate) struct SizeClass(u8);
+
+impl SizeClass {
+    /// The smallest class that holds `size` bytes, unless such a block could never be cached.
+    #[inline]
+    pub fn of(size: usize) -> Option<SizeClass> {
+        let last = size.checked_sub(1).filter(|last| *last < LARGEST)?.max(SMALLEST - 1);
+        let doublings = last.ilog2() - (SMALLEST - 1).ilog2();
+        let quarter = (last >> (last.ilog2() - 2)) as u32 & 3;
+        let class = SizeClass((4 * doublings + quarter - 3) as u8);
+        (class.bytes() <= STREAM_LIMIT.load(Relaxed)).then_some(class)
+    }
+
+    #[inline]
+    pub fn bytes(self) -> usize {
+        (SMALLEST / 4 * (4 + self.0 as usize % 4)) << (self.0 / 4)
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Block {
+    pub pool: u64,
+    pub class: SizeClass,
+    pub address: u64,
+}
+
+/// Blocks whose every use is ordered before whatever the stream queues next.
+#[derive(Default)]
+pub(crate) struct StreamCache(Lock<Shelves>);
+
+#[derive(Default)]
+struct Shelves {
+    by_pool: Vec<Shelf>,
+    bytes: usize,
+    /// The part of the device's limit that is set aside for this cache.
+    allowance: usize,
+    hits: u64,
+    misses: u64,
+    /// The class that was last evicted from. Eviction goes round, so that no idle class keeps its blocks.
+    hand: usize,
+}
+
+struct Shelf {
+    pool: u64,
+    bins: [Vec<u64>; CLASSES],
+}
+
+impl StreamCache {
+    #[inline]
+    pub fn take(&self, pool: u64, class: SizeClass) -> Option<u64> {
+        let shelves = &mut *self.0.lock();
+        let shelf = shelves.by_pool.iter_mut().find(|shelf| shelf.pool == pool);
+        let address = shelf.and_then(|shelf| shelf.bins[class.0 as usize].pop());
+        if address.is_some() {
+            shelves.hits += 1;
+            shelves.bytes -= class.bytes();
+        } else {
+            shelves.misses += 1;
+        }
+        address
+    }
+
+    /// Whether the block fitted within the limits.
+    #[inline]
+    pub fn put(&self, block: Block, device: i32) -> bool {
+        let mut shelves = self.0.lock();
+        let needed = shelves.bytes + block.class.bytes();
+        let fits = needed <= shelves.allowance || shelves.raise_allowance(needed, device);
+        if fits {
+            shelves.shelve(block);
+        }
+        fits
+    }
+
+    /// Takes out a block of `pool`, or of any.
+    pub fn evict(&self, pool: Option<u64>) -> Option<Block> {
+        let shelves = &mut *self.0.lock();
+        for shelf in shelves.by_pool.iter_mut().filter(|shelf| pool.is_none_or(|pool| pool == shelf.pool)) {
+            for index in (1..=CLASSES).map(|step| (shelves.hand + step) % CLASSES) {
+                if let Some(address) = shelf.bins[index].pop() {
+                    let class = SizeClass(index as u8);
+                    (shelves.hand, shelves.bytes) = (index, shelves.bytes - class.bytes());
+                    return Some(Block { pool: shelf.pool, class, address });
+                }
+            }
+        }
+        None
+    }
+
+    /// Takes back an evicted block that could not be freed, whatever the limits.
+    pub fn restore(&self, block: Block) {
+        self.0.lock().shelve(block);
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.lock().bytes == 0
+    }
+
+    /// Hits, misses and bytes.
+    pub fn counts(&self) -> (u64, u64, usize) {
+        let shelves = self.0.lock();
+        (shelves.hits, shelves.misses, shelves.bytes)
+    }
+
+    /// Gives the device back the allowance that is not in use, and forgets pools that have no block here.
+    pub fn shrink(&self, device: i32) {
+        let shelves = &mut *self.0.lock();
+        let unused = shelves.allowance.saturating_sub(shelves.bytes);
+        shelves.allowance -= unused;
+        DEVICES[device as usize].allowances.fetch_sub(unused, Relaxed);
+        shelves.by_pool.retain(|shelf| shelf.bins.iter().any(|bin| !bin.is_empty()));
+    }
+
+    /// Hands an empty cache's allowance and counts to the device.
+    pub fn close(&self, device: i32) {
+        let (shelves, totals) = (std::mem::take(&mut *self.0.lock()), &DEVICES[device as usize]);
+        if shelves.allowance != 0 || shelves.misses != 0 {
+            totals.allowances.fetch_sub(shelves.allowance, Relaxed);
+            totals.hits.fetch_add(shelves.hits, Relaxed);
+            totals.misses.fetch_add(shelves.misses, Relaxed);
+        }
+    }
+
+    /// Whether it is the device's limit, not the stream's, that keeps a block of `class` out.
+    pub fn is_crowded_out(&self, class: SizeClass) -> bool {
+        self.0.lock().bytes + class.bytes() <= STREAM_LIMIT.load(Relaxed)
+    }
+}
+
+impl Shelves {
+    #[inline]
+    fn shelve(&mut self, block: Block) {
+        let index = self.by_pool.iter().position(|shelf| shelf.pool == block.pool);
+        let index = index.unwrap_or_else(|| self.add_shelf(block.pool));
+        self.by_pool[index].bins[block.class.0 as usize].push(block.address);
+        self.bytes += block.class.bytes();
+    }
+
+    #[cold]
+    fn add_shelf(&mut self, pool: u64) -> usize {
+        self.by_pool.push(Shelf { pool, bins: [const { Vec::new() }; CLASSES] });
+        self.by_pool.len() - 1
+    }
+
+    #[cold]
+    fn raise_allowance(&mut self, needed: usize, device: i32) -> bool {
+        let (stream_limit, device_limit) = (STREAM_LIMIT.load(Relaxed), DEVICE_LIMIT.load(Relaxed));
+        let mut raised = 0;
+        let raise = |total: usize| {
+            let available = self.allowance.saturating_add(device_limit.saturating_sub(total));
+            raised = needed.next_multiple_of(ALLOWANCE_STEP).min(stream_limit).min(available);
+            (raised >= needed).then(|| total + raised - self.allowance)
+        };
+        let granted = DEVICES[device as usize].allowances.fetch_update(Relaxed, Relaxed, raise).is_ok();
+        if granted {
+            self.allowance = raised;
+        }
+        granted
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_size_gets_the_smallest_class_that_holds_it() {
+        let mut smaller = 0;
+        for class in (0..CLASSES as u8).map(SizeClass) {
+            assert_eq!(SizeClass::of(smaller + 1), Some(class));
+            assert_eq!(SizeClass::of(class.bytes()), Some(class));
+            smaller = class.bytes();
+        }
+        assert_eq!(smaller, LARGEST);
+        assert_eq!([0, LARGEST + 1, usize::MAX].map(SizeClass::of), [None; 3]);
+    }
+}

@@ -1,0 +1,126 @@
+//! The one way a resource is given back to the driver, or to its caller's code.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::Ordering::Relaxed;
+
+use ::log::Level;
+
+use super::{Site, Wait, registry, relaxed, wait_for_streams};
+use crate::diagnostics::log;
+use crate::handle::{Context, Stream, StreamHandle};
+use crate::runtime::gate::STALLS;
+use crate::{Result, driver};
+
+/// How long a driver call can take. The probe in `tests/driver-facts` tells which is which.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Cost {
+    /// It always returns promptly.
+    Prompt,
+    /// It is held up while another thread is in a call that waits.
+    HeldUp,
+    /// It waits for every stream of its context, and holds others up meanwhile.
+    Waits,
+}
+
+/// Describes a call that destroys something. It is made at most once, in relaxed capture mode, on a
+/// thread and at a time that suit its cost. Its failure is reported, and the release goes on.
+#[must_use]
+pub(crate) struct Teardown<'a> {
+    cost: Cost,
+    context: Option<&'a Context>,
+    enter: bool,
+}
+
+impl<'a> Teardown<'a> {
+    pub fn new(cost: Cost) -> Self {
+        Teardown { cost, context: None, enter: false }
+    }
+
+    /// The resource dies with `context`, so the call is skipped if that is lost.
+    pub fn of(self, context: &'a Context) -> Self {
+        Teardown { context: Some(context), ..self }
+    }
+
+    /// Like `of`, and the call needs the context to be current.
+    pub fn inside(self, context: &'a Context) -> Self {
+        Teardown { enter: true, ..self.of(context) }
+    }
+
+    pub fn run(self, site: &Site, call: impl FnOnce() -> Result<()>) -> Result<(), Wait> {
+        if self.cost == Cost::Waits {
+            site.permit_waiting()?;
+        }
+        match self.context {
+            Some(context) => {
+                site.permit()?;
+                if context.is_lost()? {
+                    return Ok(());
+                }
+            }
+            None => site.permit_driver()?,
+        }
+        let _guard = match self.cost {
+            Cost::Prompt => None,
+            Cost::HeldUp => Some(site.no_stall()?),
+            Cost::Waits => {
+                self.let_streams_catch_up(site);
+                if !crate::process::is_running() {
+                    return Ok(());
+                }
+                Some(STALLS.close())
+            }
+        };
+        self.call(call)
+    }
+
+    /// The last step of `run`, for a caller that has made its checks and holds the passes.
+    #[inline]
+    pub fn call(self, call: impl FnOnce() -> Result<()>) -> Result<(), Wait> {
+        let mut made = false;
+        let attempt = || {
+            relaxed(|| {
+                made = true;
+                call()
+            })
+        };
+        let outcome = match self.context.filter(|_| self.enter) {
+            Some(context) => context.enter(attempt),
+            None => attempt(),
+        };
+        match outcome {
+            Ok(()) => {}
+            Err(error) if !made => return Err(Wait::Failed(error)),
+            Err(error) if self.context.is_some_and(|context| context.note_fault(&error)) => {}
+            Err(error) => log::failure("a release failed, and may have leaked", &error),
+        }
+        Ok(())
+    }
+
+    /// Waits outside the driver, where it holds up no one, for as much as we can see of what the call will
+    /// wait for. Once for a batch is enough.
+    fn let_streams_catch_up(&self, site: &Site) {
+        let batch = site.local.releases.batch.get();
+        if self.context.is_none_or(|context| context.caught_up_in_batch.swap(batch, Relaxed) != batch) {
+            let streams = registry::all::<Stream>(self.context.map(|context| context.id));
+            let ours = streams.into_iter().filter(|stream| !stream.is_default() && stream.is_assured());
+            wait_for_streams(ours.map(StreamHandle), None);
+        }
+    }
+}
+
+/// Runs a caller's clean-up once: in `context` if that is still alive, and in relaxed capture mode, since it
+/// may well free something. After an error it has not run.
+pub(crate) fn run_user_code(site: &Site, context: Option<&Context>, code: impl FnOnce()) -> Result<(), Wait> {
+    site.permit_user_code()?;
+    let guarded = || {
+        if catch_unwind(AssertUnwindSafe(code)).is_err() {
+            log::emit(Level::Error, format_args!("a release callback panicked"));
+        }
+        Ok(())
+    };
+    match context {
+        Some(context) if !context.is_lost()? => Teardown::new(Cost::Prompt).inside(context).call(guarded),
+        _ if driver::is_loaded() => Teardown::new(Cost::Prompt).call(guarded),
+        _ => Ok(guarded()?),
+    }
+}

@@ -1,0 +1,142 @@
+//! A buffer's last release.
+
+use super::{Buffer, Order, Origin};
+use crate::handle::cache::Block;
+use crate::handle::common::*;
+use crate::handle::{Capture, Stream};
+use crate::runtime::bytes::Tally;
+use crate::runtime::release::By;
+
+/// How far the release has got, between its tries.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Progress {
+    /// If the deallocation stream is capturing, work with the raw address may be in its graph.
+    Unchecked,
+    /// No graph needs the buffer, or none any more.
+    PastGraph,
+    /// The deallocation stream's work has become one of the uses, and the stream is not touched again.
+    PastHome,
+}
+
+impl Buffer {
+    #[inline]
+    pub(super) fn release(&mut self, site: &Site) -> Result<(), Wait> {
+        let outcome = self.give_back(site);
+        if let (Some(tally), Some(location)) = (self.tally, self.location) {
+            site.local.bytes.subtract(location.device(), tally, self.size);
+            self.tally = match &outcome {
+                Ok(()) => None,
+                Err(Wait::HeldBy(_)) => Some(Tally::Live),
+                Err(_) => Some(Tally::AwaitingRelease),
+            };
+            if let Some(tally) = self.tally {
+                site.local.bytes.add(location.device(), tally, self.size);
+            }
+        }
+        outcome
+    }
+
+    #[inline]
+    fn give_back(&mut self, site: &Site) -> Result<(), Wait> {
+        let Buffer { address, size, origin, order, progress, .. } = self;
+        let Order { home, uses } = order.get_mut();
+        let block = match origin {
+            Origin::Empty => return Ok(()),
+            Origin::View(parent) => {
+                // A view is one of its deallocation stream's buffers, so its caller vouches for that stream.
+                if let Some(parent) = parent.take_if(|_| site.is_callers_release()) {
+                    parent.0.into_any().release(By::Caller);
+                }
+                return Ok(());
+            }
+            Origin::Pooled { pool: Some(pool), class: Some(class) } => home
+                .as_ref()
+                .filter(|home| home.stream.0.caches(&pool.0))
+                .map(|_| Block { pool: pool.0.number, class: *class, address: *address }),
+            Origin::Pooled { .. } | Origin::Backed(_) => None,
+        };
+
+        if let Some(home) = home.as_ref().filter(|_| *progress != Progress::PastHome) {
+            site.permit()?;
+            match home.reach(site.is_callers_release())? {
+                Reach::Through(stream) => {
+                    if let Some(block) = block
+                        && try_cache(block, &stream.0, uses, progress, site)?
+                    {
+                        return Ok(());
+                    }
+                    let pooled = matches!(origin, Origin::Pooled { .. }).then_some(*address);
+                    if free_or_fence(pooled, block, &stream.0, uses, progress, site)? {
+                        return Ok(());
+                    }
+                }
+                Reach::Untouchable => uses.add_context(home.context()),
+                Reach::Dead => {}
+            }
+            *progress = Progress::PastHome;
+        }
+
+        uses.settle(site)?;
+        match (origin, home) {
+            (Origin::Backed(backing), _) => backing.free(*address, *size, site),
+            (_, home) => {
+                let context = home.as_ref().expect("pool memory has a deallocation stream").context();
+                // After a reset the free needs a new primary context, which takes long to make.
+                if context.0.was_lost() { site.permit_waiting() } else { site.permit() }?;
+                let _pass = site.no_stall()?;
+                context.free_idle(*address)
+            }
+        }
+    }
+}
+
+/// The fast path. It takes no gate: a capture that begins after the look came after the release.
+#[inline]
+fn try_cache(
+    block: Block,
+    stream: &Stream,
+    uses: &mut Uses,
+    progress: &mut Progress,
+    site: &Site,
+) -> Result<bool, Wait> {
+    if *progress == Progress::Unchecked {
+        if stream.capture()? != Capture::None {
+            return Ok(false);
+        }
+        *progress = Progress::PastGraph;
+    }
+    uses.settle(site)?;
+    Ok(stream.cache.put(block, stream.context().device()))
+}
+
+/// Frees pool memory that has no other uses on its deallocation stream, and says so. For anything else, it
+/// turns that stream's work into a use.
+#[inline(never)]
+fn free_or_fence(
+    pooled: Option<u64>,
+    block: Option<Block>,
+    stream: &Stream,
+    uses: &mut Uses,
+    progress: &mut Progress,
+    site: &Site,
+) -> Result<bool, Wait> {
+    let _pass = site.steady_captures()?;
+    match stream.capture()? {
+        Capture::None => {}
+        Capture::Active if *progress == Progress::Unchecked => {
+            let hold = Hold::of_capture(stream)?.ok_or(Wait::Poll)?;
+            *progress = Progress::PastGraph;
+            return Err(Wait::HeldBy(hold.into_any()));
+        }
+        _ => return Err(Wait::Capture),
+    }
+    let address = pooled.filter(|_| uses.is_empty());
+    // Of these calls, only a free on a created stream is never held up.
+    let _no_stall = (address.is_none() || stream.is_default()).then(|| site.no_stall()).transpose()?;
+    match (address, block) {
+        (Some(_), Some(block)) => stream.cache_or_free(block)?,
+        (Some(address), None) => stream.free(address)?,
+        (None, _) => uses.add_fence(Fence::unless_capturing(stream)?.ok_or(Wait::Poll)?),
+    }
+    Ok(address.is_some())
+}

@@ -1,0 +1,364 @@
+//! Memory pools.
+
+use std::ptr::null_mut;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use super::common::*;
+use super::{Location, cache, check_device, device_attribute, device_index};
+use crate::driver::{self, CUmemAccessDesc, CUmemLocation, CUmemPoolHandle_st, CUmemPoolProps, CUmemoryPool};
+use crate::runtime::bytes::MAX_DEVICES;
+use crate::{AnyHandle, Error, Result, Status};
+
+handle! {
+    /// A pool for stream-ordered allocation. It belongs to a device, not to a context. All its calls are safe
+    /// during a capture.
+    PoolHandle(Pool) = POOL
+}
+
+pub(crate) struct Pool {
+    pub raw: Raw<CUmemPoolHandle_st>,
+    /// Unlike the address, this is never given to another pool.
+    pub number: u64,
+    /// The device that it was made for, even if its memory is the host's.
+    pub device: i32,
+    pub location: Location,
+    pub cached: bool,
+    pub ownership: Ownership,
+}
+
+/// How to create a pool. Start from the default and set fields.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct PoolOptions {
+    /// Pinned host memory that the device can access, rather than the device's own. It needs CUDA 12.2.
+    pub pinned_host: bool,
+    /// Whether it can be exported to other processes.
+    pub shareable: bool,
+    /// Whether allocations from it go through the streams' caches.
+    pub cached: bool,
+    /// The most that it may grow to, or 0 for the driver's limit.
+    pub max_size: usize,
+}
+
+/// One of the driver's `CU_MEMPOOL_ATTR_` values.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct PoolAttribute(pub i32);
+
+impl PoolAttribute {
+    /// 0 or 1: whether memory freed on a stream that this one waited for may be reused.
+    pub const REUSE_FOLLOW_EVENT_DEPENDENCIES: Self =
+        Self(driver::CU_MEMPOOL_ATTR_REUSE_FOLLOW_EVENT_DEPENDENCIES);
+    /// 0 or 1: whether memory whose free has completed may be reused on any stream.
+    pub const REUSE_ALLOW_OPPORTUNISTIC: Self = Self(driver::CU_MEMPOOL_ATTR_REUSE_ALLOW_OPPORTUNISTIC);
+    /// 0 or 1: whether the driver may make a stream wait for another's free in order to reuse it.
+    pub const REUSE_ALLOW_INTERNAL_DEPENDENCIES: Self =
+        Self(driver::CU_MEMPOOL_ATTR_REUSE_ALLOW_INTERNAL_DEPENDENCIES);
+    /// The bytes that the pool keeps at a synchronization.
+    pub const RELEASE_THRESHOLD: Self = Self(driver::CU_MEMPOOL_ATTR_RELEASE_THRESHOLD);
+    /// The bytes that the pool has now. Read-only.
+    pub const RESERVED_MEM_CURRENT: Self = Self(driver::CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT);
+    /// The most that it has had. Setting 0 resets it.
+    pub const RESERVED_MEM_HIGH: Self = Self(driver::CU_MEMPOOL_ATTR_RESERVED_MEM_HIGH);
+    /// The bytes allocated from it now, cached blocks included. Read-only.
+    pub const USED_MEM_CURRENT: Self = Self(driver::CU_MEMPOOL_ATTR_USED_MEM_CURRENT);
+    /// The most that has been allocated. Setting 0 resets it.
+    pub const USED_MEM_HIGH: Self = Self(driver::CU_MEMPOOL_ATTR_USED_MEM_HIGH);
+
+    /// Whether the driver takes it as an `int`. We cannot know the width of one that we do not know.
+    fn is_switch(self) -> Result<bool> {
+        if !(Self::REUSE_FOLLOW_EVENT_DEPENDENCIES.0..=Self::USED_MEM_HIGH.0).contains(&self.0) {
+            return Err(Error::invalid(format!("unknown pool attribute {}", self.0)));
+        }
+        Ok(self.0 < Self::RELEASE_THRESHOLD.0)
+    }
+}
+
+/// What a device may do with some memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    /// Nothing.
+    None,
+    /// Read it.
+    Read,
+    /// Read and write it.
+    ReadWrite,
+}
+
+impl Access {
+    pub(crate) fn from_flags(flags: u32) -> Result<Access> {
+        let mut known = [Access::None, Access::Read, Access::ReadWrite].into_iter();
+        known
+            .find(|access| access.flags() == flags)
+            .ok_or_else(|| Error::invalid(format!("unknown access {flags}")))
+    }
+
+    pub(crate) fn flags(self) -> u32 {
+        match self {
+            Access::None => driver::CU_MEM_ACCESS_FLAGS_PROT_NONE,
+            Access::Read => driver::CU_MEM_ACCESS_FLAGS_PROT_READ,
+            Access::ReadWrite => driver::CU_MEM_ACCESS_FLAGS_PROT_READWRITE,
+        }
+    }
+}
+
+pub(crate) fn on_device(device: i32) -> CUmemLocation {
+    CUmemLocation { kind: driver::CU_MEM_LOCATION_TYPE_DEVICE, id: device }
+}
+
+/// `None` for a device without pools.
+static LIBRARY_POOLS: [OnceLock<Option<PoolHandle>>; MAX_DEVICES] = [const { OnceLock::new() }; MAX_DEVICES];
+
+impl PoolHandle {
+    /// Creates a pool for `device`. It keeps its memory until it is trimmed or released.
+    pub fn create(device: i32, options: &PoolOptions) -> Result<PoolHandle> {
+        PoolHandle::create_uncounted(device, options).inspect(|pool| pool.as_ref().count_as_live())
+    }
+
+    fn create_uncounted(device: i32, options: &PoolOptions) -> Result<PoolHandle> {
+        check_has_pools(device)?;
+        let (location, place) = if options.pinned_host {
+            let id = device_attribute(device, driver::CU_DEVICE_ATTRIBUTE_HOST_NUMA_ID)?.max(0);
+            (Location::PINNED, CUmemLocation { kind: driver::CU_MEM_LOCATION_TYPE_HOST_NUMA, id })
+        } else {
+            (Location::device_memory(device), on_device(device))
+        };
+        let properties = CUmemPoolProps {
+            allocType: driver::CU_MEM_ALLOCATION_TYPE_PINNED,
+            handleTypes: if options.shareable { driver::CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR } else { 0 },
+            location: place,
+            maxSize: options.max_size,
+            ..Default::default()
+        };
+        relaxed(|| {
+            let (vacancy, mut raw) = (Vacancy::new()?, null_mut());
+            driver::cuMemPoolCreate(&mut raw, &properties)?;
+            let pool = Pool {
+                cached: options.cached,
+                ownership: Ownership::owned(),
+                ..Pool::new(raw, device, location)
+            };
+            let pool = PoolHandle(vacancy.fill_uncounted(pool));
+            registry::insert(Key::of(raw), &pool.0);
+            pool.set_attribute(PoolAttribute::RELEASE_THRESHOLD, u64::MAX)?;
+            if options.pinned_host {
+                pool.set_access(device, Access::ReadWrite)?;
+            }
+            Ok(pool)
+        })
+    }
+
+    /// The driver's default pool of `device`, borrowed.
+    pub fn device_default(device: i32) -> Result<PoolHandle> {
+        PoolHandle::of_device(device, driver::cuDeviceGetDefaultMemPool)
+    }
+
+    /// The pool that `cuMemAllocAsync` now uses on `device`, borrowed.
+    pub fn device_current(device: i32) -> Result<PoolHandle> {
+        PoolHandle::of_device(device, driver::cuDeviceGetMemPool)
+    }
+
+    fn of_device(device: i32, ask: fn(&mut CUmemoryPool, i32) -> Result<()>) -> Result<PoolHandle> {
+        check_has_pools(device)?;
+        let mut raw = null_mut();
+        relaxed(|| ask(&mut raw, device))?;
+        // SAFETY: the driver has just given it to us as a pool of this device.
+        unsafe { PoolHandle::borrow(device, raw, false, None) }
+    }
+
+    /// The library's own pool, which [`DevicePtrHandle::alloc`](crate::DevicePtrHandle::alloc) uses. It lives until exit.
+    pub fn library(device: i32) -> Result<PoolHandle> {
+        check_has_pools(device)?;
+        let pool = PoolHandle::for_alloc(device)?.ok_or_else(|| no_pools(device))?;
+        pool.as_ref().count_as_live();
+        Ok(pool.clone())
+    }
+
+    /// The library's own pool on a device that exists, if it has pools.
+    #[inline]
+    pub(crate) fn for_alloc(device: i32) -> Result<Option<&'static PoolHandle>> {
+        #[cold]
+        fn create(device: i32) -> Result<&'static Option<PoolHandle>> {
+            let options = PoolOptions { cached: true, ..Default::default() };
+            let made =
+                has_pools(device)?.then(|| PoolHandle::create_uncounted(device, &options)).transpose()?;
+            let winner = || made.clone().inspect(|pool| pool.as_ref().make_permanent());
+            Ok(LIBRARY_POOLS[device_index(device)?].get_or_init(winner))
+        }
+        Ok(LIBRARY_POOLS[device as usize].get().map_or_else(|| create(device), Ok)?.as_ref())
+    }
+
+    /// The library's own pools that exist.
+    pub(crate) fn all_for_alloc() -> impl Iterator<Item = &'static PoolHandle> {
+        LIBRARY_POOLS.iter().filter_map(|pool| pool.get()?.as_ref())
+    }
+
+    /// A handle that never destroys `raw`, and that holds `keep_alive`. If `raw` is known, it is the known handle.
+    /// The driver cannot say where a pool's memory is, so `device` and `pinned_host` do.
+    ///
+    /// # Safety
+    /// `raw` is such a pool, and stays one for as long as this handle is used.
+    pub unsafe fn borrow(
+        device: i32,
+        raw: CUmemoryPool,
+        pinned_host: bool,
+        keep_alive: Option<&AnyHandle>,
+    ) -> Result<PoolHandle> {
+        non_null(raw)?;
+        check_device(device)?;
+        let location = if pinned_host { Location::PINNED } else { Location::device_memory(device) };
+        let is_same = |known: &Pool| {
+            known.ownership.is_assured() || (known.device, known.location) == (device, location)
+        };
+        let make = || Ok(Vacancy::new()?.fill(Pool::new(raw, device, location)));
+        let pool = registry::find_or_insert(Key::of(raw), is_same, make)?;
+        pool.as_any().keep_alive(keep_alive);
+        Ok(PoolHandle(pool))
+    }
+
+    /// Takes over `raw`, which is destroyed with the last handle. After a failure it is still the caller's.
+    ///
+    /// # Safety
+    /// `raw` is such a pool as the other arguments say, and no one else will destroy it.
+    pub unsafe fn adopt(device: i32, raw: CUmemoryPool, pinned_host: bool) -> Result<PoolHandle> {
+        let mut default = null_mut();
+        check_device(device)?;
+        relaxed(|| driver::cuDeviceGetDefaultMemPool(&mut default, device))?;
+        if raw == default {
+            return Err(Error::invalid("a device's default pool cannot be adopted"));
+        }
+        // SAFETY: the caller's promise.
+        unsafe { PoolHandle::borrow(device, raw, pinned_host, None) }.inspect(|pool| pool.0.ownership.adopt())
+    }
+
+    /// The driver's handle, valid while this one is held.
+    pub fn raw(&self) -> CUmemoryPool {
+        self.0.raw.0
+    }
+
+    /// Where the pool's memory is.
+    pub fn location(&self) -> Location {
+        self.0.location
+    }
+
+    /// Reads an attribute, widened to 64 bits.
+    pub fn attribute(&self, attribute: PoolAttribute) -> Result<u64> {
+        let (mut switch, mut bytes) = (0i32, 0u64);
+        let value = if attribute.is_switch()? { (&raw mut switch).cast() } else { (&raw mut bytes).cast() };
+        // SAFETY: the pool is alive, and the value has the attribute's width.
+        relaxed(|| unsafe { driver::cuMemPoolGetAttribute(self.raw(), attribute.0, value) })?;
+        Ok(bytes | switch as u64)
+    }
+
+    /// Sets a writable attribute.
+    pub fn set_attribute(&self, attribute: PoolAttribute, mut value: u64) -> Result<()> {
+        let mut switch = i32::from(value != 0);
+        let value = match attribute.is_switch()? {
+            true if value > 1 => {
+                return Err(Error::invalid(format!("pool attribute {} takes 0 or 1", attribute.0)));
+            }
+            true => (&raw mut switch).cast(),
+            false => (&raw mut value).cast(),
+        };
+        // SAFETY: the pool is alive, and the value has the attribute's width.
+        relaxed(|| unsafe { driver::cuMemPoolSetAttribute(self.raw(), attribute.0, value) })
+    }
+
+    /// Raises a release threshold of 0, the driver's default, to the maximum, so that the pool stops giving its
+    /// memory back at each synchronization. Any other threshold is someone's choice, and stays.
+    pub fn keep_memory(&self) -> Result<()> {
+        match self.attribute(PoolAttribute::RELEASE_THRESHOLD)? {
+            0 => self.set_attribute(PoolAttribute::RELEASE_THRESHOLD, u64::MAX),
+            _ => Ok(()),
+        }
+    }
+
+    /// Takes the pool's blocks out of the caches, then gives unused memory back to the system, down to
+    /// `bytes_to_keep`. Memory whose free is still queued on a stream is not unused yet.
+    pub fn trim(&self, bytes_to_keep: usize) -> Result<()> {
+        if self.0.cached {
+            cache::drain(|_| true, Some(self.0.number))?;
+        }
+        // SAFETY: the pool is alive.
+        relaxed(|| unsafe { driver::cuMemPoolTrimTo(self.raw(), bytes_to_keep) })
+    }
+
+    /// What `device` may do with the pool's memory.
+    pub fn access(&self, device: i32) -> Result<Access> {
+        check_device(device)?;
+        let mut flags = 0;
+        // SAFETY: the pool is alive.
+        relaxed(|| unsafe { driver::cuMemPoolGetAccess(&mut flags, self.raw(), &on_device(device)) })?;
+        Access::from_flags(flags)
+    }
+
+    /// Grants or revokes a peer device's access to the pool's memory, present and future.
+    pub fn set_access(&self, device: i32, access: Access) -> Result<()> {
+        check_device(device)?;
+        relaxed(|| self.0.set_access(device, access))
+    }
+}
+
+fn has_pools(device: i32) -> Result<bool> {
+    Ok(device_attribute(device, driver::CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED)? != 0)
+}
+
+fn check_has_pools(device: i32) -> Result<()> {
+    if has_pools(device)? { Ok(()) } else { Err(no_pools(device)) }
+}
+
+fn no_pools(device: i32) -> Error {
+    Error::new(Status::UNSUPPORTED, format!("device {device} has no memory pools"))
+}
+
+impl Pool {
+    /// A borrowed pool with no cache.
+    pub fn new(raw: CUmemoryPool, device: i32, location: Location) -> Pool {
+        static NUMBERS: AtomicU64 = AtomicU64::new(0);
+        let number = NUMBERS.fetch_add(1, Relaxed);
+        Pool { raw: Raw(raw), number, device, location, cached: false, ownership: Ownership::default() }
+    }
+
+    fn set_access(&self, device: i32, access: Access) -> Result<()> {
+        let access = CUmemAccessDesc { location: on_device(device), flags: access.flags() };
+        // SAFETY: the pool is alive, and there is one descriptor.
+        unsafe { driver::cuMemPoolSetAccess(self.raw.0, &access, 1) }
+    }
+
+    /// The driver lets a later pool at the same address inherit peers' access.
+    fn revoke_peer_access(&self) -> Result<()> {
+        for peer in (0..super::device_count()?).filter(|peer| *peer != self.device) {
+            let mut flags = 0;
+            // SAFETY: the pool is alive.
+            unsafe { driver::cuMemPoolGetAccess(&mut flags, self.raw.0, &on_device(peer)) }?;
+            if flags != Access::None.flags() {
+                self.set_access(peer, Access::None)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Lifecycle for Pool {
+    fn retire(&mut self, site: &Site) -> Result<(), Wait> {
+        if !self.ownership.is_owned() {
+            return Ok(());
+        }
+        if self.cached {
+            cache::drain_for_release(self.number, site)?;
+        }
+        Teardown::new(Cost::Prompt).run(site, || {
+            let revoked = self.revoke_peer_access();
+            // SAFETY: it is ours, and this is the last use. The driver keeps it until its last block is freed.
+            unsafe { driver::cuMemPoolDestroy(self.raw.0) }.and(revoked)
+        })
+    }
+
+    fn describe(&self, description: &mut Description) {
+        description.detail(format_args!("{:p} {}", self.raw.0, self.location));
+    }
+
+    fn ownership(&self) -> Option<&Ownership> {
+        Some(&self.ownership)
+    }
+}

@@ -1,0 +1,94 @@
+//! Waiting for streams, ordering them, and host functions.
+
+use std::ffi::c_void;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use ::log::Level;
+
+use super::{Capture, StreamHandle};
+use crate::diagnostics::log;
+use crate::handle::common::Fence;
+use crate::handle::{EventHandle, OwnerHandle, Recorded, is_ready};
+use crate::runtime::gate::CAPTURES;
+use crate::runtime::release;
+use crate::{AnyHandle, Error, Result, driver};
+
+impl StreamHandle {
+    /// Waits for the work queued so far. It refuses a capturing stream.
+    pub fn synchronize(&self) -> Result<()> {
+        // SAFETY: the stream is alive.
+        self.outside_capture(|raw| unsafe { driver::cuStreamSynchronize(raw) })
+    }
+
+    /// Whether all the work queued so far is done. It refuses a capturing stream.
+    pub fn query(&self) -> Result<bool> {
+        // SAFETY: the stream is alive.
+        self.outside_capture(|raw| is_ready(unsafe { driver::cuStreamQuery(raw) }))
+    }
+
+    /// Makes later work on this stream wait for `event`, which may be of any context or device. Waiting for
+    /// an event that was recorded in a capture joins that capture.
+    pub fn wait_event(&self, event: &EventHandle) -> Result<()> {
+        event.0.context.0.check()?;
+        let (raw, recorded) = event.0.up_to_date()?;
+        let stream = self.bound()?;
+        let wait = || {
+            match (stream.0.capture()?, recorded) {
+                (Capture::Elsewhere, _) => return Err(Capture::legacy_refusal()),
+                (Capture::Active, Recorded::Outside) if !event.0.is_exposed() => {
+                    return Err(Error::capturing("a capture cannot wait for work outside it"));
+                }
+                _ => {}
+            }
+            // SAFETY: both are alive.
+            unsafe { driver::cuStreamWaitEvent(stream.0.raw.0, raw, 0) }
+        };
+        if recorded == Recorded::InCapture {
+            return stream.0.start_capturing(wait);
+        }
+        let _pass = CAPTURES.pass();
+        stream.0.enter(wait)
+    }
+
+    /// Makes later work on this stream wait for what `other`, of any context or device, has queued so far.
+    pub fn wait_stream(&self, other: &StreamHandle) -> Result<()> {
+        let (stream, other) = (self.bound()?, other.bound()?);
+        if stream == other {
+            return Ok(());
+        }
+        if stream.0.capture()? == Capture::Active
+            && other.0.capture()? == Capture::Active
+            && stream.0.active_capture()?.map(|(id, _)| id) != other.0.active_capture()?.map(|(id, _)| id)
+        {
+            return Err(Error::capturing("the two streams are in different captures"));
+        }
+        let Fence(event) = Fence::new(other.0.context())?;
+        event.record(&other)?;
+        stream.wait_event(&event)
+    }
+
+    /// Keeps `handle` alive until the work queued so far is done; in a capture, for as long as the graph.
+    pub fn hold(&self, handle: impl AsRef<AnyHandle>) -> Result<()> {
+        self.submit([], |submission| submission.hold(handle.as_ref()))
+    }
+
+    /// Queues `function` to run on a thread of the driver's, once for each launch if it is captured. It must not
+    /// call CUDA, but may drop handles. It is dropped when it can no longer run, and never inside the driver.
+    pub fn launch_host_function<F: Fn() + Send + Sync + 'static>(&self, function: F) -> Result<()> {
+        unsafe extern "C" fn call<F: Fn()>(function: *mut c_void) {
+            // SAFETY: the owner below keeps the function alive for as long as the driver can call it.
+            let function = unsafe { &*function.cast::<F>() };
+            if catch_unwind(AssertUnwindSafe(|| release::only_queue(function))).is_err() {
+                log::emit(Level::Error, format_args!("a host function panicked"));
+            }
+        }
+
+        let function = std::sync::Arc::new(function);
+        let user = std::sync::Arc::as_ptr(&function).cast_mut().cast();
+        let owner = OwnerHandle::uncounted(move || drop(function))?;
+        // SAFETY: the stream is alive, and `user` is what `call` takes.
+        self.submit([owner.as_ref()], |submission| unsafe {
+            driver::cuLaunchHostFunc(submission.raw(), call::<F>, user)
+        })
+    }
+}

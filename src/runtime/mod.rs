@@ -1,0 +1,30 @@
+//! The mechanisms that every family shares. Nothing here knows any one family.
+
+pub(crate) mod bytes;
+pub(crate) mod gate;
+pub(crate) mod ownership;
+pub(crate) mod registry;
+pub(crate) mod release;
+pub(crate) mod scope;
+pub(crate) mod table;
+pub(crate) mod thread;
+
+/// A lock for a few instructions' work: one atomic operation to take, none to give back.
+pub(crate) type Lock<T> = spin::mutex::SpinMutex<T, spin::Yield>;
+
+/// Locks a mutex whose data stays valid if a holder panics.
+pub(crate) fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}
+
+/// Polls, eagerly at first, for something that no one signals.
+pub(crate) fn wait_until(mut done: impl FnMut() -> bool) {
+    let backoff = crossbeam_utils::Backoff::new();
+    while !done() {
+        if backoff.is_completed() {
+            std::thread::sleep(std::time::Duration::from_micros(100));
+        } else {
+            backoff.snooze();
+        }
+    }
+}

@@ -1,0 +1,266 @@
+//! What happens when a resource's last reference goes: at once what is safe at once, the rest in the background.
+
+mod queue;
+mod site;
+mod workers;
+
+use std::cell::{Cell, RefCell};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::{self};
+use std::time::{Duration, Instant};
+
+use ::log::Level;
+pub(crate) use queue::Lane;
+use queue::{Next, Unflushed};
+pub(crate) use site::Site;
+use workers::QUEUE;
+
+use super::table::{AnyHandle, Parked, Retired};
+use super::thread::{self, Local};
+use super::{gate, scope};
+use crate::diagnostics::{log, notes};
+use crate::{Error, Result, Status, driver, process};
+
+/// Releases nest this deep before further ones are put off until the outermost is done.
+const MAX_DEPTH: u32 = 8;
+/// A release that keeps failing is leaked after this many tries.
+const MAX_FAILURES: u8 = 4;
+/// How long exit waits for a release in progress.
+const EXIT_PATIENCE: Duration = Duration::from_secs(2);
+
+/// How many `defer` scopes are open.
+static DEFERRALS: AtomicUsize = AtomicUsize::new(0);
+
+/// On whose behalf a reference is dropped.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum By {
+    /// C's release.
+    Caller,
+    /// A typed Rust handle: a caller's, unless it is dropped as part of another resource.
+    Holder,
+    Library,
+}
+
+/// Why a resource cannot be given back yet.
+pub(crate) enum Wait {
+    /// It needs another thread.
+    Lane(Lane),
+    /// It needs something that comes by itself, such as the end of queued work.
+    Poll,
+    /// It needs a capture to end.
+    Capture,
+    /// It now belongs to this holder, and is retired anew when that lets go.
+    HeldBy(AnyHandle),
+    /// A step before the release itself failed, so trying again is safe.
+    Failed(Error),
+}
+
+impl From<Error> for Wait {
+    fn from(error: Error) -> Wait {
+        Wait::Failed(error)
+    }
+}
+
+/// A thread's part in releases.
+#[derive(Default)]
+pub(crate) struct ThreadReleases {
+    depth: Cell<u32>,
+    too_deep: RefCell<Vec<Retired>>,
+    only_queue: Cell<bool>,
+    /// On our own threads: which one, the number of its batch, and the epoch of its job.
+    lane: Cell<Option<Lane>>,
+    pub batch: Cell<u64>,
+    epoch: Cell<Option<u64>>,
+}
+
+struct Deferred {
+    parked: Parked,
+    failures: u8,
+}
+
+/// Releases a resource whose last reference has just gone.
+#[inline(never)]
+pub(super) fn begin(retired: Retired, by: By) {
+    if process::is_forked() {
+        return;
+    }
+    let local = thread::local();
+    let depth = local.releases.depth.get();
+    if depth == MAX_DEPTH {
+        return local.releases.too_deep.borrow_mut().push(retired);
+    }
+    let by_caller = by == By::Caller || by == By::Holder && depth == 0;
+    if let Some((deferred, next)) = attempt(retired, 0, local, by_caller) {
+        workers::push(deferred, next);
+    }
+}
+
+/// Tries a release and those that follow from it. Returns it if it must be tried again.
+#[inline]
+fn attempt(
+    retired: Retired,
+    failures: u8,
+    local: &'static Local,
+    by_caller: bool,
+) -> Option<(Deferred, Next)> {
+    let state = &local.releases;
+    let depth = state.depth.get();
+    state.depth.set(depth + 1);
+    let unfinished = try_one(retired, failures, &Site { local, by_caller });
+    if depth == 0 && !state.too_deep.borrow().is_empty() {
+        release_too_deep(local);
+    }
+    state.depth.set(depth);
+    unfinished
+}
+
+#[cold]
+fn release_too_deep(local: &Local) {
+    let next = || local.releases.too_deep.borrow_mut().pop();
+    while let Some(retired) = next() {
+        begin(retired, By::Library);
+    }
+}
+
+#[inline]
+fn try_one(mut retired: Retired, failures: u8, site: &Site) -> Option<(Deferred, Next)> {
+    let unfinished = catch_unwind(AssertUnwindSafe(|| {
+        let outcome = if process::is_running() { retired.retire(site) } else { Ok(()) };
+        match outcome {
+            Ok(()) => retired.vacate(site.local),
+            Err(wait) => return postpone(retired, wait, failures),
+        }
+        None
+    }));
+    unfinished.unwrap_or_else(|_| {
+        log::emit(Level::Error, format_args!("a release panicked, and its resource is leaked"));
+        None
+    })
+}
+
+#[cold]
+fn postpone(retired: Retired, wait: Wait, mut failures: u8) -> Option<(Deferred, Next)> {
+    let next = match wait {
+        Wait::Lane(lane) => Next::Now(lane),
+        Wait::Poll => Next::Soon,
+        Wait::Capture => Next::AfterCapture,
+        Wait::HeldBy(holder) => {
+            holder.resource().ownership().expect("a holder keeps handles").keep(retired.revive());
+            return None;
+        }
+        Wait::Failed(error) if error.is(driver::CUDA_ERROR_NOT_PERMITTED) && scope::in_driver_callback() => {
+            Next::Now(Lane::Prompt)
+        }
+        Wait::Failed(error) => {
+            failures += 1;
+            let name = notes::name(retired.slot());
+            if failures == MAX_FAILURES {
+                log::failure(format_args!("{name} is leaked"), &error);
+                // Parked for good, so that reports show it.
+                retired.park();
+                return None;
+            }
+            // A fault has a report of its own.
+            if failures == 1 && !driver::codes::is_sticky(error.status().code()) {
+                log::emit(Level::Warn, format_args!("the release of {name} will be tried again: {error}"));
+            }
+            Next::Soon
+        }
+    };
+    Some((Deferred { parked: retired.park(), failures }, next))
+}
+
+/// Runs `operation` such that the releases in it call neither the driver nor user code on this thread.
+pub(crate) fn only_queue<T>(operation: impl FnOnce() -> T) -> T {
+    struct Restore(&'static Cell<bool>, bool);
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            self.0.set(self.1);
+        }
+    }
+
+    if process::is_forked() {
+        return operation();
+    }
+    let flag = &thread::local().releases.only_queue;
+    let _restore = Restore(flag, flag.replace(true));
+    operation()
+}
+
+/// Whether user code may run on this thread now.
+pub(crate) fn may_run_user_code() -> bool {
+    !process::is_forked() && !thread::local().releases.only_queue.get() && !scope::in_driver_callback()
+}
+
+/// Whether releases must only queue, process-wide.
+#[inline]
+pub(crate) fn is_deferred() -> bool {
+    DEFERRALS.load(SeqCst) > 0
+}
+
+pub(crate) fn defer_begin() -> Result<()> {
+    process::check()?;
+    process::watch();
+    QUEUE.pause();
+    DEFERRALS.fetch_add(1, SeqCst);
+    // Waits out the releases that have already looked at a capture.
+    drop(gate::CAPTURES.close());
+    Ok(())
+}
+
+pub(crate) fn defer_end() -> Result<()> {
+    process::check()?;
+    let unmatched = || Error::invalid("no deferral is open");
+    DEFERRALS.fetch_update(SeqCst, SeqCst, |open| open.checked_sub(1)).map_err(|_| unmatched())?;
+    QUEUE.resume().then_some(()).ok_or_else(unmatched)
+}
+
+/// Waits for the releases that went to the background so far, and for those that follow from them.
+/// It does not wait for resources that an open capture or a live graph still holds.
+///
+/// # Errors
+/// [`Status::TIMEOUT`]. [`Status::WOULD_DEADLOCK`] in a host function or a callback on one of our threads,
+/// or with no timeout while releases are deferred.
+pub fn flush(timeout: Option<Duration>) -> Result<()> {
+    process::check()?;
+    let would_deadlock = |cause| Error::new(Status::WOULD_DEADLOCK, cause);
+    if thread::local().releases.lane.get().is_some() || !may_run_user_code() {
+        return Err(would_deadlock("releases cannot finish until this callback returns"));
+    }
+    let deadline = timeout.and_then(|timeout| Instant::now().checked_add(timeout));
+    QUEUE.flush(deadline).map_err(|unflushed| match unflushed {
+        Unflushed::TimedOut => Error::new(Status::TIMEOUT, "deferred releases are still pending"),
+        Unflushed::Paused => would_deadlock("releases cannot finish while they are deferred"),
+    })
+}
+
+/// Quiesces our threads, at exit.
+pub(crate) fn stop() {
+    let on_worker = thread::local().releases.lane.get().is_some();
+    QUEUE.stop(usize::from(on_worker), Instant::now() + EXIT_PATIENCE);
+}
+
+/// While one of these exists, releases on every thread only queue. It is for captures that other code begins.
+#[must_use = "releases are deferred only until this is dropped"]
+#[derive(Debug)]
+pub struct Deferral(());
+
+impl Deferral {
+    /// Defers releases, and waits out those that are about to use a stream.
+    pub fn begin() -> Result<Deferral> {
+        defer_begin().map(|()| Deferral(()))
+    }
+}
+
+impl Drop for Deferral {
+    fn drop(&mut self) {
+        // It fails only in a forked child, where releases do nothing anyway.
+        let _ = defer_end();
+    }
+}
+
+/// Drops `handle` without calling the driver or user code on this thread.
+pub fn release_deferred(handle: impl Into<AnyHandle>) {
+    only_queue(|| drop(handle.into()));
+}

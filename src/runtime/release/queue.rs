@@ -1,0 +1,234 @@
+//! The queue of deferred releases. This file stands alone, so that the model checker can include it.
+//!
+//! A flush starts a new epoch and waits for the jobs of earlier ones, so a steady flow of releases
+//! cannot starve it. A job that a job gives rise to inherits its epoch.
+
+use std::collections::BTreeMap;
+use std::sync::PoisonError;
+use std::time::{Duration, Instant};
+
+use super::sync::{Condvar, Mutex, MutexGuard};
+
+/// Each lane has a thread, so that what can take long delays only its own kind.
+#[derive(Clone, Copy, PartialEq, Debug)]
+pub enum Lane {
+    /// Polls, and makes the driver calls that do not wait.
+    Prompt,
+    /// Makes the driver calls that wait for the GPU.
+    Waiting,
+    /// Runs user code.
+    Callbacks,
+}
+
+/// When a job should next be tried.
+#[derive(Clone, Copy, PartialEq, Debug)]
+pub enum Next {
+    Now(Lane),
+    /// At the next poll.
+    Soon,
+    /// At the next poll too, but it waits for a capture to end, which a flush does not.
+    AfterCapture,
+}
+
+pub struct Job<T> {
+    pub item: T,
+    pub epoch: u64,
+}
+
+/// Jobs that a worker has taken, and must account for with `finish`.
+pub struct Batch<T> {
+    pub jobs: Vec<Job<T>>,
+    pub polled: bool,
+    pub receipt: Receipt,
+}
+
+pub struct Receipt {
+    taken_in: u64,
+    epochs: Vec<u64>,
+}
+
+struct State<T> {
+    ready: [Vec<Job<T>>; 3],
+    polling: Vec<Job<T>>,
+    behind_capture: Vec<T>,
+    epoch: u64,
+    /// How many jobs each epoch has, queued or taken, apart from those behind a capture.
+    outstanding: BTreeMap<u64, usize>,
+    pauses: usize,
+    stopped: bool,
+    busy_workers: usize,
+    /// Whether the prompt lane sleeps with no poll ahead.
+    poller_idle: bool,
+}
+
+pub struct Queue<T> {
+    state: Mutex<State<T>>,
+    work: [Condvar; 3],
+    progress: Condvar,
+}
+
+impl<T> State<T> {
+    /// Returns the lane to wake, if any.
+    fn file(&mut self, job: Job<T>, next: Next) -> Option<Lane> {
+        if next != Next::AfterCapture {
+            *self.outstanding.entry(job.epoch).or_default() += 1;
+        }
+        match next {
+            Next::Now(lane) => {
+                self.ready[lane as usize].push(job);
+                return (self.ready[lane as usize].len() == 1).then_some(lane);
+            }
+            Next::Soon => self.polling.push(job),
+            Next::AfterCapture => self.behind_capture.push(job.item),
+        }
+        std::mem::take(&mut self.poller_idle).then_some(Lane::Prompt)
+    }
+
+    fn recheck_captures(&mut self) {
+        for item in std::mem::take(&mut self.behind_capture) {
+            self.file(Job { item, epoch: self.epoch }, Next::Soon);
+        }
+    }
+}
+
+impl<T> Queue<T> {
+    pub fn new() -> Queue<T> {
+        let state = State {
+            ready: Default::default(),
+            polling: Vec::new(),
+            behind_capture: Vec::new(),
+            epoch: 0,
+            outstanding: BTreeMap::new(),
+            pauses: 0,
+            stopped: false,
+            busy_workers: 0,
+            poller_idle: false,
+        };
+        Queue { state: Mutex::new(state), work: Default::default(), progress: Condvar::new() }
+    }
+
+    fn lock(&self) -> MutexGuard<'_, State<T>> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// `epoch` is that of the job that gave rise to this one, if any.
+    pub fn push(&self, item: T, next: Next, epoch: Option<u64>) {
+        let mut state = self.lock();
+        // The capture may have ended, and a flush begun, since the job looked. So it looks once more.
+        let next = if next == Next::AfterCapture { Next::Soon } else { next };
+        let job = Job { item, epoch: epoch.unwrap_or(state.epoch) };
+        let wake = state.file(job, next);
+        drop(state);
+        if let Some(lane) = wake {
+            self.work[lane as usize].notify_one();
+        }
+    }
+
+    /// Waits for jobs, or returns `None` once stopped. The prompt lane also polls, from `poll_at` on.
+    pub fn take(&self, lane: Lane, poll_at: Instant) -> Option<Batch<T>> {
+        let mut state = self.lock();
+        loop {
+            if state.stopped {
+                return None;
+            }
+            let running = state.pauses == 0;
+            let polls =
+                lane == Lane::Prompt && !(state.polling.is_empty() && state.behind_capture.is_empty());
+            let until_poll = (running && polls).then(|| poll_at.saturating_duration_since(Instant::now()));
+            let polled = until_poll == Some(Duration::ZERO);
+            if polled || running && !state.ready[lane as usize].is_empty() {
+                let mut jobs = std::mem::take(&mut state.ready[lane as usize]);
+                if polled {
+                    state.recheck_captures();
+                    jobs.append(&mut state.polling);
+                }
+                state.busy_workers += 1;
+                let receipt =
+                    Receipt { taken_in: state.epoch, epochs: jobs.iter().map(|job| job.epoch).collect() };
+                return Some(Batch { jobs, polled, receipt });
+            }
+            if lane == Lane::Prompt {
+                state.poller_idle = until_poll.is_none();
+            }
+            state = wait(&self.work[lane as usize], state, until_poll);
+        }
+    }
+
+    /// Ends a batch. `unfinished` are those of its jobs that must be tried again.
+    pub fn finish(&self, receipt: Receipt, unfinished: Vec<(Job<T>, Next)>) {
+        let mut state = self.lock();
+        let flush_began = state.epoch != receipt.taken_in;
+        for (mut job, mut next) in unfinished {
+            // A flush that began after the job looked at the capture is owed another look; earlier ones are not.
+            if next == Next::AfterCapture && flush_began {
+                (job.epoch, next) = (receipt.taken_in, Next::Soon);
+            }
+            if let Some(lane) = state.file(job, next) {
+                self.work[lane as usize].notify_one();
+            }
+        }
+        for epoch in receipt.epochs {
+            *state.outstanding.get_mut(&epoch).expect("a taken job is outstanding") -= 1;
+        }
+        state.outstanding.retain(|_, jobs| *jobs > 0);
+        state.busy_workers -= 1;
+        self.progress.notify_all();
+    }
+
+    /// Waits for the jobs queued so far. Without a deadline, it gives up on a paused queue.
+    pub fn flush(&self, deadline: Option<Instant>) -> Result<(), Unflushed> {
+        let mut state = self.lock();
+        state.recheck_captures();
+        self.work[Lane::Prompt as usize].notify_one();
+        let last = state.epoch;
+        state.epoch += 1;
+        while !state.stopped && state.outstanding.first_key_value().is_some_and(|(first, _)| *first <= last) {
+            let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
+            match left {
+                Some(Duration::ZERO) => return Err(Unflushed::TimedOut),
+                None if state.pauses > 0 => return Err(Unflushed::Paused),
+                _ => state = wait(&self.progress, state, left),
+            }
+        }
+        Ok(())
+    }
+
+    /// Stops workers from taking jobs, until as many calls of `resume`.
+    pub fn pause(&self) {
+        self.lock().pauses += 1;
+    }
+
+    /// Whether the queue was paused.
+    pub fn resume(&self) -> bool {
+        let mut state = self.lock();
+        let Some(pauses) = state.pauses.checked_sub(1) else { return false };
+        state.pauses = pauses;
+        self.work.iter().for_each(Condvar::notify_one);
+        true
+    }
+
+    /// Ends the workers, and waits until `deadline` for all but `spared` of them to finish their batch.
+    pub fn stop(&self, spared: usize, deadline: Instant) {
+        let mut state = self.lock();
+        state.stopped = true;
+        self.work.iter().for_each(Condvar::notify_one);
+        self.progress.notify_all();
+        while state.busy_workers > spared {
+            let Some(left) = deadline.checked_duration_since(Instant::now()) else { return };
+            state = wait(&self.progress, state, Some(left));
+        }
+    }
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Unflushed {
+    TimedOut,
+    Paused,
+}
+
+fn wait<'a, S>(signal: &Condvar, state: MutexGuard<'a, S>, limit: Option<Duration>) -> MutexGuard<'a, S> {
+    match limit {
+        Some(limit) => signal.wait_timeout(state, limit).unwrap_or_else(PoisonError::into_inner).0,
+        None => signal.wait(state).unwrap_or_else(PoisonError::into_inner),
+    }
+}

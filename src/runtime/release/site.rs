@@ -1,0 +1,67 @@
+//! Where a release is being tried, and what it may do there.
+
+use super::queue::Lane;
+use super::{Wait, is_deferred};
+use crate::runtime::gate::{self, Guard};
+use crate::runtime::scope;
+use crate::runtime::thread::Local;
+
+pub(crate) struct Site {
+    pub local: &'static Local,
+    pub(super) by_caller: bool,
+}
+
+impl Site {
+    /// Whether the resource's own caller is still inside its release. Only then may a stream that
+    /// was borrowed with no keep-alive be touched.
+    #[inline]
+    pub fn is_callers_release(&self) -> bool {
+        self.by_caller
+    }
+
+    /// Refuses while releases must only queue.
+    #[inline]
+    pub fn permit(&self) -> Result<(), Wait> {
+        if self.local.releases.only_queue.get() || is_deferred() {
+            return Err(Wait::Lane(Lane::Prompt));
+        }
+        Ok(())
+    }
+
+    /// `permit`, which also refuses inside a driver callback. A check of a context's health does as well.
+    pub fn permit_driver(&self) -> Result<(), Wait> {
+        self.permit()?;
+        if scope::in_driver_callback() { Err(Wait::Lane(Lane::Prompt)) } else { Ok(()) }
+    }
+
+    /// Permits user code on the releasing thread, or on the one of ours that is meant for it.
+    pub fn permit_user_code(&self) -> Result<(), Wait> {
+        let elsewhere = || Wait::Lane(Lane::Callbacks);
+        match self.local.releases.lane.get() {
+            None | Some(Lane::Callbacks) if self.local.gate_guards.get() == 0 => {
+                self.permit_driver().map_err(|_| elsewhere())
+            }
+            _ => Err(elsewhere()),
+        }
+    }
+
+    /// Permits calls that wait for the GPU.
+    pub fn permit_waiting(&self) -> Result<(), Wait> {
+        let here = self.local.releases.lane.get() == Some(Lane::Waiting) && self.permit().is_ok();
+        if here { Ok(()) } else { Err(Wait::Lane(Lane::Waiting)) }
+    }
+
+    /// While this lasts, no capture begins or ends through us, and `defer` does not return.
+    #[inline]
+    pub fn steady_captures(&self) -> Result<Guard, Wait> {
+        let pass = gate::CAPTURES.try_pass().ok_or(Wait::Poll)?;
+        self.permit()?;
+        Ok(pass)
+    }
+
+    /// While this lasts, no waiting free of ours holds up a driver call.
+    #[inline]
+    pub fn no_stall(&self) -> Result<Guard, Wait> {
+        gate::STALLS.try_pass().ok_or(Wait::Poll)
+    }
+}

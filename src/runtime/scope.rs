@@ -1,0 +1,90 @@
+//! The driver's per-thread state, changed for one operation and put back: the context, and the capture mode.
+//!
+//! When the operation succeeds but the state cannot be restored, its value is dropped. For a
+//! constructor that value is the new handle, so dropping it is the undo.
+
+use std::ptr::null_mut;
+
+use crate::diagnostics::log;
+use crate::driver::{self, CUcontext};
+use crate::{Error, Result};
+
+/// The thread's context, or null.
+#[inline]
+pub(crate) fn current_context() -> Result<CUcontext> {
+    let mut current = null_mut();
+    driver::cuCtxGetCurrent(&mut current)?;
+    Ok(current)
+}
+
+/// Whether the driver is calling us, in which case it must not be called back.
+pub(crate) fn in_driver_callback() -> bool {
+    driver::is_loaded() && current_context().is_err_and(|error| error.is(driver::CUDA_ERROR_NOT_PERMITTED))
+}
+
+/// Runs `operation` with `context` current. `undo` gets its value if the caller's context cannot be restored.
+///
+/// # Safety
+/// `context` is a live context.
+#[inline]
+pub(crate) unsafe fn in_context<T>(
+    context: CUcontext,
+    operation: impl FnOnce() -> Result<T>,
+    undo: impl FnOnce(T),
+) -> Result<T> {
+    let previous = current_context()?;
+    if previous != context {
+        // SAFETY: the caller's promise.
+        unsafe { driver::cuCtxSetCurrent(context) }?;
+    }
+    // Asks again, because the operation may have switched too, and setting "none" twice would pop twice.
+    let restore = || match current_context() {
+        Ok(current) if current == previous => Ok(()),
+        // SAFETY: it is null, or the driver just gave it to us as this thread's own.
+        _ => unsafe { driver::cuCtxSetCurrent(previous) },
+    };
+    run_then_restore("the thread's context", operation, restore, undo)
+}
+
+/// Runs `operation` in relaxed capture mode, where calls such as allocations and queries spoil no capture.
+#[inline]
+pub(crate) fn relaxed<T>(operation: impl FnOnce() -> Result<T>) -> Result<T> {
+    let mut mode = driver::CU_STREAM_CAPTURE_MODE_RELAXED;
+    driver::cuThreadExchangeStreamCaptureMode(&mut mode)?;
+    let restore = move || match mode {
+        driver::CU_STREAM_CAPTURE_MODE_RELAXED => Ok(()),
+        mut previous => driver::cuThreadExchangeStreamCaptureMode(&mut previous),
+    };
+    run_then_restore("the thread's capture mode", operation, restore, drop)
+}
+
+#[inline]
+fn run_then_restore<T>(
+    state: &'static str,
+    operation: impl FnOnce() -> Result<T>,
+    restore: impl Fn() -> Result<()>,
+    undo: impl FnOnce(T),
+) -> Result<T> {
+    struct OnUnwind<'a, F: Fn() -> Result<()>>(&'a F);
+    impl<F: Fn() -> Result<()>> Drop for OnUnwind<'_, F> {
+        fn drop(&mut self) {
+            self.0().unwrap_or_else(|error| log::failure("restoring the thread after a panic", &error));
+        }
+    }
+
+    let on_unwind = OnUnwind(&restore);
+    let outcome = operation();
+    std::mem::forget(on_unwind);
+    let Err(not_restored) = restore() else { return outcome };
+    let not_restored: Error = not_restored.because(format_args!("{state} was not restored"));
+    match outcome {
+        Ok(value) => {
+            undo(value);
+            Err(not_restored)
+        }
+        Err(error) => {
+            log::failure("after a failed operation", &not_restored);
+            Err(error)
+        }
+    }
+}

@@ -1,0 +1,68 @@
+//! What a family provides for its resources to live in the table.
+
+use std::fmt::{self, Write};
+
+use super::AnyHandle;
+use crate::runtime::ownership::Ownership;
+use crate::runtime::release::{Site, Wait};
+use crate::{Kind, Result};
+
+/// The kind of a resource type, apart from [`Resource`] so that that can be a trait object.
+pub(crate) trait Family {
+    /// No two types have the same kind: a checked downcast relies on it.
+    const KIND: Kind;
+}
+
+/// The state behind a handle.
+///
+/// Its `Drop` must call neither the driver nor user code: during exit it runs without `retire`.
+pub(crate) trait Lifecycle: Send + Sync + 'static {
+    /// Gives the resource back to the driver, or says what to wait for. In that case it is called again,
+    /// so a step that is done must be remembered.
+    fn retire(&mut self, site: &Site) -> Result<(), Wait>;
+
+    /// Says what this is and what it holds, without calling the driver.
+    fn describe(&self, description: &mut Description);
+
+    /// Present in every family that can be borrowed or adopted.
+    fn ownership(&self) -> Option<&Ownership> {
+        None
+    }
+
+    /// Fails if the resource has died under us, as in a reset of its context. Asked before queued work uses it.
+    fn check(&self) -> Result<()> {
+        Ok(())
+    }
+}
+
+pub(crate) trait Resource: Family + Lifecycle {}
+impl<T: Family + Lifecycle> Resource for T {}
+
+#[derive(Default)]
+pub(crate) struct Description {
+    pub detail: String,
+    pub holds: Vec<AnyHandle>,
+}
+
+impl Description {
+    pub(super) fn of(resource: &dyn Lifecycle) -> Description {
+        let mut description = Description::default();
+        resource.describe(&mut description);
+        description.holds.extend(resource.ownership().map(Ownership::kept).unwrap_or_default());
+        description
+    }
+
+    pub fn detail(&mut self, detail: fmt::Arguments<'_>) -> &mut Self {
+        // Writing to a string cannot fail.
+        let _ = self.detail.write_fmt(detail);
+        self
+    }
+
+    pub fn holds<'a, H: AsRef<AnyHandle> + 'a>(
+        &mut self,
+        handles: impl IntoIterator<Item = &'a H>,
+    ) -> &mut Self {
+        self.holds.extend(handles.into_iter().map(|handle| handle.as_ref().clone()));
+        self
+    }
+}

@@ -1,0 +1,218 @@
+//! A slot: the counts of one resource and the resource itself, in two cache lines.
+
+use std::cell::UnsafeCell;
+use std::mem::MaybeUninit;
+use std::ptr::{from_ref, null_mut};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicPtr};
+
+use super::counts::Counts;
+use super::{AnyHandle, Description, Lifecycle, Resource, arena};
+use crate::Kind;
+use crate::diagnostics::notes;
+use crate::runtime::Lock;
+use crate::runtime::release::{Site, Wait};
+use crate::runtime::thread::Local;
+
+type Payload = MaybeUninit<[u64; 12]>;
+
+#[repr(C, align(128))]
+pub(crate) struct Slot {
+    pub(super) counts: Counts,
+    /// Null while the slot is vacant.
+    class: AtomicPtr<Class>,
+    pub(super) index: u32,
+    /// Whether a caller made the resource, as opposed to the library for its own needs.
+    pub(super) counted: AtomicBool,
+    /// Whether diagnostics have a note on it.
+    pub(crate) noted: AtomicBool,
+    /// Whether the resource lies in the release queue, where holders of this lock may look at it.
+    parked: Lock<bool>,
+    payload: UnsafeCell<Payload>,
+}
+
+const _: () = assert!(size_of::<Slot>() == 128);
+
+// SAFETY: the payload is a `Resource`, which is `Send` and `Sync`. It is written only while the slot has no
+// strong reference, by the one thread that took it vacant or retired it, and read only through one.
+unsafe impl Sync for Slot {}
+
+/// What a slot needs to know about the type in it.
+struct Class {
+    kind: Kind,
+    resource: unsafe fn(&Slot) -> *mut dyn Lifecycle,
+    retire: unsafe fn(&Slot, &Site) -> Result<(), Wait>,
+    drop: unsafe fn(&Slot),
+}
+
+/// Whether a `T` lies in the slot itself, which saves a heap allocation. Otherwise it is boxed.
+pub(crate) const fn fits_in_slot<T>() -> bool {
+    size_of::<T>() <= size_of::<Payload>() && align_of::<T>() <= align_of::<Payload>()
+}
+
+impl Slot {
+    pub(super) fn new(index: u32) -> Slot {
+        Slot {
+            counts: Counts::default(),
+            class: AtomicPtr::new(null_mut()),
+            index,
+            counted: AtomicBool::new(false),
+            noted: AtomicBool::new(false),
+            parked: Lock::new(false),
+            payload: UnsafeCell::new(MaybeUninit::uninit()),
+        }
+    }
+
+    /// Moves `resource` in, with one strong reference.
+    ///
+    /// # Safety
+    /// The slot is vacant, and the caller's alone.
+    #[inline]
+    pub(super) unsafe fn fill<T: Resource>(&self, resource: T) {
+        let class: &'static Class = const {
+            &Class {
+                kind: T::KIND,
+                // SAFETY: a class is only used on a slot that holds its type.
+                resource: |slot| unsafe { slot.get::<T>() },
+                // SAFETY: as above, and `Retired` has the slot to itself.
+                retire: |slot, site| unsafe { (*slot.get::<T>()).retire(site) },
+                // SAFETY: as above, and `Retired` drops once.
+                drop: |slot| unsafe { slot.drop_payload::<T>() },
+            }
+        };
+        // SAFETY: the caller's promise; the size and alignment are checked.
+        unsafe {
+            if fits_in_slot::<T>() {
+                self.payload.get().cast::<T>().write(resource);
+            } else {
+                self.payload.get().cast::<*mut T>().write(Box::into_raw(Box::new(resource)));
+            }
+        }
+        self.class.store(from_ref(class).cast_mut(), Release);
+        self.counts.occupy();
+    }
+
+    /// # Safety
+    /// The slot holds a `T`.
+    #[inline]
+    pub(super) unsafe fn get<T>(&self) -> *mut T {
+        // SAFETY: `fill` put the box's pointer there.
+        if fits_in_slot::<T>() { self.payload.get().cast() } else { unsafe { *self.payload.get().cast() } }
+    }
+
+    /// # Safety
+    /// The slot holds a `T`, which nothing uses again.
+    #[inline]
+    unsafe fn drop_payload<T>(&self) {
+        // SAFETY: the caller's promise; this undoes `fill`.
+        unsafe {
+            if fits_in_slot::<T>() {
+                self.get::<T>().drop_in_place()
+            } else {
+                drop(Box::from_raw(self.get::<T>()))
+            }
+        }
+    }
+
+    #[inline]
+    fn class(&self) -> Option<&'static Class> {
+        // SAFETY: it is null, or `fill` stored a static.
+        unsafe { self.class.load(Acquire).as_ref() }
+    }
+
+    #[inline]
+    fn occupant(&self) -> &'static Class {
+        self.class().expect("the slot is occupied")
+    }
+
+    /// `None` while the slot is vacant.
+    #[inline]
+    pub fn kind(&self) -> Option<Kind> {
+        self.class().map(|class| class.kind)
+    }
+
+    pub fn index(&self) -> u32 {
+        self.index
+    }
+
+    /// # Safety
+    /// The slot stays occupied, and is not retired, while the result is in use.
+    pub(super) unsafe fn resource(&self) -> &dyn Lifecycle {
+        // SAFETY: the caller's promise.
+        unsafe { &*(self.occupant().resource)(self) }
+    }
+
+    /// A reference to whatever is alive in the slot.
+    #[inline]
+    pub fn pin(&'static self) -> Option<AnyHandle> {
+        // Lazily, since making the handle would also drop it.
+        self.counts.pin().then(|| AnyHandle(self))
+    }
+
+    /// Whether the occupant is a caller's and not gone yet. A permanent one is gone once its callers are.
+    pub fn counts_as_live(&self) -> bool {
+        self.counted.load(Relaxed) && (!self.counts.is_permanent() || self.counts.callers().1 > 0)
+    }
+
+    /// Describes the occupant, if it lies in the release queue.
+    pub fn describe_parked(&self) -> Option<Description> {
+        let parked = self.parked.lock();
+        // SAFETY: a parked resource is not touched until `unpark` gets this lock.
+        parked.then(|| Description::of(unsafe { self.resource() }))
+    }
+}
+
+/// A resource whose last reference has gone. Dropping this leaks it.
+pub(crate) struct Retired(&'static Slot);
+
+impl Retired {
+    /// # Safety
+    /// The caller has just dropped the slot's last strong reference.
+    #[inline]
+    pub(super) unsafe fn new(slot: &'static Slot) -> Retired {
+        Retired(slot)
+    }
+
+    pub fn slot(&self) -> &'static Slot {
+        self.0
+    }
+
+    #[inline]
+    pub fn retire(&mut self, site: &Site) -> Result<(), Wait> {
+        // SAFETY: the class is the slot's own, and `self` has the slot to itself.
+        unsafe { (self.0.occupant().retire)(self.0, site) }
+    }
+
+    /// Drops the resource, and with it its references to others, and gives up the slot.
+    #[inline]
+    pub fn vacate(self, local: &Local) {
+        // SAFETY: as in `retire`, and `self` is consumed.
+        unsafe { (self.0.occupant().drop)(self.0) };
+        if self.0.noted.load(Relaxed) {
+            notes::forget(self.0);
+        }
+        self.0.class.store(null_mut(), Release);
+        arena::give_back(local, self.0);
+    }
+
+    /// Brings the resource back to life, with one reference.
+    pub fn revive(self) -> AnyHandle {
+        self.0.counts.occupy();
+        AnyHandle(self.0)
+    }
+
+    pub fn park(self) -> Parked {
+        *self.0.parked.lock() = true;
+        Parked(self.0)
+    }
+}
+
+/// A retired resource that diagnostics may look at while it waits.
+pub(crate) struct Parked(&'static Slot);
+
+impl Parked {
+    pub fn unpark(self) -> Retired {
+        *self.0.parked.lock() = false;
+        Retired(self.0)
+    }
+}

@@ -1,0 +1,94 @@
+//! Handles as C sees them: a tag, a slot's index and a generation, checked at every use.
+
+use super::counts::Refusal;
+use super::{AnyHandle, Slot, arena};
+use crate::runtime::release::By;
+use crate::{Error, Result, Status, process};
+
+/// The top byte. No address in user space has it, so no garbage collector takes a handle for a pointer.
+const TAG: u64 = 0xC5;
+const TAG_SHIFT: u32 = 32 + arena::INDEX_BITS;
+
+#[inline]
+fn encode(slot: &Slot, generation: u32) -> u64 {
+    TAG << TAG_SHIFT | u64::from(slot.index) << 32 | u64::from(generation)
+}
+
+#[inline]
+fn decode(value: u64) -> Result<(&'static Slot, u32)> {
+    let slot = (value >> TAG_SHIFT == TAG).then(|| arena::get((value >> 32) as usize % arena::MAX_SLOTS));
+    slot.flatten().map(|slot| (slot, value as u32)).ok_or_else(|| not_a_handle(value))
+}
+
+#[cold]
+fn not_a_handle(value: u64) -> Error {
+    let cause = if value == 0 { "a handle is NULL".into() } else { format!("{value:#x} is not a handle") };
+    Error::new(Status::INVALID_HANDLE, cause)
+}
+
+#[cold]
+fn refused(value: u64, refusal: Refusal) -> Error {
+    match refusal {
+        Refusal::Stale => {
+            Error::new(Status::INVALID_HANDLE, format!("handle {value:#x} was already released"))
+        }
+        Refusal::Overflow => Error::new(Status::TOO_MANY_HANDLES, "the handle has too many references"),
+    }
+}
+
+/// A reference of our own to the resource, which a racing release cannot take away.
+#[inline]
+pub(crate) fn lookup(value: u64) -> Result<AnyHandle> {
+    let (slot, generation) = decode(value)?;
+    // Checked before as well, so that a stale value does not pin a stranger and end up releasing it.
+    let pinned = slot.counts.is_held(generation).then(|| slot.pin()).flatten();
+    pinned.filter(|_| slot.counts.is_held(generation)).ok_or_else(|| refused(value, Refusal::Stale))
+}
+
+#[inline]
+pub(crate) fn retain(value: u64) -> Result<()> {
+    let (slot, generation) = decode(value)?;
+    slot.counts.retain(generation).map_err(|refusal| refused(value, refusal))
+}
+
+#[inline]
+pub(crate) fn release(value: u64) -> Result<()> {
+    let (slot, generation) = decode(value)?;
+    if slot.counts.release(generation).map_err(|refusal| refused(value, refusal))? {
+        release_last(AnyHandle(slot));
+    }
+    Ok(())
+}
+
+fn release_last(handle: AnyHandle) {
+    if handle.is_permanent()
+        && !process::is_forked()
+        && let Some(ownership) = handle.resource().ownership()
+    {
+        ownership.clear();
+    }
+    handle.release(By::Caller);
+}
+
+impl AnyHandle {
+    /// Turns this reference into one of C's.
+    pub(crate) fn publish(self) -> Result<u64> {
+        self.count_as_live();
+        let (generation, taken) = self.0.counts.publish().map_err(|refusal| refused(0, refusal))?;
+        let value = encode(self.0, generation);
+        if taken {
+            std::mem::forget(self);
+        }
+        Ok(value)
+    }
+
+    /// `publish` for the fast paths.
+    ///
+    /// # Safety
+    /// The resource was just made, and no other thread can publish it.
+    #[inline]
+    pub(crate) unsafe fn publish_new(self) -> u64 {
+        let slot = std::mem::ManuallyDrop::new(self).0;
+        encode(slot, slot.counts.publish_new())
+    }
+}

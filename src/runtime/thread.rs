@@ -1,0 +1,90 @@
+//! Each thread's own state, which keeps the fast paths off shared cache lines.
+
+use std::cell::{Cell, RefCell};
+use std::ffi::c_void;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Mutex, OnceLock};
+
+use super::bytes::ThreadBytes;
+use super::lock;
+use super::release::ThreadReleases;
+use super::table::Slot;
+use crate::process;
+
+/// How many ways contended state is split. Threads beyond this many share.
+pub(crate) const SHARDS: usize = 32;
+
+/// Never freed: when its thread ends, it passes to the next one.
+#[repr(align(128))]
+pub(crate) struct Local {
+    id: Cell<u64>,
+    pub shard: usize,
+    pub gate_guards: Cell<u32>,
+    pub vacant_slots: RefCell<Vec<&'static Slot>>,
+    pub releases: ThreadReleases,
+    pub bytes: &'static ThreadBytes,
+}
+
+impl Local {
+    /// Tells this thread from every other that has run, or will. Never 0.
+    pub fn id(&self) -> u64 {
+        self.id.get()
+    }
+}
+
+struct Idle(&'static Local);
+// SAFETY: a `Local` is idle only once its thread has let go of it.
+unsafe impl Send for Idle {}
+
+static IDLE: Mutex<Vec<Idle>> = Mutex::new(Vec::new());
+
+thread_local! {
+    // No destructor, so that it works while other thread-locals are being destroyed.
+    static LOCAL: Cell<Option<&'static Local>> = const { Cell::new(None) };
+}
+
+/// Not for a forked child, since a thread's first call takes a lock.
+#[inline]
+pub(crate) fn local() -> &'static Local {
+    LOCAL.get().unwrap_or_else(attach)
+}
+
+#[cold]
+fn attach() -> &'static Local {
+    static THREADS: AtomicU64 = AtomicU64::new(0);
+    static RECORDS: AtomicU64 = AtomicU64::new(0);
+    static AT_THREAD_EXIT: OnceLock<Option<libc::pthread_key_t>> = OnceLock::new();
+
+    process::watch();
+    let idle = lock(&IDLE).pop();
+    let local = idle.map(|idle| idle.0).unwrap_or_else(|| {
+        Box::leak(Box::new(Local {
+            id: Cell::new(0),
+            shard: RECORDS.fetch_add(1, Relaxed) as usize % SHARDS,
+            gate_guards: Cell::new(0),
+            vacant_slots: RefCell::default(),
+            releases: ThreadReleases::default(),
+            bytes: ThreadBytes::register(),
+        }))
+    });
+    local.id.set(THREADS.fetch_add(1, Relaxed) + 1);
+    LOCAL.set(Some(local));
+
+    // A key's destructor runs after those of thread-locals, and again if a later one brings us back.
+    let key = AT_THREAD_EXIT.get_or_init(|| {
+        let mut key = 0;
+        // SAFETY: the destructor's code is never unloaded.
+        (unsafe { libc::pthread_key_create(&mut key, Some(detach)) } == 0).then_some(key)
+    });
+    if let Some(key) = key {
+        // SAFETY: the key is valid, and the value is never read.
+        unsafe { libc::pthread_setspecific(*key, std::ptr::from_ref(local).cast()) };
+    }
+    local
+}
+
+extern "C" fn detach(_: *mut c_void) {
+    if let Some(local) = LOCAL.take().filter(|_| !process::is_forked()) {
+        lock(&IDLE).push(Idle(local));
+    }
+}

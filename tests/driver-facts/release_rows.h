@@ -1,0 +1,117 @@
+/* Rows that deferred release relies on. Included by probe.c, whose helpers they use. */
+
+static CUresult get_capture_info(void) {
+    CUstreamCaptureStatus status; CUgraph graph;
+    return cuStreamGetCaptureInfo(f.stream, &status, 0, &graph, 0, 0, 0);
+}
+static void ignore(void *unused) { (void)unused; }
+static CUresult attach_user_object(void) {
+    CUuserObject object;
+    MUST(cuUserObjectCreate(&object, 0, ignore, 1, CU_USER_OBJECT_NO_DESTRUCTOR_SYNC));
+    return cuGraphRetainUserObject(f.graph, object, 1, CU_GRAPH_USER_OBJECT_MOVE);
+}
+static CUresult push_and_pop(void) { MUST(cuCtxPushCurrent(own)); return cuCtxPopCurrent(&t.c); }
+static void teardown_held_up(void) {
+    start();
+    SAY("event_query", held_up(call_event_query)); SAY("event_destroy", held_up(call_event_destroy));
+    SAY("stream_destroy", held_up(call_stream_destroy)); SAY("wait_event", held_up(call_stream_wait_event));
+    SAY("pool_destroy", held_up(call_pool_destroy)); SAY("pool_trim", held_up(call_pool_trim));
+    SAY("graph_destroy", held_up(call_graph_destroy)); SAY("exec_destroy", held_up(call_graph_exec_destroy));
+    SAY("texture_destroy", held_up(call_texture_destroy)); SAY("vmm_unmap", held_up(call_vmm_unmap));
+}
+static void looking_held_up(void) {
+    start();
+    SAY("ctx_get_id", held_up(call_ctx_get_id)); SAY("push_pop", held_up(push_and_pop));
+    SAY("capture_info", held_up(get_capture_info)); SAY("user_object", held_up(attach_user_object));
+    SAY("is_capturing_legacy", held_up(call_is_capturing_legacy)); SAY("free_async_legacy", held_up(call_free_async_legacy));
+    SAY("stream_query", held_up(call_stream_query)); SAY("stream_get_id", held_up(call_stream_get_id));
+}
+static CUresult allocate_and_free(void) { MUST(cuMemAlloc(&t.p, 1)); return cuMemFree(t.p); }
+static CUresult allocate_and_free_in_other(void) {
+    MUST(cuCtxPushCurrent(other)); MUST(allocate_and_free());
+    return cuCtxPopCurrent(&t.c);
+}
+/* A small allocation freed at once waits for all of its context's streams, and spoils no capture. */
+static void free_as_barrier(void) {
+    start(); make_other();
+    SAY("waits", waits(allocate_and_free)); SAY("from_other_context", waits(allocate_and_free_in_other));
+}
+static CUresult get_priority(void) { int n; return cuStreamGetPriority(f.stream, &n); }
+static CUresult get_flags(void) { unsigned n; return cuStreamGetFlags(f.stream, &n); }
+static CUresult launch_host_function(void) { return cuLaunchHostFunc(f.stream, ignore, 0); }
+static CUresult synchronize_other(void) {
+    MUST(cuCtxPushCurrent(other)); CUresult r = cuCtxSynchronize(); MUST(cuCtxPopCurrent(&t.c));
+    return r;
+}
+static CUresult query_captured_event(void) { MUST(record_event()); return cuEventQuery(f.event); }
+static CUresult sync_captured_event(void) { MUST(record_event()); return cuEventSynchronize(f.event); }
+static void asking_while_capturing(void) {
+    static const struct { const char *name; Call call; } calls[] = {
+        {"get_priority", get_priority}, {"get_flags", get_flags}, {"wait_outside_event", call_stream_wait_event},
+        {"host_function", launch_host_function}, {"synchronize_other_context", synchronize_other},
+        {"query_captured_event", query_captured_event}, {"sync_captured_event", sync_captured_event}};
+    start(); make_other();
+    for (size_t i = 0; i < COUNT(calls); i++) {
+        fixture(); MUST(cuStreamBeginCapture(f.stream, CU_STREAM_CAPTURE_MODE_RELAXED));
+        SAY(calls[i].name, calls[i].call());
+        if (end_capture(f.stream)) printf("!");
+    }
+}
+static void *end_elsewhere(void *unused) { answer = end_capture(f.stream); return unused; }
+static void capture_endings(void) {
+    CUstreamCaptureStatus status; CUgraph graph = 0; pthread_t thread;
+    start(); fixture();
+    SAY("not_capturing", end_capture(f.stream));
+    MUST(cuStreamBeginCapture(f.stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
+    SAY("begin_twice", cuStreamBeginCapture(f.stream, CU_STREAM_CAPTURE_MODE_GLOBAL)); SAY("end", end_capture(f.stream));
+    MUST(cuStreamBeginCapture(f.stream, CU_STREAM_CAPTURE_MODE_GLOBAL)); cuStreamQuery(f.stream);
+    SAY("void_info", cuStreamGetCaptureInfo(f.stream, &status, 0, &graph, 0, 0, 0)); SAY("status", status);
+    SAY("void_memset", call_memset_async()); SAY("end", end_capture(f.stream));
+    MUST(cuStreamBeginCapture(f.stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
+    pthread_create(&thread, 0, end_elsewhere, 0); pthread_join(thread, 0); SAY("other_thread", answer);
+    MUST(cuStreamIsCapturing(f.stream, &status)); SAY("status", status); SAY("end", end_capture(f.stream));
+    CUstream joined = new_stream();
+    MUST(cuStreamBeginCapture(f.stream, CU_STREAM_CAPTURE_MODE_RELAXED)); MUST(record_event());
+    MUST(cuStreamWaitEvent(joined, f.event, 0)); MUST(cuMemsetD8Async(f.sync_ptr, 0, 16, joined));
+    SAY("end_on_joined", end_capture(joined)); MUST(cuStreamIsCapturing(f.stream, &status)); SAY("status", status);
+    SAY("end", end_capture(f.stream)); MUST(cuStreamIsCapturing(joined, &status)); SAY("joined_status", status);
+}
+static void count_destruction(void *unused) { (void)unused; destroyed = 1; }
+static void attach_counted(void) {
+    CUuserObject object;
+    MUST(cuUserObjectCreate(&object, 0, count_destruction, 1, CU_USER_OBJECT_NO_DESTRUCTOR_SYNC));
+    MUST(cuGraphRetainUserObject(f.graph, object, 1, CU_GRAPH_USER_OBJECT_MOVE));
+    MUST(cuGraphExecDestroy(f.exec)); MUST(cuGraphInstantiate(&f.exec, f.graph, 0));
+}
+/* When the driver lets go of a user object whose executable is destroyed during a launch. */
+static void owner_during_launch(void) {
+    start(); fixture(); attach_counted(); sem_init(&gate, 0, 0);
+    MUST(cuLaunchHostFunc(f.stream, wait_at_gate, 0)); MUST(cuGraphLaunch(f.exec, f.stream));
+    MUST(cuGraphDestroy(f.graph)); MUST(cuGraphExecDestroy(f.exec));
+    usleep(100000); SAY("gone_early", destroyed);
+    sem_post(&gate); usleep(200000); SAY("gone_unasked", destroyed);
+    MUST(cuStreamSynchronize(f.stream)); usleep(100000); SAY("gone_after_sync", destroyed);
+}
+static void graphs_after_fault(void) {
+    CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+    start(); fixture(); attach_counted();
+    MUST(cuLibraryGetKernel(&f.kernel, f.library, "fault")); MUST(launch(f.kernel, f.stream));
+    SAY("synchronize", cuStreamSynchronize(f.stream)); SAY("ctx_get_id", call_ctx_get_id());
+    SAY("is_capturing", call_stream_is_capturing()); SAY("event_query", call_event_query());
+    SAY("exchange_mode", cuThreadExchangeStreamCaptureMode(&mode)); SAY("push_pop", push_and_pop());
+    SAY("graph_destroy", call_graph_destroy()); SAY("exec_destroy", call_graph_exec_destroy());
+    usleep(100000); SAY("owner_gone", destroyed); SAY("library_unload", call_library_unload());
+    SAY("vmm_unmap", call_vmm_unmap());
+}
+static void graphs_after_reset(void) {
+    start(); fixture(); attach_counted();
+    MUST(cuDevicePrimaryCtxReset(0)); usleep(100000); SAY("owner_gone", destroyed);
+    MUST(cuDevicePrimaryCtxRetain(&own, 0));
+    SAY("kernel_launch", launch(f.kernel, new_stream())); SAY("synchronize", cuCtxSynchronize());
+    SAY("library_unload", call_library_unload()); SAY("vmm_unmap", call_vmm_unmap());
+    SAY("graph_destroy", call_graph_destroy()); usleep(100000); SAY("owner_gone", destroyed);
+    SAY("exec_destroy", call_graph_exec_destroy()); usleep(100000); SAY("owner_gone", destroyed);
+}
+
+#define RELEASE_SCENARIOS(X) X(teardown_held_up) X(looking_held_up) X(free_as_barrier) X(asking_while_capturing) \
+    X(capture_endings) X(owner_during_launch) X(graphs_after_fault) X(graphs_after_reset)
