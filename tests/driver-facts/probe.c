@@ -515,6 +515,10 @@ static void proc_address(void) {
 }
 
 #include "release_rows.h"
+#include "code_rows.h"
+#include "graph_rows.h"
+#include "texture_rows.h"
+#include "sharing_rows.h"
 
 #define SCENARIOS(X) X(before_init) X(context_stack) X(primary_reset) X(address_reuse) X(sizes) X(mixed_frees) \
     X(across_contexts) X(texture_in_wrong_context) X(on_the_capturing_stream) X(graph_allocation) X(user_object) \
@@ -539,4 +543,8 @@ int main(int argc, char **argv) {
 #define SCENARIO_ROW(name) row(prefix, #name, name);
     SCENARIOS(SCENARIO_ROW)
     RELEASE_SCENARIOS(SCENARIO_ROW)
+    CODE_SCENARIOS(SCENARIO_ROW)
+    GRAPH_SCENARIOS(SCENARIO_ROW)
+    TEXTURE_SCENARIOS(SCENARIO_ROW)
+    SHARING_SCENARIOS(SCENARIO_ROW)
 }

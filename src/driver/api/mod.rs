@@ -1,6 +1,6 @@
 //! The parts of the driver API that we use, under the driver's own names.
 
-#![allow(non_snake_case, non_camel_case_types)]
+#![allow(non_snake_case, non_camel_case_types, unused_imports)]
 
 macro_rules! families {
     ($($family:ident),*) => {
@@ -23,7 +23,7 @@ macro_rules! families {
     };
 }
 
-families!(base);
+families!(base, graph, array, virtual_memory, ipc, green, adopted);
 
 pub mod raw;
 pub(crate) use raw::*;

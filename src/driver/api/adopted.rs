@@ -1,0 +1,7 @@
+//! Entry points for adopted.
+
+entry_points! {}
+
+constants! {}
+
+structs! {}

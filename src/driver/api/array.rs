@@ -1,0 +1,7 @@
+//! Entry points for array.
+
+entry_points! {}
+
+constants! {}
+
+structs! {}

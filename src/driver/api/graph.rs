@@ -1,0 +1,7 @@
+//! Entry points for graph.
+
+entry_points! {}
+
+constants! {}
+
+structs! {}

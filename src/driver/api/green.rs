@@ -1,0 +1,7 @@
+//! Entry points for green.
+
+entry_points! {}
+
+constants! {}
+
+structs! {}

@@ -1,0 +1,7 @@
+//! Entry points for ipc.
+
+entry_points! {}
+
+constants! {}
+
+structs! {}

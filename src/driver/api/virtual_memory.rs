@@ -1,0 +1,7 @@
+//! Entry points for virtual_memory.
+
+entry_points! {}
+
+constants! {}
+
+structs! {}

@@ -1,0 +1,3 @@
+/* Included by probe.c, whose helpers these rows use. */
+
+#define TEXTURE_SCENARIOS(X)
