@@ -15,13 +15,47 @@ fn main() {
     println!("cargo:rustc-link-arg=-Wl,-z,nodelete");
 }
 
+/// The modules of `src/ffi` that a reader of the header wants first. The rest follow by name.
+const FIRST_IN_HEADER: [&str; 9] =
+    ["version", "handle", "device", "context", "stream", "event", "device_ptr", "library", "pool"];
+
+/// The files that the header is made from, in its order.
+fn header_sources() -> Vec<PathBuf> {
+    let mut modules: Vec<_> = fs::read_dir("src/ffi")
+        .expect("src/ffi is readable")
+        .map(|entry| entry.expect("src/ffi is readable").path())
+        .filter(|path| !path.ends_with("mod.rs"))
+        .collect();
+    modules.sort_by_key(|path| {
+        let rank = FIRST_IN_HEADER.iter().position(|&name| path.file_stem().is_some_and(|stem| stem == name));
+        (rank.unwrap_or(usize::MAX), path.clone())
+    });
+    let files = modules.into_iter().map(|path| if path.is_dir() { path.join("mod.rs") } else { path });
+    let files =
+        files.filter(|path| path.is_file() && path.extension().is_some_and(|extension| extension == "rs"));
+    ["src/status.rs", "src/kind.rs"].into_iter().map(PathBuf::from).chain(files).collect()
+}
+
+/// The `cuh_*_s` types that handles point to. C needs only their tags.
+fn handle_targets(sources: &[PathBuf]) -> Vec<String> {
+    let text: String = sources.iter().map(|path| fs::read_to_string(path).expect("it is readable")).collect();
+    text.lines()
+        .filter_map(|line| line.strip_prefix("pub struct ")?.strip_suffix("(());"))
+        .map(Into::into)
+        .collect()
+}
+
 /// Writes to `OUT_DIR` only: `scripts/header` copies the result into `include/`.
 fn generate_header(out_dir: &Path) {
-    let sources = ["src/status.rs", "src/kind.rs", "src/ffi/mod.rs"];
-    for watched in ["cbindgen.toml", "src/ffi"].iter().chain(&sources) {
+    for watched in ["cbindgen.toml", "src/status.rs", "src/kind.rs", "src/ffi"] {
         println!("cargo:rerun-if-changed={watched}");
     }
-    let config = cbindgen::Config::from_file("cbindgen.toml").expect("cbindgen.toml is valid");
+    let sources = header_sources();
+    let mut config = cbindgen::Config::from_file("cbindgen.toml").expect("cbindgen.toml is valid");
+    for name in handle_targets(&sources) {
+        config.export.rename.insert(name.clone(), format!("struct {name}"));
+        config.export.exclude.push(name);
+    }
     let builder = sources.iter().fold(cbindgen::Builder::new().with_config(config), |b, s| b.with_src(s));
     match builder.generate() {
         Ok(header) => drop(header.write_to_file(out_dir.join("cuhandle.h"))),

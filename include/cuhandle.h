@@ -39,951 +39,906 @@ struct CUlinkState_st;
 struct CUmod_st;
 struct CUfunc_st;
 
-/**
- * Success.
- */
+/// Success.
 #define CUH_OK 0
 
-/**
- * An argument is out of range, or NULL where it is required.
- */
+/// An argument is out of range, or NULL where it is required.
 #define CUH_ERROR_INVALID_ARGUMENT -1
 
-/**
- * A handle is NULL, already released, or never was one.
- */
+/// A handle is NULL, already released, or never was one.
 #define CUH_ERROR_INVALID_HANDLE -2
 
-/**
- * A handle is of another kind than the call takes.
- */
+/// A handle is of another kind than the call takes.
 #define CUH_ERROR_WRONG_KIND -3
 
-/**
- * A resource belongs to another context or device than the call needs.
- */
+/// A resource belongs to another context or device than the call needs.
 #define CUH_ERROR_WRONG_CONTEXT -4
 
-/**
- * Someone reset or destroyed the context.
- */
+/// Someone reset or destroyed the context.
 #define CUH_ERROR_CONTEXT_LOST -5
 
-/**
- * The driver is missing, a stub, or older than CUDA 12.0.
- */
+/// The driver is missing, a stub, or older than CUDA 12.0.
 #define CUH_ERROR_NO_DRIVER -6
 
-/**
- * The process was forked from one that had used the library.
- */
+/// The process was forked from one that had used the library.
 #define CUH_ERROR_FORKED -7
 
-/**
- * The time ran out.
- */
+/// The time ran out.
 #define CUH_ERROR_TIMEOUT -8
 
-/**
- * The call would wait for something that cannot happen until it returns.
- */
+/// The call would wait for something that cannot happen until it returns.
 #define CUH_ERROR_WOULD_DEADLOCK -9
 
-/**
- * The call would spoil a stream capture. It was refused, and the capture is unharmed.
- */
+/// The call would spoil a stream capture. It was refused, and the capture is unharmed.
 #define CUH_ERROR_CAPTURING -10
 
-/**
- * The driver or the device lacks what the call needs.
- */
+/// The driver or the device lacks what the call needs.
 #define CUH_ERROR_UNSUPPORTED -11
 
-/**
- * CUH_MAX_HANDLES resources are alive, or one handle has 2^32 - 1 references.
- */
+/// CUH_MAX_HANDLES resources are alive, or one handle has 2^32 - 1 references.
 #define CUH_ERROR_TOO_MANY_HANDLES -12
 
-/**
- * The operating system refused something, such as a file descriptor.
- */
+/// The operating system refused something, such as a file descriptor.
 #define CUH_ERROR_SYSTEM -13
 
-/**
- * A bug in the library, which was caught.
- */
+/// A bug in the library, which was caught.
 #define CUH_ERROR_INTERNAL -14
 
-/**
- * Stands for every kind, where a call takes a kind.
- */
+/// Stands for every kind, where a call takes a kind.
 #define CUH_KIND_ANY 0
 
-/**
- * The kind of a context.
- */
+/// The kind of a context.
 #define CUH_KIND_CONTEXT 1
 
-/**
- * The kind of a stream.
- */
+/// The kind of a stream.
 #define CUH_KIND_STREAM 2
 
-/**
- * The kind of an event.
- */
+/// The kind of an event.
 #define CUH_KIND_EVENT 3
 
-/**
- * The kind of a memory pool.
- */
+/// The kind of a memory pool.
 #define CUH_KIND_POOL 4
 
-/**
- * The kind of a buffer.
- */
+/// The kind of a buffer.
 #define CUH_KIND_DEVICE_PTR 5
 
-/**
- * The kind of an owner.
- */
+/// The kind of an owner.
 #define CUH_KIND_OWNER 6
 
-/**
- * The kind of a memory resource.
- */
+/// The kind of a memory resource.
 #define CUH_KIND_MEMORY_RESOURCE 7
 
-/**
- * The kind of a library.
- */
+/// The kind of a library.
 #define CUH_KIND_LIBRARY 8
 
-/**
- * The kind of a kernel.
- */
+/// The kind of a kernel.
 #define CUH_KIND_KERNEL 9
 
-/**
- * The kind of a garbage-collected host.
- */
+/// The kind of a garbage-collected host.
 #define CUH_KIND_HOST 10
 
-/**
- * The kind of a graph.
- */
+/// The kind of a graph.
 #define CUH_KIND_GRAPH 11
 
-/**
- * The kind of an executable graph.
- */
+/// The kind of an executable graph.
 #define CUH_KIND_GRAPH_EXEC 12
 
-/**
- * The kind of a graph node.
- */
+/// The kind of a graph node.
 #define CUH_KIND_GRAPH_NODE 13
 
-/**
- * The kind of an array.
- */
+/// The kind of an array.
 #define CUH_KIND_ARRAY 14
 
-/**
- * The kind of a mipmapped array.
- */
+/// The kind of a mipmapped array.
 #define CUH_KIND_MIPMAPPED_ARRAY 15
 
-/**
- * The kind of a texture.
- */
+/// The kind of a texture.
 #define CUH_KIND_TEXTURE 16
 
-/**
- * The kind of a surface.
- */
+/// The kind of a surface.
 #define CUH_KIND_SURFACE 17
 
-/**
- * The kind of a physical allocation.
- */
+/// The kind of a physical allocation.
 #define CUH_KIND_PHYSICAL_MEMORY 18
 
-/**
- * The kind of an address reservation.
- */
+/// The kind of an address reservation.
 #define CUH_KIND_RESERVATION 19
 
-/**
- * The kind of a mapping.
- */
+/// The kind of a mapping.
 #define CUH_KIND_MAPPING 20
 
-/**
- * The kind of a graphics resource.
- */
+/// The kind of a graphics resource.
 #define CUH_KIND_GRAPHICS_RESOURCE 21
 
-/**
- * The kind of a linker state.
- */
+/// The kind of a linker state.
 #define CUH_KIND_LINKER 22
 
-/**
- * The kind of a module.
- */
+/// The kind of a module.
 #define CUH_KIND_MODULE 23
 
-/**
- * The undo runs only if the context is still current. Otherwise the leak is logged.
- */
-#define CUH_UNDO_NEEDS_CONTEXT 1
+/// The header's major version.
+#define CUH_VERSION_MAJOR 0
 
-/**
- * The caller has made the new deallocation stream wait for the old one. Without this flag, the free also
- * waits for the work queued so far on the old stream.
- */
-#define CUH_ALREADY_ORDERED 1
+/// The header's minor version.
+#define CUH_VERSION_MINOR 1
 
-/**
- * Kernels can use the memory's addresses.
- */
-#define CUH_DEVICE_ACCESSIBLE 1
+/// The header's patch version.
+#define CUH_VERSION_PATCH 0
 
-/**
- * Host code can use the memory's addresses.
- */
-#define CUH_HOST_ACCESSIBLE 2
+/// The header's version as one number, for comparing with cuh_version.
+#define CUH_VERSION (((CUH_VERSION_MAJOR * 1000000) + (CUH_VERSION_MINOR * 1000)) + CUH_VERSION_PATCH)
 
-/**
- * Memory from cuMemAlloc, cuMemAllocPitch or cuMemAllocManaged.
- */
-#define CUH_ALLOCATED_BY_MEM_ALLOC 1
-
-/**
- * Memory from cuMemAllocHost or cuMemHostAlloc.
- */
-#define CUH_ALLOCATED_BY_MEM_ALLOC_HOST 2
-
-/**
- * Memory from cuMemAllocAsync or cuMemAllocFromPoolAsync, outside a capture.
- */
-#define CUH_ALLOCATED_BY_MEM_ALLOC_ASYNC 3
-
-/**
- * No messages.
- */
-#define CUH_LOG_OFF 0
-
-/**
- * Failures that had no caller to return to, such as a leak.
- */
-#define CUH_LOG_ERROR 1
-
-/**
- * Also failures that the library works around. This is the default.
- */
-#define CUH_LOG_WARN 2
-
-/**
- * Also rare events, such as the reset of a context.
- */
-#define CUH_LOG_INFO 3
-
-/**
- * Also each release that the background completes.
- */
-#define CUH_LOG_DEBUG 4
-
-/**
- * A report with a line for each resource.
- */
-#define CUH_REPORT_TEXT 0
-
-/**
- * A report as a graph for Graphviz's `dot`.
- */
-#define CUH_REPORT_GRAPHVIZ 1
-
-/**
- * The driver's CU_EVENT_BLOCKING_SYNC.
- */
-#define CUH_EVENT_BLOCKING_SYNC 1
-
-/**
- * The driver's CU_EVENT_DISABLE_TIMING.
- */
-#define CUH_EVENT_DISABLE_TIMING 2
-
-/**
- * The driver's CU_EVENT_INTERPROCESS, which needs CUH_EVENT_DISABLE_TIMING.
- */
-#define CUH_EVENT_INTERPROCESS 4
-
-/**
- * How many resources can be alive at once, the library's own few included.
- */
+/// How many resources can be alive at once, the library's own few included.
 #define CUH_MAX_HANDLES 16777216
 
-/**
- * Memory as cuh_device_ptr_alloc_sync gives.
- */
-#define CUH_MEMORY_DEVICE 0
+/// The undo runs only if the context is still current. Otherwise the leak is logged.
+#define CUH_UNDO_NEEDS_CONTEXT 1
 
-/**
- * Memory as cuh_device_ptr_alloc_pinned gives.
- */
-#define CUH_MEMORY_PINNED 1
-
-/**
- * Memory as cuh_device_ptr_alloc_managed gives.
- */
-#define CUH_MEMORY_MANAGED 2
-
-/**
- * The pool has pinned host memory that the device can access. It needs CUDA 12.2.
- */
-#define CUH_POOL_PINNED_HOST 1
-
-/**
- * The pool can be exported to other processes.
- */
-#define CUH_POOL_SHAREABLE 2
-
-/**
- * Allocations from the pool go through the streams' caches.
- */
-#define CUH_POOL_CACHED 4
-
-/**
- * The driver's CU_MEMPOOL_ATTR_REUSE_FOLLOW_EVENT_DEPENDENCIES: 0 or 1.
- */
-#define CUH_POOL_ATTR_REUSE_FOLLOW_EVENT_DEPENDENCIES 1
-
-/**
- * The driver's CU_MEMPOOL_ATTR_REUSE_ALLOW_OPPORTUNISTIC: 0 or 1.
- */
-#define CUH_POOL_ATTR_REUSE_ALLOW_OPPORTUNISTIC 2
-
-/**
- * The driver's CU_MEMPOOL_ATTR_REUSE_ALLOW_INTERNAL_DEPENDENCIES: 0 or 1.
- */
-#define CUH_POOL_ATTR_REUSE_ALLOW_INTERNAL_DEPENDENCIES 3
-
-/**
- * The driver's CU_MEMPOOL_ATTR_RELEASE_THRESHOLD.
- */
-#define CUH_POOL_ATTR_RELEASE_THRESHOLD 4
-
-/**
- * The driver's CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT, which is read-only.
- */
-#define CUH_POOL_ATTR_RESERVED_MEM_CURRENT 5
-
-/**
- * The driver's CU_MEMPOOL_ATTR_RESERVED_MEM_HIGH. Setting 0 resets it.
- */
-#define CUH_POOL_ATTR_RESERVED_MEM_HIGH 6
-
-/**
- * The driver's CU_MEMPOOL_ATTR_USED_MEM_CURRENT, which is read-only and includes cached blocks.
- */
-#define CUH_POOL_ATTR_USED_MEM_CURRENT 7
-
-/**
- * The driver's CU_MEMPOOL_ATTR_USED_MEM_HIGH. Setting 0 resets it.
- */
-#define CUH_POOL_ATTR_USED_MEM_HIGH 8
-
-/**
- * A device may not touch the memory.
- */
-#define CUH_ACCESS_NONE 0
-
-/**
- * A device may read the memory.
- */
-#define CUH_ACCESS_READ 1
-
-/**
- * A device may read and write the memory.
- */
-#define CUH_ACCESS_READ_WRITE 3
-
-/**
- * The driver's CU_STREAM_NON_BLOCKING.
- */
+/// The driver's CU_STREAM_NON_BLOCKING.
 #define CUH_STREAM_NON_BLOCKING 1
 
-/**
- * The driver's CU_STREAM_CAPTURE_MODE_GLOBAL. The capture must end on the thread that began it.
- */
+/// The driver's CU_STREAM_CAPTURE_MODE_GLOBAL. The capture must end on the thread that began it.
 #define CUH_CAPTURE_GLOBAL 0
 
-/**
- * The driver's CU_STREAM_CAPTURE_MODE_THREAD_LOCAL. The capture must end on the thread that began it.
- */
+/// The driver's CU_STREAM_CAPTURE_MODE_THREAD_LOCAL. The capture must end on the thread that began it.
 #define CUH_CAPTURE_THREAD_LOCAL 1
 
-/**
- * The driver's CU_STREAM_CAPTURE_MODE_RELAXED. The capture may end on any thread.
- */
+/// The driver's CU_STREAM_CAPTURE_MODE_RELAXED. The capture may end on any thread.
 #define CUH_CAPTURE_RELAXED 2
 
-/**
- * What a `cuh_context` points to, in name only.
- */
-typedef struct cuh_context_s cuh_context_s;
+/// The driver's CU_EVENT_BLOCKING_SYNC.
+#define CUH_EVENT_BLOCKING_SYNC 1
 
-/**
- * What a `cuh_device_ptr` points to, in name only.
- */
-typedef struct cuh_device_ptr_s cuh_device_ptr_s;
+/// The driver's CU_EVENT_DISABLE_TIMING.
+#define CUH_EVENT_DISABLE_TIMING 2
 
-/**
- * What a `cuh_event` points to, in name only.
- */
-typedef struct cuh_event_s cuh_event_s;
+/// The driver's CU_EVENT_INTERPROCESS, which needs CUH_EVENT_DISABLE_TIMING.
+#define CUH_EVENT_INTERPROCESS 4
 
-/**
- * What a `cuh_graph_exec` points to, in name only.
- */
-typedef struct cuh_graph_exec_s cuh_graph_exec_s;
+/// The caller has made the new deallocation stream wait for the old one. Without this flag, the free also
+/// waits for the work queued so far on the old stream.
+#define CUH_ALREADY_ORDERED 1
 
-/**
- * What a `cuh_graph` points to, in name only.
- */
-typedef struct cuh_graph_s cuh_graph_s;
+/// Kernels can use the memory's addresses.
+#define CUH_DEVICE_ACCESSIBLE 1
 
-/**
- * What a `cuh_host` points to, in name only.
- */
-typedef struct cuh_host_s cuh_host_s;
+/// Host code can use the memory's addresses.
+#define CUH_HOST_ACCESSIBLE 2
 
-/**
- * What a `cuh_kernel` points to, in name only.
- */
-typedef struct cuh_kernel_s cuh_kernel_s;
+/// Memory from cuMemAlloc, cuMemAllocPitch or cuMemAllocManaged.
+#define CUH_ALLOCATED_BY_MEM_ALLOC 1
 
-/**
- * What a `cuh_library` points to, in name only.
- */
-typedef struct cuh_library_s cuh_library_s;
+/// Memory from cuMemAllocHost or cuMemHostAlloc.
+#define CUH_ALLOCATED_BY_MEM_ALLOC_HOST 2
 
-/**
- * What a `cuh_memory_resource` points to, in name only.
- */
-typedef struct cuh_memory_resource_s cuh_memory_resource_s;
+/// Memory from cuMemAllocAsync or cuMemAllocFromPoolAsync, outside a capture.
+#define CUH_ALLOCATED_BY_MEM_ALLOC_ASYNC 3
 
-/**
- * What a `cuh_owner` points to, in name only.
- */
-typedef struct cuh_owner_s cuh_owner_s;
+/// The pool has pinned host memory that the device can access. It needs CUDA 12.2.
+#define CUH_POOL_PINNED_HOST 1
 
-/**
- * What a `cuh_pool` points to, in name only.
- */
-typedef struct cuh_pool_s cuh_pool_s;
+/// The pool can be exported to other processes.
+#define CUH_POOL_SHAREABLE 2
 
-/**
- * What a `cuh_stream` points to, in name only.
- */
-typedef struct cuh_stream_s cuh_stream_s;
+/// Allocations from the pool go through the streams' caches.
+#define CUH_POOL_CACHED 4
 
-/**
- * 0 is success, a positive value is the driver's CUresult, a negative value is ours.
- */
+/// The driver's CU_MEMPOOL_ATTR_REUSE_FOLLOW_EVENT_DEPENDENCIES: 0 or 1.
+#define CUH_POOL_ATTR_REUSE_FOLLOW_EVENT_DEPENDENCIES 1
+
+/// The driver's CU_MEMPOOL_ATTR_REUSE_ALLOW_OPPORTUNISTIC: 0 or 1.
+#define CUH_POOL_ATTR_REUSE_ALLOW_OPPORTUNISTIC 2
+
+/// The driver's CU_MEMPOOL_ATTR_REUSE_ALLOW_INTERNAL_DEPENDENCIES: 0 or 1.
+#define CUH_POOL_ATTR_REUSE_ALLOW_INTERNAL_DEPENDENCIES 3
+
+/// The driver's CU_MEMPOOL_ATTR_RELEASE_THRESHOLD.
+#define CUH_POOL_ATTR_RELEASE_THRESHOLD 4
+
+/// The driver's CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT, which is read-only.
+#define CUH_POOL_ATTR_RESERVED_MEM_CURRENT 5
+
+/// The driver's CU_MEMPOOL_ATTR_RESERVED_MEM_HIGH. Setting 0 resets it.
+#define CUH_POOL_ATTR_RESERVED_MEM_HIGH 6
+
+/// The driver's CU_MEMPOOL_ATTR_USED_MEM_CURRENT, which is read-only and includes cached blocks.
+#define CUH_POOL_ATTR_USED_MEM_CURRENT 7
+
+/// The driver's CU_MEMPOOL_ATTR_USED_MEM_HIGH. Setting 0 resets it.
+#define CUH_POOL_ATTR_USED_MEM_HIGH 8
+
+/// A device may not touch the memory.
+#define CUH_ACCESS_NONE 0
+
+/// A device may read the memory.
+#define CUH_ACCESS_READ 1
+
+/// A device may read and write the memory.
+#define CUH_ACCESS_READ_WRITE 3
+
+/// No messages.
+#define CUH_LOG_OFF 0
+
+/// Failures that had no caller to return to, such as a leak.
+#define CUH_LOG_ERROR 1
+
+/// Also failures that the library works around. This is the default.
+#define CUH_LOG_WARN 2
+
+/// Also rare events, such as the reset of a context.
+#define CUH_LOG_INFO 3
+
+/// Also each release that the background completes.
+#define CUH_LOG_DEBUG 4
+
+/// A report with a line for each resource.
+#define CUH_REPORT_TEXT 0
+
+/// A report as a graph for Graphviz's `dot`.
+#define CUH_REPORT_GRAPHVIZ 1
+
+/// Memory as cuh_device_ptr_alloc_sync gives.
+#define CUH_MEMORY_DEVICE 0
+
+/// Memory as cuh_device_ptr_alloc_pinned gives.
+#define CUH_MEMORY_PINNED 1
+
+/// Memory as cuh_device_ptr_alloc_managed gives.
+#define CUH_MEMORY_MANAGED 2
+
+/// 0 is success, a positive value is the driver's CUresult, a negative value is ours.
 typedef int32_t cuh_status;
 
-/**
- * A context. Calls on it, and on what was made in it, work whichever context is current.
- */
-typedef const struct cuh_context_s *cuh_context;
-
-/**
- * A handle of any kind: every handle type converts to it. It is a checked value, never an address. While
- * any caller holds a resource it has one handle value, so `==` compares resources.
- */
+/// A handle of any kind: every handle type converts to it. It is a checked value, never an address. While
+/// any caller holds a resource it has one handle value, so `==` compares resources.
 typedef const void *cuh_handle;
 
-/**
- * A step of the caller's, which returns CUH_OK or the status to pass on. It must not throw or jump out.
- */
-typedef cuh_status (*cuh_operation)(void *user);
+/// A context. Calls on it, and on what was made in it, work whichever context is current.
+typedef const struct cuh_context_s *cuh_context;
 
-/**
- * A device's UUID, which unlike its number is the same in every process.
- */
+/// A function of the caller's, and the pointer that was given with it.
+typedef void (*cuh_callback)(void *user);
+
+/// A handle for something of the caller's.
+typedef const struct cuh_owner_s *cuh_owner;
+
+/// A device's UUID, which unlike its number is the same in every process.
 typedef struct cuh_uuid {
-    /**
-     * As in the driver's CUuuid.
-     */
+    /// As in the driver's CUuuid.
     uint8_t bytes[16];
 } cuh_uuid;
 
-/**
- * A stream. It holds its context. An unbound default stream follows the current context at each use, and
- * fails with CUDA_ERROR_INVALID_CONTEXT if there is none. Work on the legacy stream is refused with
- * CUH_ERROR_CAPTURING while a blocking stream captures.
- */
+/// A step of the caller's, which returns CUH_OK or the status to pass on. It must not throw or jump out.
+typedef cuh_status (*cuh_operation)(void *user);
+
+/// A stream. It holds its context. An unbound default stream follows the current context at each use, and
+/// fails with CUDA_ERROR_INVALID_CONTEXT if there is none. Work on the legacy stream is refused with
+/// CUH_ERROR_CAPTURING while a blocking stream captures.
 typedef const struct cuh_stream_s *cuh_stream;
 
-/**
- * A buffer in device, pinned or managed memory. After its last release, the memory is reused only after
- * the work that its deallocation stream has queued by then, and after every use recorded on other streams.
- * Size 0 gives a valid buffer with address 0.
- */
-typedef const struct cuh_device_ptr_s *cuh_device_ptr;
-
-/**
- * A pool for stream-ordered allocation. It belongs to a device, not to a context. All its calls are safe
- * during a capture.
- */
-typedef const struct cuh_pool_s *cuh_pool;
-
-/**
- * A language runtime that cannot be called on just any thread, or at just any time. It gets tokens back
- * through a queue that it polls, and its callbacks can be cut off before it dies.
- */
-typedef const struct cuh_host_s *cuh_host;
-
-/**
- * Takes a message and its CUH_LOG_ level, on any thread. The text is valid until it returns. Of this
- * library, it may call only cuh_retain, cuh_release_deferred and the functions about statuses, labels and
- * reports.
- */
-typedef void (*cuh_log_callback)(void *user, int32_t level, const char *message);
-
-/**
- * An event. It holds its context.
- */
+/// An event. It holds its context.
 typedef const struct cuh_event_s *cuh_event;
 
-/**
- * A graph. It holds every handle that its work uses.
- */
+/// A language runtime that cannot be called on just any thread, or at just any time. It gets tokens back
+/// through a queue that it polls, and its callbacks can be cut off before it dies.
+typedef const struct cuh_host_s *cuh_host;
+
+/// A graph. It holds every handle that its work uses.
 typedef const struct cuh_graph_s *cuh_graph;
 
-/**
- * A graph made ready to launch. It holds what its graph held, and so does each launch until it is done.
- */
-typedef const struct cuh_graph_exec_s *cuh_graph_exec;
+/// A buffer in device, pinned or managed memory. After its last release, the memory is reused only after
+/// the work that its deallocation stream has queued by then, and after every use recorded on other streams.
+/// Size 0 gives a valid buffer with address 0.
+typedef const struct cuh_device_ptr_s *cuh_device_ptr;
 
-/**
- * A function of the caller's, and the pointer that was given with it.
- */
-typedef void (*cuh_callback)(void *user);
+/// A pool for stream-ordered allocation. It belongs to a device, not to a context. All its calls are safe
+/// during a capture.
+typedef const struct cuh_pool_s *cuh_pool;
 
-/**
- * A handle for something of the caller's.
- */
-typedef const struct cuh_owner_s *cuh_owner;
-
-/**
- * Device code, usable in every context.
- */
+/// Device code, usable in every context.
 typedef const struct cuh_library_s *cuh_library;
 
-/**
- * A kernel, which runs in the context of whichever stream it is launched on. It holds its library.
- */
+/// A kernel, which runs in the context of whichever stream it is launched on. It holds its library.
 typedef const struct cuh_kernel_s *cuh_kernel;
 
-/**
- * The shape of a launch. A dimension of 0 means 1.
- */
+/// The shape of a launch. A dimension of 0 means 1.
 typedef struct cuh_launch_config {
-    /**
-     * The size of this struct.
-     */
+    /// The size of this struct.
     size_t struct_size;
-    /**
-     * The number of blocks along x, y and z.
-     */
+    /// The number of blocks along x, y and z.
     uint32_t grid[3];
-    /**
-     * The number of threads in a block along x, y and z.
-     */
+    /// The number of threads in a block along x, y and z.
     uint32_t block[3];
-    /**
-     * Dynamic shared memory for each block.
-     */
+    /// Dynamic shared memory for each block.
     uint32_t shared_memory_bytes;
-    /**
-     * None are defined: 0.
-     */
+    /// None are defined: 0.
     uint32_t flags;
 } cuh_launch_config;
 
-/**
- * A source of buffers, for code that should not care which.
- */
-typedef const struct cuh_memory_resource_s *cuh_memory_resource;
-
-/**
- * A caller's own allocator. Both functions run with the resource's context current, in relaxed capture mode.
- */
-typedef struct cuh_allocator {
-    /**
-     * The size of this struct.
-     */
-    size_t struct_size;
-    /**
-     * Gives `size` bytes, never 0, that the driver knows and that any stream can use at once.
-     */
-    cuh_status (*allocate)(void *user, size_t size, uint64_t *out_address);
-    /**
-     * Takes them back once all their uses are done. It runs where an owner's callback would.
-     */
-    void (*deallocate)(void *user, uint64_t address, size_t size);
-    /**
-     * Passed to both.
-     */
-    void *user;
-    /**
-     * Optional: held until the resource and all its buffers are gone.
-     */
-    cuh_handle keep_alive;
-    /**
-     * Optional: once it is detached, allocations fail and buffers are leaked.
-     */
-    cuh_host host;
-    /**
-     * Any of CUH_DEVICE_ACCESSIBLE and CUH_HOST_ACCESSIBLE. The default is the former.
-     */
-    uint32_t flags;
-    /**
-     * 1 if the memory is the host's, or 0 if it is on the context's device.
-     */
-    uint32_t on_host;
-} cuh_allocator;
-
-/**
- * How to create a pool.
- */
+/// How to create a pool.
 typedef struct cuh_pool_options {
-    /**
-     * The size of this struct.
-     */
+    /// The size of this struct.
     size_t struct_size;
-    /**
-     * Any of CUH_POOL_PINNED_HOST, CUH_POOL_SHAREABLE and CUH_POOL_CACHED.
-     */
+    /// Any of CUH_POOL_PINNED_HOST, CUH_POOL_SHAREABLE and CUH_POOL_CACHED.
     uint32_t flags;
-    /**
-     * The most that the pool may grow to, or 0 for the driver's limit.
-     */
+    /// The most that the pool may grow to, or 0 for the driver's limit.
     size_t max_size;
 } cuh_pool_options;
+
+/// Takes a message and its CUH_LOG_ level, on any thread. The text is valid until it returns. Of this
+/// library, it may call only cuh_retain, cuh_release_deferred and the functions about statuses, labels and
+/// reports.
+typedef void (*cuh_log_callback)(void *user, int32_t level, const char *message);
+
+/// A graph made ready to launch. It holds what its graph held, and so does each launch until it is done.
+typedef const struct cuh_graph_exec_s *cuh_graph_exec;
+
+/// A source of buffers, for code that should not care which.
+typedef const struct cuh_memory_resource_s *cuh_memory_resource;
+
+/// A caller's own allocator. Both functions run with the resource's context current, in relaxed capture mode.
+typedef struct cuh_allocator {
+    /// The size of this struct.
+    size_t struct_size;
+    /// Gives `size` bytes, never 0, that the driver knows and that any stream can use at once.
+    cuh_status (*allocate)(void *user, size_t size, uint64_t *out_address);
+    /// Takes them back once all their uses are done. It runs where an owner's callback would.
+    void (*deallocate)(void *user, uint64_t address, size_t size);
+    /// Passed to both.
+    void *user;
+    /// Optional: held until the resource and all its buffers are gone.
+    cuh_handle keep_alive;
+    /// Optional: once it is detached, allocations fail and buffers are leaked.
+    cuh_host host;
+    /// Any of CUH_DEVICE_ACCESSIBLE and CUH_HOST_ACCESSIBLE. The default is the former.
+    uint32_t flags;
+    /// 1 if the memory is the host's, or 0 if it is on the context's device.
+    uint32_t on_host;
+} cuh_allocator;
 
 #ifdef __cplusplus
 extern "C" {
 #endif // __cplusplus
 
-/**
- * The most that one stream's cache, and that all the caches of one device, may hold.
- *
- * Optional: `out_stream_bytes`, `out_device_bytes`.
- * Owns: nothing.
- * Waits: no.
- * Fails: in the common ways only.
- */
-cuh_status cuh_cache_get_limits(size_t *out_stream_bytes, size_t *out_device_bytes);
+/// The version of the library that is loaded, as 1000000 * major + 1000 * minor + patch. It has everything
+/// in this header if that is at least CUH_VERSION. It needs no driver.
+///
+/// Owns: nothing.
+/// Waits: no.
+/// Fails: never.
+uint32_t cuh_version(void);
 
-/**
- * Sets those limits, for every stream and device. Lowering either empties the caches, apart from those of
- * capturing streams.
- *
- * Owns: nothing.
- * Waits: no.
- * Fails: if a cache cannot be emptied. The limits are set all the same.
- */
-cuh_status cuh_cache_set_limits(size_t stream_bytes, size_t device_bytes);
+/// The name of any status.
+///
+/// Owns: nothing: the text is static.
+/// Waits: no.
+/// Fails: never.
+const char *cuh_status_name(cuh_status status);
 
-/**
- * How many allocations the caches of `device` have served and have missed, and how many bytes they hold
- * now.
- *
- * Optional: `out_hits`, `out_misses`, `out_bytes`.
- * Owns: nothing.
- * Waits: no.
- * Fails: CUDA_ERROR_INVALID_DEVICE.
- */
-cuh_status cuh_cache_statistics(int32_t device,
-                                uint64_t *out_hits,
-                                uint64_t *out_misses,
-                                uint64_t *out_bytes);
+/// Copies out, as snprintf would, this OS thread's account of its latest failure if that had this status,
+/// and otherwise a general description. Returns the whole length. The status alone is enough to act on.
+///
+/// Optional: `buffer`.
+/// Owns: nothing.
+/// Waits: no.
+/// Fails: never.
+size_t cuh_error_message(cuh_status status, char *buffer, size_t size);
 
-/**
- * Frees the cached blocks of `device` into their pools, apart from those of capturing streams.
- * cuh_pool_trim also gives the memory back to the system.
- *
- * Owns: nothing.
- * Waits: no.
- * Fails: CUDA_ERROR_INVALID_DEVICE.
- */
-cuh_status cuh_cache_trim(int32_t device);
+/// Adds a reference.
+///
+/// Owns: the caller gains a reference to `handle`.
+/// Waits: no.
+/// Fails: only for a bad handle, or at 2^32 - 1 references.
+cuh_status cuh_retain(cuh_handle handle);
 
-/**
- * The primary context of `device`, which the CUDA runtime uses too. It stays retained until exit. After a
- * reset, this gives a new handle.
- *
- * Owns: `out` carries a reference.
- * Waits: no, but the first call for a device takes a while.
- * Fails: CUDA_ERROR_INVALID_DEVICE.
- */
+/// Gives up a reference. It is safe on any thread at any time: with no context, during a capture, in a
+/// driver callback, in a forked child and during exit. What cannot be done safely at once is done in the
+/// background, and failures there go to the log.
+///
+/// Optional: `handle`.
+/// Owns: takes a reference to `handle`.
+/// Waits: no.
+/// Calls back: owners' and allocators' callbacks, and the log.
+/// Fails: only for a bad handle.
+cuh_status cuh_release(cuh_handle handle);
+
+/// Like cuh_release, but calls neither the driver nor user code on this thread.
+///
+/// Optional: `handle`.
+/// Owns: takes a reference to `handle`.
+/// Waits: no.
+/// Fails: only for a bad handle.
+cuh_status cuh_release_deferred(cuh_handle handle);
+
+/// From now until the matching cuh_defer_end, releases on every thread only queue. Calls nest. Put the pair
+/// around a capture that other code begins, if a release may race its beginning or its end.
+///
+/// Owns: nothing.
+/// Waits: no, only for calls of ours that are queuing work just now.
+/// Fails: in the common ways only.
+cuh_status cuh_defer_begin(void);
+
+/// Ends one cuh_defer_begin, of any thread. After the last, the queued releases go on in the background.
+///
+/// Owns: nothing.
+/// Waits: no.
+/// Fails: CUH_ERROR_INVALID_ARGUMENT if none is open.
+cuh_status cuh_defer_end(void);
+
+/// Waits for the releases that went to the background so far, except those that an open capture or a live
+/// graph still holds. A negative timeout means none.
+///
+/// Owns: nothing.
+/// Waits: yes, for the work that those releases wait for.
+/// Fails: CUH_ERROR_TIMEOUT. CUH_ERROR_WOULD_DEADLOCK in a host function, in a callback on one of our
+/// threads, or with no timeout while releases are deferred.
+cuh_status cuh_flush(int64_t timeout_ms);
+
+/// How many resources of a CUH_KIND_ callers made that are not gone yet, deferred releases included. A
+/// primary context and the library's own pool live until exit, and count only while a caller holds them. It
+/// looks at every handle.
+///
+/// Owns: nothing.
+/// Waits: no.
+/// Fails: CUH_ERROR_INVALID_ARGUMENT for an unknown kind.
+cuh_status cuh_live_count(int32_t kind, uint64_t *out);
+
+/// The handle's CUH_KIND_.
+///
+/// Owns: nothing.
+/// Waits: no.
+/// Fails: in the common ways only.
+cuh_status cuh_handle_kind(cuh_handle handle, int32_t *out);
+
+/// A handle for something of the caller's. `destroy` runs once, on the releasing thread or one of ours, in
+/// relaxed capture mode, and in `context` if one is given and still alive. It does not run in a forked
+/// child, during exit, or if this call fails.
+///
+/// Optional: `context`, `user`.
+/// Owns: `out` carries a reference, and holds `context`.
+/// Waits: no.
+/// Calls back: `destroy`, later.
+/// Fails: in the common ways only.
+cuh_status cuh_owner_create(cuh_context context, cuh_callback destroy, void *user, cuh_owner *out);
+
+/// The CUDA version that the driver supports, as 1000 * major + 10 * minor. Like every call that needs the
+/// driver, it loads `libcuda.so.1`, or the file that CUHANDLE_DRIVER names, on first use.
+///
+/// Owns: nothing.
+/// Waits: no.
+/// Fails: CUH_ERROR_NO_DRIVER if it is missing, a stub or too old. CUDA_ERROR_NO_DEVICE.
+cuh_status cuh_driver_version(int32_t *out);
+
+/// The file that the driver was loaded from. The text is copied as by snprintf, and `out_length` gets its
+/// whole length.
+///
+/// Optional: `buffer` if `size` is 0, `out_length`.
+/// Owns: nothing.
+/// Waits: no.
+/// Fails: in the common ways only.
+cuh_status cuh_driver_path(char *buffer, size_t size, size_t *out_length);
+
+/// How many devices there are. They are numbered from 0.
+///
+/// Owns: nothing.
+/// Waits: no.
+/// Fails: CUDA_ERROR_NO_DEVICE if there is none.
+cuh_status cuh_device_count(int32_t *out);
+
+/// The device's product name. The text is copied as by snprintf, and `out_length` gets its whole length.
+///
+/// Optional: `buffer` if `size` is 0, `out_length`.
+/// Owns: nothing.
+/// Waits: no.
+/// Fails: CUDA_ERROR_INVALID_DEVICE.
+cuh_status cuh_device_name(int32_t device, char *buffer, size_t size, size_t *out_length);
+
+/// The device's UUID.
+///
+/// Owns: nothing.
+/// Waits: no.
+/// Fails: CUDA_ERROR_INVALID_DEVICE.
+cuh_status cuh_device_uuid(int32_t device, struct cuh_uuid *out);
+
+/// One of the driver's CU_DEVICE_ATTRIBUTE_ values.
+///
+/// Owns: nothing.
+/// Waits: no.
+/// Fails: CUDA_ERROR_INVALID_DEVICE. CUDA_ERROR_INVALID_VALUE for an unknown attribute.
+cuh_status cuh_device_get_attribute(int32_t device, int32_t attribute, int32_t *out);
+
+/// How many bytes of memory the device has.
+///
+/// Owns: nothing.
+/// Waits: no.
+/// Fails: CUDA_ERROR_INVALID_DEVICE.
+cuh_status cuh_device_total_memory(int32_t device, size_t *out);
+
+/// The bytes in buffers that the library owns on `device`, or with -1 in host memory: those that a handle
+/// or a graph holds, and those whose release has gone to the background. It is cheap and calls no driver,
+/// so a garbage collector can ask often.
+///
+/// Optional: `out_live`, `out_awaiting_release`.
+/// Owns: nothing.
+/// Waits: no.
+/// Fails: CUDA_ERROR_INVALID_DEVICE for a number that no device can have.
+cuh_status cuh_device_memory_usage(int32_t device, uint64_t *out_live, uint64_t *out_awaiting_release);
+
+/// The primary context of `device`, which the CUDA runtime uses too. It stays retained until exit. After a
+/// reset, this gives a new handle.
+///
+/// Owns: `out` carries a reference.
+/// Waits: no, but the first call for a device takes a while.
+/// Fails: CUDA_ERROR_INVALID_DEVICE.
 cuh_status cuh_context_primary(int32_t device, cuh_context *out);
 
-/**
- * The context that is current on this thread, borrowed, or NULL when there is none.
- *
- * Owns: `out` carries a reference, unless it is NULL.
- * Waits: no.
- * Fails: in the common ways only.
- */
+/// The context that is current on this thread, borrowed, or NULL when there is none.
+///
+/// Owns: `out` carries a reference, unless it is NULL.
+/// Waits: no.
+/// Fails: in the common ways only.
 cuh_status cuh_context_current(cuh_context *out);
 
-/**
- * A handle that never destroys `raw`. If `raw` is known, it is the known handle, with the keep-alive
- * added.
- *
- * Optional: `keep_alive`.
- * Owns: `out` carries a reference, and holds `keep_alive`.
- * Waits: no.
- * Fails: in the common ways only.
- */
+/// A handle that never destroys `raw`. If `raw` is known, it is the known handle, with the keep-alive
+/// added.
+///
+/// Optional: `keep_alive`.
+/// Owns: `out` carries a reference, and holds `keep_alive`.
+/// Waits: no.
+/// Fails: in the common ways only.
 cuh_status cuh_context_borrow(struct CUctx_st *raw, cuh_handle keep_alive, cuh_context *out);
 
-/**
- * The driver's CUcontext.
- *
- * Owns: nothing: the raw value is valid while the handle is held.
- * Waits: no.
- * Fails: in the common ways only.
- */
+/// The driver's CUcontext.
+///
+/// Owns: nothing: the raw value is valid while the handle is held.
+/// Waits: no.
+/// Fails: in the common ways only.
 cuh_status cuh_context_raw(cuh_context context, struct CUctx_st **out);
 
-/**
- * The number of the context's device.
- *
- * Owns: nothing.
- * Waits: no.
- * Fails: in the common ways only.
- */
+/// The number of the context's device.
+///
+/// Owns: nothing.
+/// Waits: no.
+/// Fails: in the common ways only.
 cuh_status cuh_context_device(cuh_context context, int32_t *out);
 
-/**
- * The least and the greatest stream priority. The greatest is the lower number.
- *
- * Optional: `out_least`, `out_greatest`.
- * Owns: nothing.
- * Waits: no.
- * Fails: in the common ways only.
- */
+/// The least and the greatest stream priority. The greatest is the lower number.
+///
+/// Optional: `out_least`, `out_greatest`.
+/// Owns: nothing.
+/// Waits: no.
+/// Fails: in the common ways only.
 cuh_status cuh_context_stream_priority_range(cuh_context context, int32_t *out_least, int32_t *out_greatest);
 
-/**
- * Waits for all the work in the context. It voids a capture that other code has begun there on a non-
- * blocking stream that we do not know.
- *
- * Owns: nothing.
- * Waits: yes.
- * Fails: CUH_ERROR_CAPTURING while any other stream of the context is capturing.
- */
+/// Waits for all the work in the context. It voids a capture that other code has begun there on a non-
+/// blocking stream that we do not know.
+///
+/// Owns: nothing.
+/// Waits: yes.
+/// Fails: CUH_ERROR_CAPTURING while any other stream of the context is capturing.
 cuh_status cuh_context_synchronize(cuh_context context);
 
-/**
- * The one call that changes the thread's context, as cuCtxSetCurrent does. `previous` gets the one that
- * was current, or NULL if there was none or it was reset. Being current is not a reference: keep a handle
- * meanwhile.
- *
- * Optional: `context`, `previous`.
- * Owns: `previous` carries a reference, unless it is NULL.
- * Waits: no.
- * Fails: in the common ways only.
- */
+/// The one call that changes the thread's context, as cuCtxSetCurrent does. `previous` gets the one that
+/// was current, or NULL if there was none or it was reset. Being current is not a reference: keep a handle
+/// meanwhile.
+///
+/// Optional: `context`, `previous`.
+/// Owns: `previous` carries a reference, unless it is NULL.
+/// Waits: no.
+/// Fails: in the common ways only.
 cuh_status cuh_context_set_current(cuh_context context, cuh_context *previous);
 
-/**
- * Runs `operation` with `context` current, then restores the thread's own, or none.
- *
- * Optional: `user`.
- * Owns: nothing.
- * Waits: no, unless the operation does.
- * Calls back: `operation`, on this thread.
- * Fails: with the operation's status, else with that of the switch or the restore. If both the operation
- * and the restore fail, the latter is logged.
- */
+/// Runs `operation` with `context` current, then restores the thread's own, or none.
+///
+/// Optional: `user`.
+/// Owns: nothing.
+/// Waits: no, unless the operation does.
+/// Calls back: `operation`, on this thread.
+/// Fails: with the operation's status, else with that of the switch or the restore. If both the operation
+/// and the restore fail, the latter is logged.
 cuh_status cuh_context_invoke(cuh_context context, cuh_operation operation, void *user);
 
-/**
- * Like cuh_context_invoke. When the operation succeeds but the restore fails, it runs `undo` and returns
- * the restore's status. `flags` is 0 or CUH_UNDO_NEEDS_CONTEXT.
- *
- * Optional: `user`.
- * Owns: nothing.
- * Waits: no, unless a callback does.
- * Calls back: `operation` and `undo`, on this thread.
- * Fails: as cuh_context_invoke does. A failed undo is logged.
- */
+/// Like cuh_context_invoke. When the operation succeeds but the restore fails, it runs `undo` and returns
+/// the restore's status. `flags` is 0 or CUH_UNDO_NEEDS_CONTEXT.
+///
+/// Optional: `user`.
+/// Owns: nothing.
+/// Waits: no, unless a callback does.
+/// Calls back: `operation` and `undo`, on this thread.
+/// Fails: as cuh_context_invoke does. A failed undo is logged.
 cuh_status cuh_context_invoke_or_undo(cuh_context context,
                                       cuh_operation operation,
                                       cuh_operation undo,
                                       void *user,
                                       uint32_t flags);
 
-/**
- * The CUDA version that the driver supports, as 1000 * major + 10 * minor. Like every call that needs the
- * driver, it loads `libcuda.so.1`, or the file that CUHANDLE_DRIVER names, on first use.
- *
- * Owns: nothing.
- * Waits: no.
- * Fails: CUH_ERROR_NO_DRIVER if it is missing, a stub or too old. CUDA_ERROR_NO_DEVICE.
- */
-cuh_status cuh_driver_version(int32_t *out);
+/// Creates a stream in `context`. `flags` are the driver's. A lower `priority` runs sooner, and 0 is the
+/// default.
+///
+/// Owns: `out` carries a reference, and holds `context`.
+/// Waits: no.
+/// Fails: CUH_ERROR_INVALID_ARGUMENT for unknown flags.
+cuh_status cuh_stream_create(cuh_context context, uint32_t flags, int32_t priority, cuh_stream *out);
 
-/**
- * The file that the driver was loaded from. The text is copied as by snprintf, and `out_length` gets its
- * whole length.
- *
- * Optional: `buffer` if `size` is 0, `out_length`.
- * Owns: nothing.
- * Waits: no.
- * Fails: in the common ways only.
- */
-cuh_status cuh_driver_path(char *buffer, size_t size, size_t *out_length);
+/// The legacy default stream: bound to `context`, or with NULL to whichever is current at each use.
+///
+/// Optional: `context`.
+/// Owns: `out` carries a reference, and holds `context`.
+/// Waits: no.
+/// Fails: in the common ways only.
+cuh_status cuh_stream_legacy(cuh_context context, cuh_stream *out);
 
-/**
- * How many devices there are. They are numbered from 0.
- *
- * Owns: nothing.
- * Waits: no.
- * Fails: CUDA_ERROR_NO_DEVICE if there is none.
- */
-cuh_status cuh_device_count(int32_t *out);
+/// The per-thread default stream of whichever thread uses the handle: bound to `context`, or with NULL to
+/// whichever is current at each use.
+///
+/// Optional: `context`.
+/// Owns: `out` carries a reference, and holds `context`.
+/// Waits: no.
+/// Fails: in the common ways only.
+cuh_status cuh_stream_per_thread(cuh_context context, cuh_stream *out);
 
-/**
- * The device's product name. The text is copied as by snprintf, and `out_length` gets its whole length.
- *
- * Optional: `buffer` if `size` is 0, `out_length`.
- * Owns: nothing.
- * Waits: no.
- * Fails: CUDA_ERROR_INVALID_DEVICE.
- */
-cuh_status cuh_device_name(int32_t device, char *buffer, size_t size, size_t *out_length);
+/// A handle that never destroys `raw`. If `raw` is known, it is the known handle, with the keep-alive
+/// added. The values 0, 1 and 2 give an unbound default stream. With no keep-alive, the caller keeps the
+/// stream alive until its buffers are released; nothing is cached on it, and a release that cannot use it
+/// at once waits for its whole context.
+///
+/// Optional: `raw`, `keep_alive`.
+/// Owns: `out` carries a reference, and holds `keep_alive`.
+/// Waits: no.
+/// Fails: in the common ways only.
+cuh_status cuh_stream_borrow(struct CUstream_st *raw, cuh_handle keep_alive, cuh_stream *out);
 
-/**
- * The device's UUID.
- *
- * Owns: nothing.
- * Waits: no.
- * Fails: CUDA_ERROR_INVALID_DEVICE.
- */
-cuh_status cuh_device_uuid(int32_t device, struct cuh_uuid *out);
+/// A handle that destroys `raw` at its last release. If `raw` is known, the known handle becomes owning.
+///
+/// Owns: `out` carries a reference, and takes `raw` over. After a failure `raw` is still the caller's.
+/// Waits: no.
+/// Fails: CUH_ERROR_INVALID_ARGUMENT for a default stream.
+cuh_status cuh_stream_adopt(struct CUstream_st *raw, cuh_stream *out);
 
-/**
- * One of the driver's CU_DEVICE_ATTRIBUTE_ values.
- *
- * Owns: nothing.
- * Waits: no.
- * Fails: CUDA_ERROR_INVALID_DEVICE. CUDA_ERROR_INVALID_VALUE for an unknown attribute.
- */
-cuh_status cuh_device_get_attribute(int32_t device, int32_t attribute, int32_t *out);
+/// The driver's CUstream, which is 1 or 2 for a default stream.
+///
+/// Owns: nothing: the raw value is valid while the handle is held.
+/// Waits: no.
+/// Fails: in the common ways only.
+cuh_status cuh_stream_raw(cuh_stream stream, struct CUstream_st **out);
 
-/**
- * How many bytes of memory the device has.
- *
- * Owns: nothing.
- * Waits: no.
- * Fails: CUDA_ERROR_INVALID_DEVICE.
- */
-cuh_status cuh_device_total_memory(int32_t device, size_t *out);
+/// The stream's context.
+///
+/// Owns: `out` carries a reference.
+/// Waits: no.
+/// Fails: CUDA_ERROR_INVALID_CONTEXT for an unbound default stream with no current context.
+cuh_status cuh_stream_context(cuh_stream stream, cuh_context *out);
 
-/**
- * The bytes in buffers that the library owns on `device`, or with -1 in host memory: those that a handle
- * or a graph holds, and those whose release has gone to the background. It is cheap and calls no driver,
- * so a garbage collector can ask often.
- *
- * Optional: `out_live`, `out_awaiting_release`.
- * Owns: nothing.
- * Waits: no.
- * Fails: CUDA_ERROR_INVALID_DEVICE for a number that no device can have.
- */
-cuh_status cuh_device_memory_usage(int32_t device, uint64_t *out_live, uint64_t *out_awaiting_release);
+/// The number of the stream's device.
+///
+/// Owns: nothing.
+/// Waits: no.
+/// Fails: CUDA_ERROR_INVALID_CONTEXT for an unbound default stream with no current context.
+cuh_status cuh_stream_device(cuh_stream stream, int32_t *out);
 
-/**
- * The everyday allocator: stream-ordered, from the library's own pool, through the stream's cache. Work
- * queued on `stream` from now on may use the buffer; another stream must first wait for this one. On a
- * capturing stream the memory is allocated outside the capture, and the graph holds it. On a device
- * without pools it is cuh_device_ptr_alloc_sync.
- *
- * Owns: `out` carries a reference, and holds the stream.
- * Waits: no, except briefly in a capture, and for up to 2 s when memory has run out.
- * Fails: CUDA_ERROR_OUT_OF_MEMORY, after emptying every cache and trying again.
- */
+/// The stream's priority.
+///
+/// Owns: nothing.
+/// Waits: no.
+/// Fails: CUH_ERROR_CAPTURING for the legacy stream while a blocking stream captures.
+cuh_status cuh_stream_priority(cuh_stream stream, int32_t *out);
+
+/// The flags that the stream was created with.
+///
+/// Owns: nothing.
+/// Waits: no.
+/// Fails: CUH_ERROR_CAPTURING for a capturing stream that we did not create.
+cuh_status cuh_stream_flags(cuh_stream stream, uint32_t *out);
+
+/// Whether all the work queued so far is done: 1 or 0.
+///
+/// Owns: nothing.
+/// Waits: no.
+/// Fails: CUH_ERROR_CAPTURING for a capturing stream.
+cuh_status cuh_stream_query(cuh_stream stream, int32_t *out_done);
+
+/// Waits for the work queued so far.
+///
+/// Owns: nothing.
+/// Waits: yes.
+/// Fails: CUH_ERROR_CAPTURING for a capturing stream.
+cuh_status cuh_stream_synchronize(cuh_stream stream);
+
+/// Makes later work wait for `event`, of any context or device. Waiting for an event that was recorded in a
+/// capture joins that capture.
+///
+/// Owns: nothing.
+/// Waits: no.
+/// Fails: CUH_ERROR_CAPTURING if a capture would wait for work outside it.
+cuh_status cuh_stream_wait_event(cuh_stream stream, cuh_event event);
+
+/// Makes later work wait for what `other`, of any context or device, has queued so far. Waiting for a
+/// capturing stream joins its capture.
+///
+/// Owns: nothing.
+/// Waits: no.
+/// Fails: CUH_ERROR_CAPTURING if a capture would wait for work outside it.
+cuh_status cuh_stream_wait_stream(cuh_stream stream, cuh_stream other);
+
+/// Keeps `handle` alive until the work queued so far is done; in a capture, for as long as the graph.
+///
+/// Owns: takes a reference of its own to `handle`.
+/// Waits: no.
+/// Fails: CUH_ERROR_CAPTURING for the legacy stream while a blocking stream captures.
+cuh_status cuh_stream_hold(cuh_stream stream, cuh_handle handle);
+
+/// Queues `function` to run on a thread of the driver's, once for each launch if it is captured. It must
+/// not call CUDA, but may release handles. It is skipped once `host` is detached, and may be after a kernel
+/// fault.
+///
+/// Optional: `host`, `user`, `keep_alive`.
+/// Owns: holds `keep_alive` for as long as the function can run.
+/// Waits: no.
+/// Calls back: `function`, later.
+/// Fails: CUH_ERROR_CAPTURING for the legacy stream while a blocking stream captures.
+cuh_status cuh_stream_launch_host_function(cuh_stream stream,
+                                           cuh_host host,
+                                           cuh_callback function,
+                                           void *user,
+                                           cuh_handle keep_alive);
+
+/// Begins to record the stream's work into a graph, in a CUH_CAPTURE_ mode. The graph holds every handle
+/// that is allocated, used or recorded on the stream meanwhile. No call of ours on any thread can void the
+/// capture by racing this one.
+///
+/// Owns: nothing.
+/// Waits: yes, while another thread is synchronizing the stream or its context.
+/// Fails: CUH_ERROR_CAPTURING if it is capturing already. CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED for the
+/// legacy stream.
+cuh_status cuh_stream_begin_capture(cuh_stream stream, int32_t mode);
+
+/// Ends the capture, and gives its graph.
+///
+/// Owns: `out` carries a reference.
+/// Waits: no.
+/// Fails: CUDA_ERROR_STREAM_CAPTURE_INVALIDATED if it was voided: it has ended, and there is no graph.
+/// CUH_ERROR_CAPTURING on a thread that may not end it: it goes on.
+cuh_status cuh_stream_end_capture(cuh_stream stream, cuh_graph *out);
+
+/// Whether the stream is in a capture, valid or voided, whoever began it: 1 or 0.
+///
+/// Owns: nothing.
+/// Waits: no.
+/// Fails: CUDA_ERROR_INVALID_CONTEXT for an unbound default stream with no current context.
+cuh_status cuh_stream_is_capturing(cuh_stream stream, int32_t *out);
+
+/// Creates an event in `context`. `flags` are the driver's. Released events are reused, but cannot be told
+/// from new ones.
+///
+/// Owns: `out` carries a reference, and holds `context`.
+/// Waits: no.
+/// Fails: CUH_ERROR_INVALID_ARGUMENT for unknown flags.
+cuh_status cuh_event_create(cuh_context context, uint32_t flags, cuh_event *out);
+
+/// A handle that never destroys `raw`, an event of `context`. If `raw` is known, it is the known handle,
+/// with the keep-alive added.
+///
+/// Optional: `keep_alive`.
+/// Owns: `out` carries a reference, and holds `keep_alive`.
+/// Waits: no.
+/// Fails: in the common ways only.
+cuh_status cuh_event_borrow(cuh_context context,
+                            struct CUevent_st *raw,
+                            cuh_handle keep_alive,
+                            cuh_event *out);
+
+/// A handle that destroys `raw`, an event of `context`, at its last release. If `raw` is known, the known
+/// handle becomes owning.
+///
+/// Owns: `out` carries a reference, and takes `raw` over. After a failure `raw` is still the caller's.
+/// Waits: no.
+/// Fails: in the common ways only.
+cuh_status cuh_event_adopt(cuh_context context, struct CUevent_st *raw, cuh_event *out);
+
+/// The driver's CUevent. An event whose raw value was taken is destroyed rather than reused.
+///
+/// Owns: nothing: the raw value is valid while the handle is held.
+/// Waits: no.
+/// Fails: in the common ways only.
+cuh_status cuh_event_raw(cuh_event event, struct CUevent_st **out);
+
+/// The event's context.
+///
+/// Owns: `out` carries a reference.
+/// Waits: no.
+/// Fails: in the common ways only.
+cuh_status cuh_event_context(cuh_event event, cuh_context *out);
+
+/// Marks the work that `stream` has queued so far.
+///
+/// Owns: nothing.
+/// Waits: no.
+/// Fails: CUH_ERROR_WRONG_CONTEXT if the stream is not of the event's context.
+cuh_status cuh_event_record(cuh_event event, cuh_stream stream);
+
+/// Whether the marked work is done: 1 or 0. It is 1 for an event that was never recorded.
+///
+/// Owns: nothing.
+/// Waits: no.
+/// Fails: CUH_ERROR_CAPTURING if it was last recorded in a capture.
+cuh_status cuh_event_query(cuh_event event, int32_t *out_done);
+
+/// Waits for the marked work.
+///
+/// Owns: nothing.
+/// Waits: yes.
+/// Fails: CUH_ERROR_CAPTURING if it was last recorded in a capture.
+cuh_status cuh_event_synchronize(cuh_event event);
+
+/// The milliseconds between two events.
+///
+/// Owns: nothing.
+/// Waits: no.
+/// Fails: CUDA_ERROR_NOT_READY until both are done. CUDA_ERROR_INVALID_HANDLE if either keeps no time or
+/// was never recorded.
+cuh_status cuh_event_elapsed_time(cuh_event start, cuh_event end, float *out_ms);
+
+/// The everyday allocator: stream-ordered, from the library's own pool, through the stream's cache. Work
+/// queued on `stream` from now on may use the buffer; another stream must first wait for this one. On a
+/// capturing stream the memory is allocated outside the capture, and the graph holds it. On a device
+/// without pools it is cuh_device_ptr_alloc_sync.
+///
+/// Owns: `out` carries a reference, and holds the stream.
+/// Waits: no, except briefly in a capture, and for up to 2 s when memory has run out.
+/// Fails: CUDA_ERROR_OUT_OF_MEMORY, after emptying every cache and trying again.
 cuh_status cuh_device_ptr_alloc(cuh_stream stream, size_t size, cuh_device_ptr *out);
 
-/**
- * Like cuh_device_ptr_alloc, straight from `pool`: no cache unless the pool's options ask for one.
- *
- * Owns: `out` carries a reference, and holds the stream and the pool.
- * Waits: no, except briefly in a capture, and for up to 2 s when memory has run out.
- * Fails: CUDA_ERROR_OUT_OF_MEMORY, after emptying every cache and trying again.
- */
+/// Like cuh_device_ptr_alloc, straight from `pool`: no cache unless the pool's options ask for one.
+///
+/// Owns: `out` carries a reference, and holds the stream and the pool.
+/// Waits: no, except briefly in a capture, and for up to 2 s when memory has run out.
+/// Fails: CUDA_ERROR_OUT_OF_MEMORY, after emptying every cache and trying again.
 cuh_status cuh_device_ptr_alloc_from_pool(cuh_pool pool, cuh_stream stream, size_t size, cuh_device_ptr *out);
 
-/**
- * Device memory from cuMemAlloc in `context`. `stream` orders the free; NULL or any default stream means
- * the legacy stream of `context`, whatever is current. The free runs in the background, but the driver can
- * stall the context for it: prefer pools.
- *
- * Optional: `stream`.
- * Owns: `out` carries a reference, and holds the stream and the context.
- * Waits: yes, it can, as the driver's call does.
- * Fails: CUDA_ERROR_OUT_OF_MEMORY, after emptying every cache and trying again.
- */
+/// Device memory from cuMemAlloc in `context`. `stream` orders the free; NULL or any default stream means
+/// the legacy stream of `context`, whatever is current. The free runs in the background, but the driver can
+/// stall the context for it: prefer pools.
+///
+/// Optional: `stream`.
+/// Owns: `out` carries a reference, and holds the stream and the context.
+/// Waits: yes, it can, as the driver's call does.
+/// Fails: CUDA_ERROR_OUT_OF_MEMORY, after emptying every cache and trying again.
 cuh_status cuh_device_ptr_alloc_sync(cuh_context context,
                                      cuh_stream stream,
                                      size_t size,
                                      cuh_device_ptr *out);
 
-/**
- * Like cuh_device_ptr_alloc_sync, for pinned host memory from cuMemAllocHost.
- *
- * Optional: `stream`.
- * Owns: `out` carries a reference, and holds the stream and the context.
- * Waits: yes, it can, as the driver's call does.
- * Fails: CUDA_ERROR_OUT_OF_MEMORY, after emptying every cache and trying again.
- */
+/// Like cuh_device_ptr_alloc_sync, for pinned host memory from cuMemAllocHost.
+///
+/// Optional: `stream`.
+/// Owns: `out` carries a reference, and holds the stream and the context.
+/// Waits: yes, it can, as the driver's call does.
+/// Fails: CUDA_ERROR_OUT_OF_MEMORY, after emptying every cache and trying again.
 cuh_status cuh_device_ptr_alloc_pinned(cuh_context context,
                                        cuh_stream stream,
                                        size_t size,
                                        cuh_device_ptr *out);
 
-/**
- * Like cuh_device_ptr_alloc_sync, for managed memory from cuMemAllocManaged.
- *
- * Optional: `stream`.
- * Owns: `out` carries a reference, and holds the stream and the context.
- * Waits: yes, it can, as the driver's call does.
- * Fails: CUDA_ERROR_OUT_OF_MEMORY, after emptying every cache and trying again.
- */
+/// Like cuh_device_ptr_alloc_sync, for managed memory from cuMemAllocManaged.
+///
+/// Optional: `stream`.
+/// Owns: `out` carries a reference, and holds the stream and the context.
+/// Waits: yes, it can, as the driver's call does.
+/// Fails: CUDA_ERROR_OUT_OF_MEMORY, after emptying every cache and trying again.
 cuh_status cuh_device_ptr_alloc_managed(cuh_context context,
                                         cuh_stream stream,
                                         size_t size,
                                         cuh_device_ptr *out);
 
-/**
- * Pins the caller's memory for `context` until the buffer is released and its uses are done. `flags` are
- * the driver's CU_MEMHOSTREGISTER_ ones, and `stream` is as in cuh_device_ptr_alloc_sync. With no keep-
- * alive, free the memory only after the release and a cuh_flush.
- *
- * Optional: `stream`, `keep_alive`.
- * Owns: `out` carries a reference, and holds the stream, the context and `keep_alive`.
- * Waits: yes, it can, as the driver's call does.
- * Fails: CUH_ERROR_INVALID_ARGUMENT for unknown flags. CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED, also
- * while an earlier release is pending.
- */
+/// Pins the caller's memory for `context` until the buffer is released and its uses are done. `flags` are
+/// the driver's CU_MEMHOSTREGISTER_ ones, and `stream` is as in cuh_device_ptr_alloc_sync. With no keep-
+/// alive, free the memory only after the release and a cuh_flush.
+///
+/// Optional: `stream`, `keep_alive`.
+/// Owns: `out` carries a reference, and holds the stream, the context and `keep_alive`.
+/// Waits: yes, it can, as the driver's call does.
+/// Fails: CUH_ERROR_INVALID_ARGUMENT for unknown flags. CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED, also
+/// while an earlier release is pending.
 cuh_status cuh_device_ptr_register_host(cuh_context context,
                                         cuh_stream stream,
                                         void *pointer,
@@ -992,27 +947,23 @@ cuh_status cuh_device_ptr_register_host(cuh_context context,
                                         cuh_handle keep_alive,
                                         cuh_device_ptr *out);
 
-/**
- * A buffer over memory that is not ours. Each borrow is a buffer of its own, with no deallocation stream
- * until one is set.
- *
- * Optional: `keep_alive`.
- * Owns: `out` carries a reference, and holds `keep_alive` until its recorded uses are done.
- * Waits: no.
- * Fails: CUH_ERROR_INVALID_ARGUMENT for a range that wraps, or begins at 0 and is not empty.
- */
+/// A buffer over memory that is not ours. Each borrow is a buffer of its own, with no deallocation stream
+/// until one is set.
+///
+/// Optional: `keep_alive`.
+/// Owns: `out` carries a reference, and holds `keep_alive` until its recorded uses are done.
+/// Waits: no.
+/// Fails: CUH_ERROR_INVALID_ARGUMENT for a range that wraps, or begins at 0 and is not empty.
 cuh_status cuh_device_ptr_borrow(uint64_t address, size_t size, cuh_handle keep_alive, cuh_device_ptr *out);
 
-/**
- * A buffer that frees a whole allocation of `context`, made as its CUH_ALLOCATED_BY_ says. `stream` is as
- * in cuh_device_ptr_alloc_sync.
- *
- * Optional: `stream`.
- * Owns: `out` carries a reference, and takes the memory over. After a failure it is still the caller's.
- * Waits: no.
- * Fails: CUH_ERROR_INVALID_ARGUMENT for an address that the driver does not know, or knows as another
- * kind.
- */
+/// A buffer that frees a whole allocation of `context`, made as its CUH_ALLOCATED_BY_ says. `stream` is as
+/// in cuh_device_ptr_alloc_sync.
+///
+/// Optional: `stream`.
+/// Owns: `out` carries a reference, and takes the memory over. After a failure it is still the caller's.
+/// Waits: no.
+/// Fails: CUH_ERROR_INVALID_ARGUMENT for an address that the driver does not know, or knows as another
+/// kind.
 cuh_status cuh_device_ptr_adopt(cuh_context context,
                                 cuh_stream stream,
                                 uint64_t address,
@@ -1020,105 +971,85 @@ cuh_status cuh_device_ptr_adopt(cuh_context context,
                                 int32_t allocated_by,
                                 cuh_device_ptr *out);
 
-/**
- * A part of a buffer. It shares the whole's deallocation stream and recorded uses.
- *
- * Owns: `out` carries a reference, and holds the whole.
- * Waits: no.
- * Fails: CUH_ERROR_INVALID_ARGUMENT for a range outside the buffer.
- */
+/// A part of a buffer. It shares the whole's deallocation stream and recorded uses.
+///
+/// Owns: `out` carries a reference, and holds the whole.
+/// Waits: no.
+/// Fails: CUH_ERROR_INVALID_ARGUMENT for a range outside the buffer.
 cuh_status cuh_device_ptr_view(cuh_device_ptr ptr, size_t offset, size_t size, cuh_device_ptr *out);
 
-/**
- * The first byte's address.
- *
- * Owns: nothing: the address is valid while the handle is held.
- * Waits: no.
- * Fails: in the common ways only.
- */
+/// The first byte's address.
+///
+/// Owns: nothing: the address is valid while the handle is held.
+/// Waits: no.
+/// Fails: in the common ways only.
 cuh_status cuh_device_ptr_address(cuh_device_ptr ptr, uint64_t *out);
 
-/**
- * The size in bytes, as it was asked for.
- *
- * Owns: nothing.
- * Waits: no.
- * Fails: in the common ways only.
- */
+/// The size in bytes, as it was asked for.
+///
+/// Owns: nothing.
+/// Waits: no.
+/// Fails: in the common ways only.
 cuh_status cuh_device_ptr_size(cuh_device_ptr ptr, size_t *out);
 
-/**
- * The device that the memory is on, or -1 for the host, and any of CUH_DEVICE_ACCESSIBLE and
- * CUH_HOST_ACCESSIBLE.
- *
- * Optional: `out_device`, `out_flags`.
- * Owns: nothing.
- * Waits: no.
- * Fails: CUH_ERROR_INVALID_ARGUMENT for borrowed memory that the driver does not know.
- */
+/// The device that the memory is on, or -1 for the host, and any of CUH_DEVICE_ACCESSIBLE and
+/// CUH_HOST_ACCESSIBLE.
+///
+/// Optional: `out_device`, `out_flags`.
+/// Owns: nothing.
+/// Waits: no.
+/// Fails: CUH_ERROR_INVALID_ARGUMENT for borrowed memory that the driver does not know.
 cuh_status cuh_device_ptr_location(cuh_device_ptr ptr, int32_t *out_device, uint32_t *out_flags);
 
-/**
- * The stream that orders the free, bound to its context, or NULL for a borrowed buffer that has none.
- *
- * Owns: `out` carries a reference, unless it is NULL.
- * Waits: no.
- * Fails: in the common ways only.
- */
+/// The stream that orders the free, bound to its context, or NULL for a borrowed buffer that has none.
+///
+/// Owns: `out` carries a reference, unless it is NULL.
+/// Waits: no.
+/// Fails: in the common ways only.
 cuh_status cuh_device_ptr_deallocation_stream(cuh_device_ptr ptr, cuh_stream *out);
 
-/**
- * Makes `stream` order the free. An unbound default stream is bound to the current context now. `flags` is
- * 0 or CUH_ALREADY_ORDERED.
- *
- * Owns: the buffer holds `stream`, and lets go of the old one.
- * Waits: no.
- * Calls back: those of a release, for the old stream.
- * Fails: CUDA_ERROR_INVALID_CONTEXT for an unbound default stream with no current context.
- * CUH_ERROR_INVALID_ARGUMENT for unknown flags.
- */
+/// Makes `stream` order the free. An unbound default stream is bound to the current context now. `flags` is
+/// 0 or CUH_ALREADY_ORDERED.
+///
+/// Owns: the buffer holds `stream`, and lets go of the old one.
+/// Waits: no.
+/// Calls back: those of a release, for the old stream.
+/// Fails: CUDA_ERROR_INVALID_CONTEXT for an unbound default stream with no current context.
+/// CUH_ERROR_INVALID_ARGUMENT for unknown flags.
 cuh_status cuh_device_ptr_set_deallocation_stream(cuh_device_ptr ptr, cuh_stream stream, uint32_t flags);
 
-/**
- * Sets the deallocation stream, then releases.
- *
- * Owns: takes a reference to `ptr`. After a failure the caller keeps it.
- * Waits: no.
- * Calls back: those of a release.
- * Fails: as cuh_device_ptr_set_deallocation_stream does.
- */
+/// Sets the deallocation stream, then releases.
+///
+/// Owns: takes a reference to `ptr`. After a failure the caller keeps it.
+/// Waits: no.
+/// Calls back: those of a release.
+/// Fails: as cuh_device_ptr_set_deallocation_stream does.
 cuh_status cuh_device_ptr_release_on(cuh_device_ptr ptr, cuh_stream stream, uint32_t flags);
 
-/**
- * Call after queuing work with the raw address: the free waits for what `stream` has queued so far. In a
- * capture, the graph holds the buffer.
- *
- * Owns: nothing.
- * Waits: no.
- * Fails: CUH_ERROR_CAPTURING for the legacy stream while a blocking stream captures.
- */
+/// Call after queuing work with the raw address: the free waits for what `stream` has queued so far. In a
+/// capture, the graph holds the buffer.
+///
+/// Owns: nothing.
+/// Waits: no.
+/// Fails: CUH_ERROR_CAPTURING for the legacy stream while a blocking stream captures.
 cuh_status cuh_device_ptr_record_use(cuh_device_ptr ptr, cuh_stream stream);
 
-/**
- * Queues setting `size` bytes to `value`, and records the use.
- *
- * Owns: nothing.
- * Waits: no.
- * Fails: CUH_ERROR_INVALID_ARGUMENT for a range outside the buffer.
- */
+/// Queues setting `size` bytes to `value`, and records the use.
+///
+/// Owns: nothing.
+/// Waits: no.
+/// Fails: CUH_ERROR_INVALID_ARGUMENT for a range outside the buffer.
 cuh_status cuh_device_ptr_fill(cuh_device_ptr ptr,
                                size_t offset,
                                size_t size,
                                uint8_t value,
                                cuh_stream stream);
 
-/**
- * Queues a copy between any two buffers, and records both uses.
- *
- * Owns: nothing.
- * Waits: no, unless both are in host memory, which the driver copies at once.
- * Fails: CUH_ERROR_INVALID_ARGUMENT for a range outside its buffer, or for two that overlap.
- */
+/// Queues a copy between any two buffers, and records both uses.
+///
+/// Owns: nothing.
+/// Waits: no, unless both are in host memory, which the driver copies at once.
+/// Fails: CUH_ERROR_INVALID_ARGUMENT for a range outside its buffer, or for two that overlap.
 cuh_status cuh_device_ptr_copy(cuh_device_ptr to,
                                size_t to_offset,
                                cuh_device_ptr from,
@@ -1126,510 +1057,116 @@ cuh_status cuh_device_ptr_copy(cuh_device_ptr to,
                                size_t size,
                                cuh_stream stream);
 
-/**
- * Copies from any host memory, after the work on `stream`. Neither we nor the driver touch that memory
- * once the call has returned.
- *
- * Optional: `from` if `size` is 0.
- * Owns: nothing.
- * Waits: yes, for the stream.
- * Fails: CUH_ERROR_INVALID_ARGUMENT for a range outside the buffer. CUH_ERROR_CAPTURING for a capturing
- * stream.
- */
+/// Copies from any host memory, after the work on `stream`. Neither we nor the driver touch that memory
+/// once the call has returned.
+///
+/// Optional: `from` if `size` is 0.
+/// Owns: nothing.
+/// Waits: yes, for the stream.
+/// Fails: CUH_ERROR_INVALID_ARGUMENT for a range outside the buffer. CUH_ERROR_CAPTURING for a capturing
+/// stream.
 cuh_status cuh_device_ptr_write(cuh_device_ptr ptr,
                                 size_t offset,
                                 const void *from,
                                 size_t size,
                                 cuh_stream stream);
 
-/**
- * Copies to any host memory, after the work on `stream`. The bytes are there when the call returns; after
- * a failure they are not zeroed.
- *
- * Optional: `to` if `size` is 0.
- * Owns: nothing.
- * Waits: yes, for the stream.
- * Fails: CUH_ERROR_INVALID_ARGUMENT for a range outside the buffer. CUH_ERROR_CAPTURING for a capturing
- * stream.
- */
+/// Copies to any host memory, after the work on `stream`. The bytes are there when the call returns; after
+/// a failure they are not zeroed.
+///
+/// Optional: `to` if `size` is 0.
+/// Owns: nothing.
+/// Waits: yes, for the stream.
+/// Fails: CUH_ERROR_INVALID_ARGUMENT for a range outside the buffer. CUH_ERROR_CAPTURING for a capturing
+/// stream.
 cuh_status cuh_device_ptr_read(cuh_device_ptr ptr, size_t offset, void *to, size_t size, cuh_stream stream);
 
-/**
- * Sends messages to `callback`, or with NULL to stderr. They are dropped once `host` is detached. The few
- * that arise where user code must not run go to stderr.
- *
- * Optional: `host`, `callback`, `user`.
- * Owns: holds `host` until the callback is replaced.
- * Waits: yes, for the previous callback to return on other threads.
- * Calls back: `callback`, from any later call and from our threads.
- * Fails: in the common ways only.
- */
-cuh_status cuh_log_set_callback(cuh_host host, cuh_log_callback callback, void *user);
-
-/**
- * Sets the CUH_LOG_ level. It starts as CUHANDLE_LOG says: off, error, warn, info or debug.
- *
- * Owns: nothing.
- * Waits: no.
- * Fails: CUH_ERROR_INVALID_ARGUMENT for an unknown level.
- */
-cuh_status cuh_log_set_level(int32_t level);
-
-/**
- * Names the resource in reports and log messages. An empty label removes it.
- *
- * Owns: nothing: the text is copied.
- * Waits: no.
- * Fails: in the common ways only.
- */
-cuh_status cuh_handle_set_label(cuh_handle handle, const char *label);
-
-/**
- * The resource's label, which is empty if it has none. The text is copied as by snprintf, and `out_length`
- * gets its whole length.
- *
- * Optional: `buffer` if `size` is 0, `out_length`.
- * Owns: nothing.
- * Waits: no.
- * Fails: in the common ways only.
- */
-cuh_status cuh_handle_label(cuh_handle handle, char *buffer, size_t size, size_t *out_length);
-
-/**
- * Describes what is alive and what holds it, in a CUH_REPORT_ format. It is for people, and its wording
- * may change. It calls neither the driver nor user code. The text is copied as by snprintf, and
- * `out_length` gets its whole length.
- *
- * Optional: `buffer` if `size` is 0, `out_length`.
- * Owns: nothing.
- * Waits: no.
- * Fails: CUH_ERROR_INVALID_ARGUMENT for an unknown format.
- */
-cuh_status cuh_report(int32_t format, char *buffer, size_t size, size_t *out_length);
-
-/**
- * Creates an event in `context`. `flags` are the driver's. Released events are reused, but cannot be told
- * from new ones.
- *
- * Owns: `out` carries a reference, and holds `context`.
- * Waits: no.
- * Fails: CUH_ERROR_INVALID_ARGUMENT for unknown flags.
- */
-cuh_status cuh_event_create(cuh_context context, uint32_t flags, cuh_event *out);
-
-/**
- * A handle that never destroys `raw`, an event of `context`. If `raw` is known, it is the known handle,
- * with the keep-alive added.
- *
- * Optional: `keep_alive`.
- * Owns: `out` carries a reference, and holds `keep_alive`.
- * Waits: no.
- * Fails: in the common ways only.
- */
-cuh_status cuh_event_borrow(cuh_context context,
-                            struct CUevent_st *raw,
-                            cuh_handle keep_alive,
-                            cuh_event *out);
-
-/**
- * A handle that destroys `raw`, an event of `context`, at its last release. If `raw` is known, the known
- * handle becomes owning.
- *
- * Owns: `out` carries a reference, and takes `raw` over. After a failure `raw` is still the caller's.
- * Waits: no.
- * Fails: in the common ways only.
- */
-cuh_status cuh_event_adopt(cuh_context context, struct CUevent_st *raw, cuh_event *out);
-
-/**
- * The driver's CUevent. An event whose raw value was taken is destroyed rather than reused.
- *
- * Owns: nothing: the raw value is valid while the handle is held.
- * Waits: no.
- * Fails: in the common ways only.
- */
-cuh_status cuh_event_raw(cuh_event event, struct CUevent_st **out);
-
-/**
- * The event's context.
- *
- * Owns: `out` carries a reference.
- * Waits: no.
- * Fails: in the common ways only.
- */
-cuh_status cuh_event_context(cuh_event event, cuh_context *out);
-
-/**
- * Marks the work that `stream` has queued so far.
- *
- * Owns: nothing.
- * Waits: no.
- * Fails: CUH_ERROR_WRONG_CONTEXT if the stream is not of the event's context.
- */
-cuh_status cuh_event_record(cuh_event event, cuh_stream stream);
-
-/**
- * Whether the marked work is done: 1 or 0. It is 1 for an event that was never recorded.
- *
- * Owns: nothing.
- * Waits: no.
- * Fails: CUH_ERROR_CAPTURING if it was last recorded in a capture.
- */
-cuh_status cuh_event_query(cuh_event event, int32_t *out_done);
-
-/**
- * Waits for the marked work.
- *
- * Owns: nothing.
- * Waits: yes.
- * Fails: CUH_ERROR_CAPTURING if it was last recorded in a capture.
- */
-cuh_status cuh_event_synchronize(cuh_event event);
-
-/**
- * The milliseconds between two events.
- *
- * Owns: nothing.
- * Waits: no.
- * Fails: CUDA_ERROR_NOT_READY until both are done. CUDA_ERROR_INVALID_HANDLE if either keeps no time or
- * was never recorded.
- */
-cuh_status cuh_event_elapsed_time(cuh_event start, cuh_event end, float *out_ms);
-
-/**
- * The driver's CUgraph.
- *
- * Owns: nothing: the raw value is valid while the handle is held.
- * Waits: no.
- * Fails: in the common ways only.
- */
-cuh_status cuh_graph_raw(cuh_graph graph, struct CUgraph_st **out);
-
-/**
- * Makes an executable in the graph's context. `flags` are the driver's CUDA_GRAPH_INSTANTIATE_FLAG_
- * values.
- *
- * Owns: `out` carries a reference.
- * Waits: no.
- * Fails: CUDA_ERROR_INVALID_VALUE for unknown flags.
- */
-cuh_status cuh_graph_instantiate(cuh_graph graph, uint32_t flags, cuh_graph_exec *out);
-
-/**
- * The driver's CUgraphExec.
- *
- * Owns: nothing: the raw value is valid while the handle is held.
- * Waits: no.
- * Fails: in the common ways only.
- */
-cuh_status cuh_graph_exec_raw(cuh_graph_exec exec, struct CUgraphExec_st **out);
-
-/**
- * Queues the graph's work on `stream`.
- *
- * Owns: the launch holds what the executable holds until it is done.
- * Waits: no.
- * Fails: CUH_ERROR_CAPTURING for a capturing stream.
- */
-cuh_status cuh_graph_exec_launch(cuh_graph_exec exec, cuh_stream stream);
-
-/**
- * The name of any status.
- *
- * Owns: nothing: the text is static.
- * Waits: no.
- * Fails: never.
- */
-const char *cuh_status_name(cuh_status status);
-
-/**
- * Copies out, as snprintf would, this OS thread's account of its latest failure if that had this status,
- * and otherwise a general description. Returns the whole length. The status alone is enough to act on.
- *
- * Optional: `buffer`.
- * Owns: nothing.
- * Waits: no.
- * Fails: never.
- */
-size_t cuh_error_message(cuh_status status, char *buffer, size_t size);
-
-/**
- * Adds a reference.
- *
- * Owns: the caller gains a reference to `handle`.
- * Waits: no.
- * Fails: only for a bad handle, or at 2^32 - 1 references.
- */
-cuh_status cuh_retain(cuh_handle handle);
-
-/**
- * Gives up a reference. It is safe on any thread at any time: with no context, during a capture, in a
- * driver callback, in a forked child and during exit. What cannot be done safely at once is done in the
- * background, and failures there go to the log.
- *
- * Optional: `handle`.
- * Owns: takes a reference to `handle`.
- * Waits: no.
- * Calls back: owners' and allocators' callbacks, and the log.
- * Fails: only for a bad handle.
- */
-cuh_status cuh_release(cuh_handle handle);
-
-/**
- * Like cuh_release, but calls neither the driver nor user code on this thread.
- *
- * Optional: `handle`.
- * Owns: takes a reference to `handle`.
- * Waits: no.
- * Fails: only for a bad handle.
- */
-cuh_status cuh_release_deferred(cuh_handle handle);
-
-/**
- * From now until the matching cuh_defer_end, releases on every thread only queue. Calls nest. Put the pair
- * around a capture that other code begins, if a release may race its beginning or its end.
- *
- * Owns: nothing.
- * Waits: no, only for calls of ours that are queuing work just now.
- * Fails: in the common ways only.
- */
-cuh_status cuh_defer_begin(void);
-
-/**
- * Ends one cuh_defer_begin, of any thread. After the last, the queued releases go on in the background.
- *
- * Owns: nothing.
- * Waits: no.
- * Fails: CUH_ERROR_INVALID_ARGUMENT if none is open.
- */
-cuh_status cuh_defer_end(void);
-
-/**
- * Waits for the releases that went to the background so far, except those that an open capture or a live
- * graph still holds. A negative timeout means none.
- *
- * Owns: nothing.
- * Waits: yes, for the work that those releases wait for.
- * Fails: CUH_ERROR_TIMEOUT. CUH_ERROR_WOULD_DEADLOCK in a host function, in a callback on one of our
- * threads, or with no timeout while releases are deferred.
- */
-cuh_status cuh_flush(int64_t timeout_ms);
-
-/**
- * How many resources of a CUH_KIND_ callers made that are not gone yet, deferred releases included. A
- * primary context and the library's own pool live until exit, and count only while a caller holds them. It
- * looks at every handle.
- *
- * Owns: nothing.
- * Waits: no.
- * Fails: CUH_ERROR_INVALID_ARGUMENT for an unknown kind.
- */
-cuh_status cuh_live_count(int32_t kind, uint64_t *out);
-
-/**
- * The handle's CUH_KIND_.
- *
- * Owns: nothing.
- * Waits: no.
- * Fails: in the common ways only.
- */
-cuh_status cuh_handle_kind(cuh_handle handle, int32_t *out);
-
-/**
- * A handle for something of the caller's. `destroy` runs once, on the releasing thread or one of ours, in
- * relaxed capture mode, and in `context` if one is given and still alive. It does not run in a forked
- * child, during exit, or if this call fails.
- *
- * Optional: `context`, `user`.
- * Owns: `out` carries a reference, and holds `context`.
- * Waits: no.
- * Calls back: `destroy`, later.
- * Fails: in the common ways only.
- */
-cuh_status cuh_owner_create(cuh_context context, cuh_callback destroy, void *user, cuh_owner *out);
-
-/**
- * Creates a host. It needs no driver.
- *
- * Owns: `out` carries a reference.
- * Waits: no.
- * Fails: CUH_ERROR_SYSTEM if there is no file descriptor to be had.
- */
-cuh_status cuh_host_create(cuh_host *out);
-
-/**
- * A close-on-exec descriptor that is readable while tokens wait. Only wait on it: cuh_host_poll clears it.
- *
- * Owns: nothing: the descriptor is valid while the handle is held.
- * Waits: no.
- * Fails: in the common ways only.
- */
-cuh_status cuh_host_fd(cuh_host host, int32_t *out);
-
-/**
- * Moves up to `capacity` waiting tokens into `tokens`, oldest first.
- *
- * Optional: `tokens` if `capacity` is 0.
- * Owns: nothing.
- * Waits: no.
- * Fails: in the common ways only.
- */
-cuh_status cuh_host_poll(cuh_host host, uint64_t *tokens, size_t capacity, size_t *out_count);
-
-/**
- * An owner that calls nothing: after its last release, `token` comes out of cuh_host_poll. After a failure
- * it does not.
- *
- * Owns: `out` carries a reference, and holds `host`.
- * Waits: no.
- * Fails: in the common ways only.
- */
-cuh_status cuh_host_token_owner(cuh_host host, uint64_t token, cuh_owner *out);
-
-/**
- * Like cuh_owner_create, but `destroy` is skipped once `host` is detached.
- *
- * Optional: `context`, `user`.
- * Owns: `out` carries a reference, and holds `host` and `context`.
- * Waits: no.
- * Calls back: `destroy`, later.
- * Fails: in the common ways only.
- */
-cuh_status cuh_host_callback_owner(cuh_host host,
-                                   cuh_context context,
-                                   cuh_callback destroy,
-                                   void *user,
-                                   cuh_owner *out);
-
-/**
- * Hands `token` back when `stream` has done the work queued so far, or a fault or a reset has ended that
- * work. It comes within a few milliseconds, or after cuh_defer_end. After a failure it does not come.
- *
- * Owns: nothing.
- * Waits: no.
- * Fails: CUH_ERROR_CAPTURING for a capturing stream.
- */
-cuh_status cuh_host_notify(cuh_host host, cuh_stream stream, uint64_t token);
-
-/**
- * Stops the host's callbacks for good, and waits for those in progress, so let go of any lock that they
- * need first. Tokens still come. A negative timeout means none.
- *
- * Owns: nothing.
- * Waits: yes, for callbacks.
- * Fails: CUH_ERROR_TIMEOUT, or CUH_ERROR_WOULD_DEADLOCK inside one of its callbacks. Either way no new one
- * starts.
- */
-cuh_status cuh_host_detach(cuh_host host, int64_t timeout_ms);
-
-/**
- * Loads PTX, a cubin or a fatbin. PTX need not end in NUL. If it does not compile, the compiler's log is
- * copied to `log` as by snprintf, and is in the error message too.
- *
- * Optional: `log`.
- * Owns: `out` carries a reference. The code is copied.
- * Waits: yes, it can, and compiling takes a while.
- * Fails: with the driver's status for code that it rejects. CUDA_ERROR_INVALID_IMAGE for a cubin or fatbin
- * that is cut short.
- */
+/// Loads PTX, a cubin or a fatbin. PTX need not end in NUL. If it does not compile, the compiler's log is
+/// copied to `log` as by snprintf, and is in the error message too.
+///
+/// Optional: `log`.
+/// Owns: `out` carries a reference. The code is copied.
+/// Waits: yes, it can, and compiling takes a while.
+/// Fails: with the driver's status for code that it rejects. CUDA_ERROR_INVALID_IMAGE for a cubin or fatbin
+/// that is cut short.
 cuh_status cuh_library_load(const void *code, size_t size, char *log, size_t log_size, cuh_library *out);
 
-/**
- * Like cuh_library_load, from a file.
- *
- * Optional: `log`.
- * Owns: `out` carries a reference.
- * Waits: yes, it can, and compiling takes a while.
- * Fails: as cuh_library_load does. CUDA_ERROR_FILE_NOT_FOUND if the file cannot be read.
- */
+/// Like cuh_library_load, from a file.
+///
+/// Optional: `log`.
+/// Owns: `out` carries a reference.
+/// Waits: yes, it can, and compiling takes a while.
+/// Fails: as cuh_library_load does. CUDA_ERROR_FILE_NOT_FOUND if the file cannot be read.
 cuh_status cuh_library_load_file(const char *path, char *log, size_t log_size, cuh_library *out);
 
-/**
- * A handle that never unloads `raw`. If `raw` is known, it is the known handle, with the keep-alive added.
- *
- * Optional: `keep_alive`.
- * Owns: `out` carries a reference, and holds `keep_alive`.
- * Waits: no.
- * Fails: in the common ways only.
- */
+/// A handle that never unloads `raw`. If `raw` is known, it is the known handle, with the keep-alive added.
+///
+/// Optional: `keep_alive`.
+/// Owns: `out` carries a reference, and holds `keep_alive`.
+/// Waits: no.
+/// Fails: in the common ways only.
 cuh_status cuh_library_borrow(struct CUlib_st *raw, cuh_handle keep_alive, cuh_library *out);
 
-/**
- * A handle that unloads `raw` after its last release. If `raw` is known, the known handle becomes owning.
- *
- * Owns: `out` carries a reference, and takes `raw` over. After a failure `raw` is still the caller's.
- * Waits: no.
- * Fails: in the common ways only.
- */
+/// A handle that unloads `raw` after its last release. If `raw` is known, the known handle becomes owning.
+///
+/// Owns: `out` carries a reference, and takes `raw` over. After a failure `raw` is still the caller's.
+/// Waits: no.
+/// Fails: in the common ways only.
 cuh_status cuh_library_adopt(struct CUlib_st *raw, cuh_library *out);
 
-/**
- * The driver's CUlibrary.
- *
- * Owns: nothing: the raw value is valid while the handle is held.
- * Waits: no.
- * Fails: in the common ways only.
- */
+/// The driver's CUlibrary.
+///
+/// Owns: nothing: the raw value is valid while the handle is held.
+/// Waits: no.
+/// Fails: in the common ways only.
 cuh_status cuh_library_raw(cuh_library library, struct CUlib_st **out);
 
-/**
- * The kernel of this name, as the compiler mangled it.
- *
- * Owns: `out` carries a reference, and holds `library`.
- * Waits: no.
- * Fails: CUDA_ERROR_NOT_FOUND.
- */
+/// The kernel of this name, as the compiler mangled it.
+///
+/// Owns: `out` carries a reference, and holds `library`.
+/// Waits: no.
+/// Fails: CUDA_ERROR_NOT_FOUND.
 cuh_status cuh_library_kernel(cuh_library library, const char *name, cuh_kernel *out);
 
-/**
- * A handle for `raw`. If `raw` is known, it is the known handle, with the keep-alive added. A kernel goes
- * with its library, so there is none to adopt.
- *
- * Optional: `keep_alive`.
- * Owns: `out` carries a reference, and holds `keep_alive`.
- * Waits: no.
- * Fails: in the common ways only.
- */
+/// A handle for `raw`. If `raw` is known, it is the known handle, with the keep-alive added. A kernel goes
+/// with its library, so there is none to adopt.
+///
+/// Optional: `keep_alive`.
+/// Owns: `out` carries a reference, and holds `keep_alive`.
+/// Waits: no.
+/// Fails: in the common ways only.
 cuh_status cuh_kernel_borrow(struct CUkern_st *raw, cuh_handle keep_alive, cuh_kernel *out);
 
-/**
- * The driver's CUkernel.
- *
- * Owns: nothing: the raw value is valid while the handle is held.
- * Waits: no.
- * Fails: in the common ways only.
- */
+/// The driver's CUkernel.
+///
+/// Owns: nothing: the raw value is valid while the handle is held.
+/// Waits: no.
+/// Fails: in the common ways only.
 cuh_status cuh_kernel_raw(cuh_kernel kernel, struct CUkern_st **out);
 
-/**
- * One of the driver's CU_FUNC_ATTRIBUTE_ values, on `device`.
- *
- * Owns: nothing.
- * Waits: no.
- * Fails: CUDA_ERROR_INVALID_DEVICE. CUDA_ERROR_INVALID_VALUE for an unknown attribute.
- */
+/// One of the driver's CU_FUNC_ATTRIBUTE_ values, on `device`.
+///
+/// Owns: nothing.
+/// Waits: no.
+/// Fails: CUDA_ERROR_INVALID_DEVICE. CUDA_ERROR_INVALID_VALUE for an unknown attribute.
 cuh_status cuh_kernel_get_attribute(cuh_kernel kernel, int32_t device, int32_t attribute, int32_t *out);
 
-/**
- * Sets a writable attribute on `device`, such as the limit of dynamic shared memory.
- *
- * Owns: nothing.
- * Waits: no.
- * Fails: CUDA_ERROR_INVALID_DEVICE. CUDA_ERROR_INVALID_VALUE for a read-only attribute or a value out of
- * range.
- */
+/// Sets a writable attribute on `device`, such as the limit of dynamic shared memory.
+///
+/// Owns: nothing.
+/// Waits: no.
+/// Fails: CUDA_ERROR_INVALID_DEVICE. CUDA_ERROR_INVALID_VALUE for a read-only attribute or a value out of
+/// range.
 cuh_status cuh_kernel_set_attribute(cuh_kernel kernel, int32_t device, int32_t attribute, int32_t value);
 
-/**
- * Queues the kernel on `stream`. `parameters` has a pointer to the value of each, as for cuLaunchKernel.
- * `uses` names the handles, of any kind, that the kernel needs. With no `config`, it runs as one thread.
- *
- * Optional: `config`, `parameters` if the kernel has none, `uses` if `use_count` is 0.
- * Owns: the kernel and each of `uses` outlive the launch, or in a capture the graph. The parameters are
- * copied.
- * Waits: no, unless the stream's queue is full or the driver loads the kernel on its first launch.
- * Fails: CUDA_ERROR_INVALID_VALUE for a shape that the device refuses.
- */
+/// Queues the kernel on `stream`. `parameters` has a pointer to the value of each, as for cuLaunchKernel.
+/// `uses` names the handles, of any kind, that the kernel needs. With no `config`, it runs as one thread.
+///
+/// Optional: `config`, `parameters` if the kernel has none, `uses` if `use_count` is 0.
+/// Owns: the kernel and each of `uses` outlive the launch, or in a capture the graph. The parameters are
+/// copied.
+/// Waits: no, unless the stream's queue is full or the driver loads the kernel on its first launch.
+/// Fails: CUDA_ERROR_INVALID_VALUE for a shape that the device refuses.
 cuh_status cuh_kernel_launch(cuh_kernel kernel,
                              cuh_stream stream,
                              const struct cuh_launch_config *config,
@@ -1637,399 +1174,336 @@ cuh_status cuh_kernel_launch(cuh_kernel kernel,
                              const cuh_handle *uses,
                              size_t use_count);
 
-/**
- * Synchronous memory of a CUH_MEMORY_ kind in the primary context of `device`. This does no CUDA work: the
- * first allocation retains the context, or finds that there is no such device.
- *
- * Owns: `out` carries a reference.
- * Waits: no.
- * Fails: CUH_ERROR_INVALID_ARGUMENT for an unknown kind. CUDA_ERROR_INVALID_DEVICE for a number that no
- * device can have.
- */
-cuh_status cuh_memory_resource_for_device(int32_t device, int32_t kind, cuh_memory_resource *out);
-
-/**
- * Synchronous memory of a CUH_MEMORY_ kind in `context`.
- *
- * Owns: `out` carries a reference, and holds `context`.
- * Waits: no.
- * Fails: CUH_ERROR_INVALID_ARGUMENT for an unknown kind.
- */
-cuh_status cuh_memory_resource_for_context(cuh_context context, int32_t kind, cuh_memory_resource *out);
-
-/**
- * Stream-ordered memory from `pool`.
- *
- * Owns: `out` carries a reference, and holds `pool`.
- * Waits: no.
- * Fails: in the common ways only.
- */
-cuh_status cuh_memory_resource_for_pool(cuh_pool pool, cuh_memory_resource *out);
-
-/**
- * Memory from the caller's own pair of functions.
- *
- * Owns: `out` carries a reference, and holds `context` and the allocator's handles. The struct is copied.
- * Waits: no.
- * Calls back: the allocator's functions, later.
- * Fails: CUH_ERROR_INVALID_ARGUMENT for a missing function or unknown flags.
- */
-cuh_status cuh_memory_resource_for_allocator(cuh_context context,
-                                             const struct cuh_allocator *allocator,
-                                             cuh_memory_resource *out);
-
-/**
- * The device that its memory is on, or -1 for the host, and any of CUH_DEVICE_ACCESSIBLE and
- * CUH_HOST_ACCESSIBLE.
- *
- * Optional: `out_device`, `out_flags`.
- * Owns: nothing.
- * Waits: no.
- * Fails: in the common ways only.
- */
-cuh_status cuh_memory_resource_location(cuh_memory_resource resource,
-                                        int32_t *out_device,
-                                        uint32_t *out_flags);
-
-/**
- * Allocates, with any context current or none. `stream` becomes the deallocation stream. NULL means the
- * legacy stream of the resource's context, or for a pool of its device's primary context. So does any
- * default stream, except for a pool.
- *
- * Optional: `stream`.
- * Owns: `out` carries a reference, and holds the stream and what it needs to be freed.
- * Waits: yes, it can, unless the resource is a pool.
- * Calls back: the caller's allocator, on this thread.
- * Fails: CUDA_ERROR_OUT_OF_MEMORY, after emptying every cache and trying again. Or with the status of the
- * caller's allocator.
- */
-cuh_status cuh_memory_resource_alloc(cuh_memory_resource resource,
-                                     cuh_stream stream,
-                                     size_t size,
-                                     cuh_device_ptr *out);
-
-/**
- * Creates a pool for `device`. It keeps its memory until it is trimmed or released.
- *
- * Optional: `options`.
- * Owns: `out` carries a reference.
- * Waits: no.
- * Fails: CUDA_ERROR_INVALID_DEVICE. CUH_ERROR_UNSUPPORTED on a device without pools.
- * CUH_ERROR_INVALID_ARGUMENT for unknown flags.
- */
+/// Creates a pool for `device`. It keeps its memory until it is trimmed or released.
+///
+/// Optional: `options`.
+/// Owns: `out` carries a reference.
+/// Waits: no.
+/// Fails: CUDA_ERROR_INVALID_DEVICE. CUH_ERROR_UNSUPPORTED on a device without pools.
+/// CUH_ERROR_INVALID_ARGUMENT for unknown flags.
 cuh_status cuh_pool_create(int32_t device, const struct cuh_pool_options *options, cuh_pool *out);
 
-/**
- * The driver's default pool of `device`, borrowed.
- *
- * Owns: `out` carries a reference.
- * Waits: no.
- * Fails: CUDA_ERROR_INVALID_DEVICE. CUH_ERROR_UNSUPPORTED on a device without pools.
- */
+/// The driver's default pool of `device`, borrowed.
+///
+/// Owns: `out` carries a reference.
+/// Waits: no.
+/// Fails: CUDA_ERROR_INVALID_DEVICE. CUH_ERROR_UNSUPPORTED on a device without pools.
 cuh_status cuh_pool_default(int32_t device, cuh_pool *out);
 
-/**
- * The pool that cuMemAllocAsync now uses on `device`, borrowed.
- *
- * Owns: `out` carries a reference.
- * Waits: no.
- * Fails: CUDA_ERROR_INVALID_DEVICE. CUH_ERROR_UNSUPPORTED on a device without pools.
- */
+/// The pool that cuMemAllocAsync now uses on `device`, borrowed.
+///
+/// Owns: `out` carries a reference.
+/// Waits: no.
+/// Fails: CUDA_ERROR_INVALID_DEVICE. CUH_ERROR_UNSUPPORTED on a device without pools.
 cuh_status cuh_pool_current(int32_t device, cuh_pool *out);
 
-/**
- * The library's own pool, which cuh_device_ptr_alloc uses. It lives until exit.
- *
- * Owns: `out` carries a reference.
- * Waits: no.
- * Fails: CUDA_ERROR_INVALID_DEVICE. CUH_ERROR_UNSUPPORTED on a device without pools.
- */
+/// The library's own pool, which cuh_device_ptr_alloc uses. It lives until exit.
+///
+/// Owns: `out` carries a reference.
+/// Waits: no.
+/// Fails: CUDA_ERROR_INVALID_DEVICE. CUH_ERROR_UNSUPPORTED on a device without pools.
 cuh_status cuh_pool_library(int32_t device, cuh_pool *out);
 
-/**
- * A handle that never destroys `raw`. If `raw` is known, it is the known handle, with the keep-alive
- * added. The driver cannot say where a pool's memory is, so `device` and `flags`, 0 or
- * CUH_POOL_PINNED_HOST, do.
- *
- * Optional: `keep_alive`.
- * Owns: `out` carries a reference, and holds `keep_alive`.
- * Waits: no.
- * Fails: CUDA_ERROR_INVALID_DEVICE.
- */
+/// A handle that never destroys `raw`. If `raw` is known, it is the known handle, with the keep-alive
+/// added. The driver cannot say where a pool's memory is, so `device` and `flags`, 0 or
+/// CUH_POOL_PINNED_HOST, do.
+///
+/// Optional: `keep_alive`.
+/// Owns: `out` carries a reference, and holds `keep_alive`.
+/// Waits: no.
+/// Fails: CUDA_ERROR_INVALID_DEVICE.
 cuh_status cuh_pool_borrow(int32_t device,
                            struct CUmemPoolHandle_st *raw,
                            uint32_t flags,
                            cuh_handle keep_alive,
                            cuh_pool *out);
 
-/**
- * Like cuh_pool_borrow, but the handle destroys `raw` at its last release.
- *
- * Owns: `out` carries a reference, and takes `raw` over. After a failure `raw` is still the caller's.
- * Waits: no.
- * Fails: CUDA_ERROR_INVALID_DEVICE. CUH_ERROR_INVALID_ARGUMENT for the device's default pool.
- */
+/// Like cuh_pool_borrow, but the handle destroys `raw` at its last release.
+///
+/// Owns: `out` carries a reference, and takes `raw` over. After a failure `raw` is still the caller's.
+/// Waits: no.
+/// Fails: CUDA_ERROR_INVALID_DEVICE. CUH_ERROR_INVALID_ARGUMENT for the device's default pool.
 cuh_status cuh_pool_adopt(int32_t device, struct CUmemPoolHandle_st *raw, uint32_t flags, cuh_pool *out);
 
-/**
- * The driver's CUmemoryPool.
- *
- * Owns: nothing: the raw value is valid while the handle is held.
- * Waits: no.
- * Fails: in the common ways only.
- */
+/// The driver's CUmemoryPool.
+///
+/// Owns: nothing: the raw value is valid while the handle is held.
+/// Waits: no.
+/// Fails: in the common ways only.
 cuh_status cuh_pool_raw(cuh_pool pool, struct CUmemPoolHandle_st **out);
 
-/**
- * Reads a CUH_POOL_ATTR_, widened to 64 bits.
- *
- * Owns: nothing.
- * Waits: no.
- * Fails: CUH_ERROR_INVALID_ARGUMENT for an unknown attribute.
- */
+/// Reads a CUH_POOL_ATTR_, widened to 64 bits.
+///
+/// Owns: nothing.
+/// Waits: no.
+/// Fails: CUH_ERROR_INVALID_ARGUMENT for an unknown attribute.
 cuh_status cuh_pool_get_attribute(cuh_pool pool, int32_t attribute, uint64_t *out);
 
-/**
- * Sets a writable CUH_POOL_ATTR_.
- *
- * Owns: nothing.
- * Waits: no.
- * Fails: CUH_ERROR_INVALID_ARGUMENT for an unknown attribute. CUDA_ERROR_INVALID_VALUE for a read-only
- * one, or a watermark other than 0.
- */
+/// Sets a writable CUH_POOL_ATTR_.
+///
+/// Owns: nothing.
+/// Waits: no.
+/// Fails: CUH_ERROR_INVALID_ARGUMENT for an unknown attribute. CUDA_ERROR_INVALID_VALUE for a read-only
+/// one, or a watermark other than 0.
 cuh_status cuh_pool_set_attribute(cuh_pool pool, int32_t attribute, uint64_t value);
 
-/**
- * Raises a release threshold of 0, the driver's default, to the maximum, so that the pool stops giving its
- * memory back at each synchronization. Any other threshold stays.
- *
- * Owns: nothing.
- * Waits: no.
- * Fails: in the common ways only.
- */
+/// Raises a release threshold of 0, the driver's default, to the maximum, so that the pool stops giving its
+/// memory back at each synchronization. Any other threshold stays.
+///
+/// Owns: nothing.
+/// Waits: no.
+/// Fails: in the common ways only.
 cuh_status cuh_pool_keep_memory(cuh_pool pool);
 
-/**
- * Takes the pool's blocks out of the caches, then gives unused memory back to the system, down to
- * `bytes_to_keep`. Memory whose free is still queued on a stream is not unused yet.
- *
- * Owns: nothing.
- * Waits: no.
- * Fails: in the common ways only.
- */
+/// Takes the pool's blocks out of the caches, then gives unused memory back to the system, down to
+/// `bytes_to_keep`. Memory whose free is still queued on a stream is not unused yet.
+///
+/// Owns: nothing.
+/// Waits: no.
+/// Fails: in the common ways only.
 cuh_status cuh_pool_trim(cuh_pool pool, size_t bytes_to_keep);
 
-/**
- * What `device` may do with the pool's memory: a CUH_ACCESS_.
- *
- * Owns: nothing.
- * Waits: no.
- * Fails: CUDA_ERROR_INVALID_DEVICE.
- */
+/// What `device` may do with the pool's memory: a CUH_ACCESS_.
+///
+/// Owns: nothing.
+/// Waits: no.
+/// Fails: CUDA_ERROR_INVALID_DEVICE.
 cuh_status cuh_pool_get_access(cuh_pool pool, int32_t device, uint32_t *out);
 
-/**
- * Sets a peer device's CUH_ACCESS_ to the pool's memory, present and future.
- *
- * Owns: nothing.
- * Waits: no.
- * Fails: CUDA_ERROR_INVALID_DEVICE, also for one that is no peer. CUH_ERROR_INVALID_ARGUMENT for an
- * unknown access.
- */
+/// Sets a peer device's CUH_ACCESS_ to the pool's memory, present and future.
+///
+/// Owns: nothing.
+/// Waits: no.
+/// Fails: CUDA_ERROR_INVALID_DEVICE, also for one that is no peer. CUH_ERROR_INVALID_ARGUMENT for an
+/// unknown access.
 cuh_status cuh_pool_set_access(cuh_pool pool, int32_t device, uint32_t access);
 
-/**
- * Creates a stream in `context`. `flags` are the driver's. A lower `priority` runs sooner, and 0 is the
- * default.
- *
- * Owns: `out` carries a reference, and holds `context`.
- * Waits: no.
- * Fails: CUH_ERROR_INVALID_ARGUMENT for unknown flags.
- */
-cuh_status cuh_stream_create(cuh_context context, uint32_t flags, int32_t priority, cuh_stream *out);
+/// The most that one stream's cache, and that all the caches of one device, may hold.
+///
+/// Optional: `out_stream_bytes`, `out_device_bytes`.
+/// Owns: nothing.
+/// Waits: no.
+/// Fails: in the common ways only.
+cuh_status cuh_cache_get_limits(size_t *out_stream_bytes, size_t *out_device_bytes);
 
-/**
- * The legacy default stream: bound to `context`, or with NULL to whichever is current at each use.
- *
- * Optional: `context`.
- * Owns: `out` carries a reference, and holds `context`.
- * Waits: no.
- * Fails: in the common ways only.
- */
-cuh_status cuh_stream_legacy(cuh_context context, cuh_stream *out);
+/// Sets those limits, for every stream and device. Lowering either empties the caches, apart from those of
+/// capturing streams.
+///
+/// Owns: nothing.
+/// Waits: no.
+/// Fails: if a cache cannot be emptied. The limits are set all the same.
+cuh_status cuh_cache_set_limits(size_t stream_bytes, size_t device_bytes);
 
-/**
- * The per-thread default stream of whichever thread uses the handle: bound to `context`, or with NULL to
- * whichever is current at each use.
- *
- * Optional: `context`.
- * Owns: `out` carries a reference, and holds `context`.
- * Waits: no.
- * Fails: in the common ways only.
- */
-cuh_status cuh_stream_per_thread(cuh_context context, cuh_stream *out);
+/// How many allocations the caches of `device` have served and have missed, and how many bytes they hold
+/// now.
+///
+/// Optional: `out_hits`, `out_misses`, `out_bytes`.
+/// Owns: nothing.
+/// Waits: no.
+/// Fails: CUDA_ERROR_INVALID_DEVICE.
+cuh_status cuh_cache_statistics(int32_t device,
+                                uint64_t *out_hits,
+                                uint64_t *out_misses,
+                                uint64_t *out_bytes);
 
-/**
- * A handle that never destroys `raw`. If `raw` is known, it is the known handle, with the keep-alive
- * added. The values 0, 1 and 2 give an unbound default stream. With no keep-alive, the caller keeps the
- * stream alive until its buffers are released; nothing is cached on it, and a release that cannot use it
- * at once waits for its whole context.
- *
- * Optional: `raw`, `keep_alive`.
- * Owns: `out` carries a reference, and holds `keep_alive`.
- * Waits: no.
- * Fails: in the common ways only.
- */
-cuh_status cuh_stream_borrow(struct CUstream_st *raw, cuh_handle keep_alive, cuh_stream *out);
+/// Frees the cached blocks of `device` into their pools, apart from those of capturing streams.
+/// cuh_pool_trim also gives the memory back to the system.
+///
+/// Owns: nothing.
+/// Waits: no.
+/// Fails: CUDA_ERROR_INVALID_DEVICE.
+cuh_status cuh_cache_trim(int32_t device);
 
-/**
- * A handle that destroys `raw` at its last release. If `raw` is known, the known handle becomes owning.
- *
- * Owns: `out` carries a reference, and takes `raw` over. After a failure `raw` is still the caller's.
- * Waits: no.
- * Fails: CUH_ERROR_INVALID_ARGUMENT for a default stream.
- */
-cuh_status cuh_stream_adopt(struct CUstream_st *raw, cuh_stream *out);
+/// Sends messages to `callback`, or with NULL to stderr. They are dropped once `host` is detached. The few
+/// that arise where user code must not run go to stderr.
+///
+/// Optional: `host`, `callback`, `user`.
+/// Owns: holds `host` until the callback is replaced.
+/// Waits: yes, for the previous callback to return on other threads.
+/// Calls back: `callback`, from any later call and from our threads.
+/// Fails: in the common ways only.
+cuh_status cuh_log_set_callback(cuh_host host, cuh_log_callback callback, void *user);
 
-/**
- * The driver's CUstream, which is 1 or 2 for a default stream.
- *
- * Owns: nothing: the raw value is valid while the handle is held.
- * Waits: no.
- * Fails: in the common ways only.
- */
-cuh_status cuh_stream_raw(cuh_stream stream, struct CUstream_st **out);
+/// Sets the CUH_LOG_ level. It starts as CUHANDLE_LOG says: off, error, warn, info or debug.
+///
+/// Owns: nothing.
+/// Waits: no.
+/// Fails: CUH_ERROR_INVALID_ARGUMENT for an unknown level.
+cuh_status cuh_log_set_level(int32_t level);
 
-/**
- * The stream's context.
- *
- * Owns: `out` carries a reference.
- * Waits: no.
- * Fails: CUDA_ERROR_INVALID_CONTEXT for an unbound default stream with no current context.
- */
-cuh_status cuh_stream_context(cuh_stream stream, cuh_context *out);
+/// Names the resource in reports and log messages. An empty label removes it.
+///
+/// Owns: nothing: the text is copied.
+/// Waits: no.
+/// Fails: in the common ways only.
+cuh_status cuh_handle_set_label(cuh_handle handle, const char *label);
 
-/**
- * The number of the stream's device.
- *
- * Owns: nothing.
- * Waits: no.
- * Fails: CUDA_ERROR_INVALID_CONTEXT for an unbound default stream with no current context.
- */
-cuh_status cuh_stream_device(cuh_stream stream, int32_t *out);
+/// The resource's label, which is empty if it has none. The text is copied as by snprintf, and `out_length`
+/// gets its whole length.
+///
+/// Optional: `buffer` if `size` is 0, `out_length`.
+/// Owns: nothing.
+/// Waits: no.
+/// Fails: in the common ways only.
+cuh_status cuh_handle_label(cuh_handle handle, char *buffer, size_t size, size_t *out_length);
 
-/**
- * The stream's priority.
- *
- * Owns: nothing.
- * Waits: no.
- * Fails: CUH_ERROR_CAPTURING for the legacy stream while a blocking stream captures.
- */
-cuh_status cuh_stream_priority(cuh_stream stream, int32_t *out);
+/// Describes what is alive and what holds it, in a CUH_REPORT_ format. It is for people, and its wording
+/// may change. It calls neither the driver nor user code. The text is copied as by snprintf, and
+/// `out_length` gets its whole length.
+///
+/// Optional: `buffer` if `size` is 0, `out_length`.
+/// Owns: nothing.
+/// Waits: no.
+/// Fails: CUH_ERROR_INVALID_ARGUMENT for an unknown format.
+cuh_status cuh_report(int32_t format, char *buffer, size_t size, size_t *out_length);
 
-/**
- * The flags that the stream was created with.
- *
- * Owns: nothing.
- * Waits: no.
- * Fails: CUH_ERROR_CAPTURING for a capturing stream that we did not create.
- */
-cuh_status cuh_stream_flags(cuh_stream stream, uint32_t *out);
+/// The driver's CUgraph.
+///
+/// Owns: nothing: the raw value is valid while the handle is held.
+/// Waits: no.
+/// Fails: in the common ways only.
+cuh_status cuh_graph_raw(cuh_graph graph, struct CUgraph_st **out);
 
-/**
- * Whether all the work queued so far is done: 1 or 0.
- *
- * Owns: nothing.
- * Waits: no.
- * Fails: CUH_ERROR_CAPTURING for a capturing stream.
- */
-cuh_status cuh_stream_query(cuh_stream stream, int32_t *out_done);
+/// Makes an executable in the graph's context. `flags` are the driver's CUDA_GRAPH_INSTANTIATE_FLAG_
+/// values.
+///
+/// Owns: `out` carries a reference.
+/// Waits: no.
+/// Fails: CUDA_ERROR_INVALID_VALUE for unknown flags.
+cuh_status cuh_graph_instantiate(cuh_graph graph, uint32_t flags, cuh_graph_exec *out);
 
-/**
- * Waits for the work queued so far.
- *
- * Owns: nothing.
- * Waits: yes.
- * Fails: CUH_ERROR_CAPTURING for a capturing stream.
- */
-cuh_status cuh_stream_synchronize(cuh_stream stream);
+/// The driver's CUgraphExec.
+///
+/// Owns: nothing: the raw value is valid while the handle is held.
+/// Waits: no.
+/// Fails: in the common ways only.
+cuh_status cuh_graph_exec_raw(cuh_graph_exec exec, struct CUgraphExec_st **out);
 
-/**
- * Makes later work wait for `event`, of any context or device. Waiting for an event that was recorded in a
- * capture joins that capture.
- *
- * Owns: nothing.
- * Waits: no.
- * Fails: CUH_ERROR_CAPTURING if a capture would wait for work outside it.
- */
-cuh_status cuh_stream_wait_event(cuh_stream stream, cuh_event event);
+/// Queues the graph's work on `stream`.
+///
+/// Owns: the launch holds what the executable holds until it is done.
+/// Waits: no.
+/// Fails: CUH_ERROR_CAPTURING for a capturing stream.
+cuh_status cuh_graph_exec_launch(cuh_graph_exec exec, cuh_stream stream);
 
-/**
- * Makes later work wait for what `other`, of any context or device, has queued so far. Waiting for a
- * capturing stream joins its capture.
- *
- * Owns: nothing.
- * Waits: no.
- * Fails: CUH_ERROR_CAPTURING if a capture would wait for work outside it.
- */
-cuh_status cuh_stream_wait_stream(cuh_stream stream, cuh_stream other);
+/// Creates a host. It needs no driver.
+///
+/// Owns: `out` carries a reference.
+/// Waits: no.
+/// Fails: CUH_ERROR_SYSTEM if there is no file descriptor to be had.
+cuh_status cuh_host_create(cuh_host *out);
 
-/**
- * Keeps `handle` alive until the work queued so far is done; in a capture, for as long as the graph.
- *
- * Owns: takes a reference of its own to `handle`.
- * Waits: no.
- * Fails: CUH_ERROR_CAPTURING for the legacy stream while a blocking stream captures.
- */
-cuh_status cuh_stream_hold(cuh_stream stream, cuh_handle handle);
+/// A close-on-exec descriptor that is readable while tokens wait. Only wait on it: cuh_host_poll clears it.
+///
+/// Owns: nothing: the descriptor is valid while the handle is held.
+/// Waits: no.
+/// Fails: in the common ways only.
+cuh_status cuh_host_fd(cuh_host host, int32_t *out);
 
-/**
- * Queues `function` to run on a thread of the driver's, once for each launch if it is captured. It must
- * not call CUDA, but may release handles. It is skipped once `host` is detached, and may be after a kernel
- * fault.
- *
- * Optional: `host`, `user`, `keep_alive`.
- * Owns: holds `keep_alive` for as long as the function can run.
- * Waits: no.
- * Calls back: `function`, later.
- * Fails: CUH_ERROR_CAPTURING for the legacy stream while a blocking stream captures.
- */
-cuh_status cuh_stream_launch_host_function(cuh_stream stream,
-                                           cuh_host host,
-                                           cuh_callback function,
-                                           void *user,
-                                           cuh_handle keep_alive);
+/// Moves up to `capacity` waiting tokens into `tokens`, oldest first.
+///
+/// Optional: `tokens` if `capacity` is 0.
+/// Owns: nothing.
+/// Waits: no.
+/// Fails: in the common ways only.
+cuh_status cuh_host_poll(cuh_host host, uint64_t *tokens, size_t capacity, size_t *out_count);
 
-/**
- * Begins to record the stream's work into a graph, in a CUH_CAPTURE_ mode. The graph holds every handle
- * that is allocated, used or recorded on the stream meanwhile. No call of ours on any thread can void the
- * capture by racing this one.
- *
- * Owns: nothing.
- * Waits: yes, while another thread is synchronizing the stream or its context.
- * Fails: CUH_ERROR_CAPTURING if it is capturing already. CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED for the
- * legacy stream.
- */
-cuh_status cuh_stream_begin_capture(cuh_stream stream, int32_t mode);
+/// An owner that calls nothing: after its last release, `token` comes out of cuh_host_poll. After a failure
+/// it does not.
+///
+/// Owns: `out` carries a reference, and holds `host`.
+/// Waits: no.
+/// Fails: in the common ways only.
+cuh_status cuh_host_token_owner(cuh_host host, uint64_t token, cuh_owner *out);
 
-/**
- * Ends the capture, and gives its graph.
- *
- * Owns: `out` carries a reference.
- * Waits: no.
- * Fails: CUDA_ERROR_STREAM_CAPTURE_INVALIDATED if it was voided: it has ended, and there is no graph.
- * CUH_ERROR_CAPTURING on a thread that may not end it: it goes on.
- */
-cuh_status cuh_stream_end_capture(cuh_stream stream, cuh_graph *out);
+/// Like cuh_owner_create, but `destroy` is skipped once `host` is detached.
+///
+/// Optional: `context`, `user`.
+/// Owns: `out` carries a reference, and holds `host` and `context`.
+/// Waits: no.
+/// Calls back: `destroy`, later.
+/// Fails: in the common ways only.
+cuh_status cuh_host_callback_owner(cuh_host host,
+                                   cuh_context context,
+                                   cuh_callback destroy,
+                                   void *user,
+                                   cuh_owner *out);
 
-/**
- * Whether the stream is in a capture, valid or voided, whoever began it: 1 or 0.
- *
- * Owns: nothing.
- * Waits: no.
- * Fails: CUDA_ERROR_INVALID_CONTEXT for an unbound default stream with no current context.
- */
-cuh_status cuh_stream_is_capturing(cuh_stream stream, int32_t *out);
+/// Hands `token` back when `stream` has done the work queued so far, or a fault or a reset has ended that
+/// work. It comes within a few milliseconds, or after cuh_defer_end. After a failure it does not come.
+///
+/// Owns: nothing.
+/// Waits: no.
+/// Fails: CUH_ERROR_CAPTURING for a capturing stream.
+cuh_status cuh_host_notify(cuh_host host, cuh_stream stream, uint64_t token);
+
+/// Stops the host's callbacks for good, and waits for those in progress, so let go of any lock that they
+/// need first. Tokens still come. A negative timeout means none.
+///
+/// Owns: nothing.
+/// Waits: yes, for callbacks.
+/// Fails: CUH_ERROR_TIMEOUT, or CUH_ERROR_WOULD_DEADLOCK inside one of its callbacks. Either way no new one
+/// starts.
+cuh_status cuh_host_detach(cuh_host host, int64_t timeout_ms);
+
+/// Synchronous memory of a CUH_MEMORY_ kind in the primary context of `device`. This does no CUDA work: the
+/// first allocation retains the context, or finds that there is no such device.
+///
+/// Owns: `out` carries a reference.
+/// Waits: no.
+/// Fails: CUH_ERROR_INVALID_ARGUMENT for an unknown kind. CUDA_ERROR_INVALID_DEVICE for a number that no
+/// device can have.
+cuh_status cuh_memory_resource_for_device(int32_t device, int32_t kind, cuh_memory_resource *out);
+
+/// Synchronous memory of a CUH_MEMORY_ kind in `context`.
+///
+/// Owns: `out` carries a reference, and holds `context`.
+/// Waits: no.
+/// Fails: CUH_ERROR_INVALID_ARGUMENT for an unknown kind.
+cuh_status cuh_memory_resource_for_context(cuh_context context, int32_t kind, cuh_memory_resource *out);
+
+/// Stream-ordered memory from `pool`.
+///
+/// Owns: `out` carries a reference, and holds `pool`.
+/// Waits: no.
+/// Fails: in the common ways only.
+cuh_status cuh_memory_resource_for_pool(cuh_pool pool, cuh_memory_resource *out);
+
+/// Memory from the caller's own pair of functions.
+///
+/// Owns: `out` carries a reference, and holds `context` and the allocator's handles. The struct is copied.
+/// Waits: no.
+/// Calls back: the allocator's functions, later.
+/// Fails: CUH_ERROR_INVALID_ARGUMENT for a missing function or unknown flags.
+cuh_status cuh_memory_resource_for_allocator(cuh_context context,
+                                             const struct cuh_allocator *allocator,
+                                             cuh_memory_resource *out);
+
+/// The device that its memory is on, or -1 for the host, and any of CUH_DEVICE_ACCESSIBLE and
+/// CUH_HOST_ACCESSIBLE.
+///
+/// Optional: `out_device`, `out_flags`.
+/// Owns: nothing.
+/// Waits: no.
+/// Fails: in the common ways only.
+cuh_status cuh_memory_resource_location(cuh_memory_resource resource,
+                                        int32_t *out_device,
+                                        uint32_t *out_flags);
+
+/// Allocates, with any context current or none. `stream` becomes the deallocation stream. NULL means the
+/// legacy stream of the resource's context, or for a pool of its device's primary context. So does any
+/// default stream, except for a pool.
+///
+/// Optional: `stream`.
+/// Owns: `out` carries a reference, and holds the stream and what it needs to be freed.
+/// Waits: yes, it can, unless the resource is a pool.
+/// Calls back: the caller's allocator, on this thread.
+/// Fails: CUDA_ERROR_OUT_OF_MEMORY, after emptying every cache and trying again. Or with the status of the
+/// caller's allocator.
+cuh_status cuh_memory_resource_alloc(cuh_memory_resource resource,
+                                     cuh_stream stream,
+                                     size_t size,
+                                     cuh_device_ptr *out);
 
 #ifdef __cplusplus
 }  // extern "C"
