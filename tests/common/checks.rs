@@ -1,0 +1,51 @@
+//! What must hold at the end of a test.
+
+use cuhandle::ReportFormat;
+
+use super::{flush, is_simulator, log, sim};
+
+/// The library keeps some of these until exit, and a test's second context may stay too.
+const KEPT_UNTIL_EXIT: [&str; 4] = ["context", "stream", "event", "pool"];
+
+/// No handle is alive, nothing was logged that the test did not take, and the simulator saw no violation and
+/// has nothing left but what the library keeps until exit.
+#[track_caller]
+pub fn assert_clean() {
+    if is_simulator() {
+        sim::clear_faults();
+    }
+    assert_no_live_handle();
+    if is_simulator() {
+        assert_driver_has_nothing_left();
+    }
+    assert_no_complaint();
+}
+
+#[track_caller]
+pub fn assert_no_live_handle() {
+    flush();
+    let report = || cuhandle::report(ReportFormat::Text).unwrap();
+    assert!(cuhandle::live_count(None) == 0, "handles are left: {}", report());
+}
+
+/// The part of [`assert_clean`] that holds even after a test that leaks on purpose.
+#[track_caller]
+pub fn assert_no_complaint() {
+    if is_simulator() {
+        sim::settle();
+        assert_eq!(sim::take_violations(), [""; 0], "the simulator saw violations");
+    }
+    assert_eq!(log::take(), [""; 0], "the library logged something unexpected");
+}
+
+#[track_caller]
+fn assert_driver_has_nothing_left() {
+    if sim::live("pool_memory") > 0 {
+        (0..cuhandle::device_count().unwrap()).for_each(|device| cuhandle::cache::trim(device).unwrap());
+        flush();
+    }
+    sim::settle();
+    let kinds = sim::kinds().into_iter().filter(|kind| !KEPT_UNTIL_EXIT.contains(kind));
+    let left: Vec<_> = kinds.map(|kind| (kind, sim::live(kind))).filter(|(_, count)| *count > 0).collect();
+    assert_eq!(left, [], "the driver has resources left");
+}

@@ -1,0 +1,195 @@
+//! Runs a test's body in a process of its own, by starting the test binary again.
+//!
+//! The driver, the handle table and the log are global, and some tests end by crashing or exiting.
+
+use std::cell::Cell;
+use std::ffi::{OsStr, OsString};
+use std::fmt::Debug;
+use std::io::{Read, Seek, Write};
+use std::process::{Command, ExitStatus, Stdio};
+use std::time::{Duration, Instant};
+
+use super::{checks, choice, log};
+
+/// Tells a child which of its test's bodies to run.
+const BODY_VARIABLE: &str = "CUHANDLE_TEST_BODY";
+/// Proves that the child found its body: a filter that matches no test exits with 0 too.
+const STARTED: &str = "[the body has started]\n";
+const LOG_PREFIX: &str = "cuhandle: ";
+
+/// Runs `body` in a new process, then [`checks::assert_clean`].
+pub fn isolated(body: impl FnOnce()) {
+    Process::new().run(body);
+}
+
+/// [`isolated`], for a test that needs the simulator. On hardware it says that it is skipped.
+pub fn simulated(body: impl FnOnce()) {
+    Process::new().simulator_only().run(body);
+}
+
+/// How to run a body. A test may run several, on its own thread and always in the same order. Code of the
+/// test that is outside the bodies runs in every process, so it should not touch the library.
+#[derive(Clone)]
+#[must_use]
+pub struct Process {
+    environment: Vec<(OsString, Option<OsString>)>,
+    timeout: Duration,
+    simulator_only: bool,
+    allowed_on_stderr: Vec<String>,
+}
+
+/// How a process ended.
+#[derive(Debug)]
+pub struct Outcome {
+    pub status: ExitStatus,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Process {
+    pub fn new() -> Process {
+        let timeout = Duration::from_secs(120);
+        Process { environment: Vec::new(), timeout, simulator_only: false, allowed_on_stderr: Vec::new() }
+    }
+
+    pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Process {
+        self.environment.push((name.into(), Some(value.as_ref().into())));
+        self
+    }
+
+    pub fn without_env(mut self, name: &str) -> Process {
+        self.environment.push((name.into(), None));
+        self
+    }
+
+    /// After this long the process counts as hung, and is killed.
+    pub fn timeout(self, timeout: Duration) -> Process {
+        Process { timeout, ..self }
+    }
+
+    pub fn simulator_only(self) -> Process {
+        Process { simulator_only: true, ..self }
+    }
+
+    /// Tolerates log messages that contain `text` and that arise where the log callback must not run.
+    pub fn allow_on_stderr(mut self, text: &str) -> Process {
+        self.allowed_on_stderr.push(text.into());
+        self
+    }
+
+    /// Runs `body` with the log collected, then [`checks::assert_clean`].
+    pub fn run(&self, body: impl FnOnce()) {
+        self.run_unchecked(|| checked(body));
+    }
+
+    /// Runs `body` with nothing before or after it. It must succeed, and log nothing to stderr.
+    pub fn run_unchecked(&self, body: impl FnOnce()) {
+        if let Some(Err(failure)) = self.start(body).map(|outcome| self.judge(outcome)) {
+            panic!("{failure}");
+        }
+    }
+
+    /// [`run`](Self::run) for each case, in a process each. It reports every case that fails.
+    pub fn run_each<T: Debug>(&self, cases: impl IntoIterator<Item = T>, body: impl Fn(T)) {
+        let mut failures = Vec::new();
+        for case in cases {
+            let name = format!("{case:?}");
+            if let Some(Err(failure)) = self.start(|| checked(|| body(case))).map(|ended| self.judge(ended)) {
+                failures.push(format!("case {name}: {failure}"));
+            }
+        }
+        assert!(failures.is_empty(), "{} case(s) failed\n{}", failures.len(), failures.join("\n"));
+    }
+
+    /// Runs `body` with nothing before or after it but `exit(0)`, and lets `inspect` judge how it ended.
+    pub fn inspect(&self, body: impl FnOnce(), inspect: impl FnOnce(Outcome)) {
+        if let Some(outcome) = self.start(body) {
+            inspect(outcome.unwrap_or_else(|failure| panic!("{failure}")));
+        }
+    }
+
+    /// `None` if the body is skipped, or is not the one that this process is for.
+    fn start(&self, body: impl FnOnce()) -> Option<Result<Outcome, String>> {
+        thread_local!(static BODIES_SO_FAR: Cell<usize> = const { Cell::new(0) });
+        let ordinal = BODIES_SO_FAR.replace(BODIES_SO_FAR.get() + 1).to_string();
+        match std::env::var(BODY_VARIABLE) {
+            Ok(wanted) if wanted == ordinal => {
+                print!("{STARTED}");
+                body();
+                std::process::exit(0)
+            }
+            Ok(_) => None,
+            Err(_) if self.simulator_only && !choice::is_simulator() => {
+                if ordinal == "0" {
+                    // Not `eprintln!`, which the test harness would swallow.
+                    let line = format!("skipped on hardware, needs the simulator: {}\n", test_name());
+                    std::io::stderr().write_all(line.as_bytes()).unwrap();
+                }
+                None
+            }
+            Err(_) => Some(self.spawn(&ordinal)),
+        }
+    }
+
+    fn spawn(&self, ordinal: &str) -> Result<Outcome, String> {
+        // Files, not pipes: a forked grandchild could keep a pipe open.
+        let (stdout, stderr) = (tempfile::tempfile().unwrap(), tempfile::tempfile().unwrap());
+        let mut command = Command::new(std::env::current_exe().unwrap());
+        command.args([&test_name(), "--exact", "--include-ignored", "--nocapture", "--quiet"]);
+        command.env(BODY_VARIABLE, ordinal).env("CUHANDLE_DRIVER", choice::driver_file());
+        for (name, value) in &self.environment {
+            match value {
+                Some(value) => command.env(name, value),
+                None => command.env_remove(name),
+            };
+        }
+        command.stdin(Stdio::null()).stdout(stdout.try_clone().unwrap()).stderr(stderr.try_clone().unwrap());
+        let mut child = command.spawn().unwrap();
+
+        let deadline = Instant::now() + self.timeout;
+        while child.try_wait().unwrap().is_none() && Instant::now() < deadline {
+            std::thread::sleep(Duration::from_millis(3));
+        }
+        let hung = child.try_wait().unwrap().is_none();
+        if hung {
+            child.kill().unwrap();
+        }
+        let (status, stdout, stderr) = (child.wait().unwrap(), contents(stdout), contents(stderr));
+        match stdout.split_once(STARTED) {
+            _ if hung => Err(format!("the process hung for {:?}\n{stdout}{stderr}", self.timeout)),
+            None => Err(format!("the process never reached the body ({status})\n{stdout}{stderr}")),
+            Some((_, stdout)) => Ok(Outcome { status, stdout: stdout.into(), stderr }),
+        }
+    }
+
+    fn judge(&self, outcome: Result<Outcome, String>) -> Result<(), String> {
+        let Outcome { status, stdout, stderr } = outcome?;
+        let is_unexpected = |line: &str| {
+            line.starts_with(LOG_PREFIX) && !self.allowed_on_stderr.iter().any(|text| line.contains(text))
+        };
+        if !status.success() {
+            return Err(format!("the process failed ({status})\n{stdout}{stderr}"));
+        }
+        if stderr.lines().any(is_unexpected) {
+            return Err(format!("the library logged to stderr\n{stdout}{stderr}"));
+        }
+        print!("{stdout}{stderr}");
+        Ok(())
+    }
+}
+
+fn checked(body: impl FnOnce()) {
+    log::collect();
+    body();
+    checks::assert_clean();
+}
+
+fn test_name() -> String {
+    std::thread::current().name().expect("bodies are started on the test's own thread").into()
+}
+
+fn contents(mut file: std::fs::File) -> String {
+    let mut bytes = Vec::new();
+    file.rewind().and_then(|()| file.read_to_end(&mut bytes)).unwrap();
+    String::from_utf8_lossy(&bytes).into_owned()
+}
