@@ -452,6 +452,8 @@ cuh_status cuh_release_deferred(cuh_handle handle);
 
 /// From now until the matching cuh_defer_end, releases on every thread only queue. Calls nest. Put the pair
 /// around a capture that other code begins, if a release may race its beginning or its end.
+/// A queued release cannot see such a capture, so call cuh_device_ptr_record_use after captured work that
+/// uses a raw address.
 ///
 /// Owns: nothing.
 /// Waits: no, only for calls of ours that are queuing work just now.
@@ -1430,7 +1432,8 @@ cuh_status cuh_host_callback_owner(cuh_host host,
                                    cuh_owner *out);
 
 /// Hands `token` back when `stream` has done the work queued so far, or a fault or a reset has ended that
-/// work. It comes within a few milliseconds, or after cuh_defer_end. After a failure it does not come.
+/// work. It comes within a few milliseconds, or after cuh_defer_end, and not always in order with the
+/// stream's other tokens. After a failure it does not come.
 ///
 /// Owns: nothing.
 /// Waits: no.

@@ -14,13 +14,13 @@ macro_rules! entry_points {
         $(entry_points!(@call $safety $name($($arg: $type),*));)*
     };
     (@call safe $name:ident($($arg:ident: $type:ty),*)) => {
-        #[inline]
+        #[inline(always)]
         pub(crate) fn $name($($arg: $type),*) -> crate::Result<()> {
             entry_points!(@body $name($($arg: $type),*))
         }
     };
     (@call unsafe $name:ident($($arg:ident: $type:ty),*)) => {
-        #[inline]
+        #[inline(always)]
         #[allow(clippy::too_many_arguments)]
         pub(crate) unsafe fn $name($($arg: $type),*) -> crate::Result<()> {
             entry_points!(@body $name($($arg: $type),*))

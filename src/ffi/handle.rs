@@ -94,6 +94,8 @@ pub extern "C" fn cuh_release_deferred(handle: cuh_handle) -> cuh_status {
 
 /// From now until the matching cuh_defer_end, releases on every thread only queue. Calls nest. Put the pair
 /// around a capture that other code begins, if a release may race its beginning or its end.
+/// A queued release cannot see such a capture, so call cuh_device_ptr_record_use after captured work that
+/// uses a raw address.
 ///
 /// Owns: nothing.
 /// Waits: no, only for calls of ours that are queuing work just now.

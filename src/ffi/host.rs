@@ -99,7 +99,8 @@ pub unsafe extern "C" fn cuh_host_callback_owner(
 }
 
 /// Hands `token` back when `stream` has done the work queued so far, or a fault or a reset has ended that
-/// work. It comes within a few milliseconds, or after cuh_defer_end. After a failure it does not come.
+/// work. It comes within a few milliseconds, or after cuh_defer_end, and not always in order with the
+/// stream's other tokens. After a failure it does not come.
 ///
 /// Owns: nothing.
 /// Waits: no.

@@ -51,7 +51,7 @@ impl Gate {
         Gate { closers: zero(), passes: [const { zero() }; SHARDS] }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn try_pass(&'static self) -> Option<Guard> {
         let local = thread::local();
         self.passes[local.shard].fetch_add(1, SeqCst);
@@ -61,11 +61,16 @@ impl Gate {
 
     #[inline]
     pub fn pass(&'static self) -> Guard {
+        self.try_pass().unwrap_or_else(|| self.wait_for_pass())
+    }
+
+    #[cold]
+    fn wait_for_pass(&'static self) -> Guard {
         loop {
+            wait_until(|| self.closers.load(SeqCst) == 0);
             if let Some(pass) = self.try_pass() {
                 return pass;
             }
-            wait_until(|| self.closers.load(SeqCst) == 0);
         }
     }
 

@@ -17,7 +17,9 @@ const KEPT: u8 = 2;
 pub(crate) struct Ownership {
     flags: AtomicU8,
     pub(super) registration: OnceLock<Box<Registration>>,
-    kept: Lock<BTreeSet<AnyHandle>>,
+    // Boxed, because most resources keep nothing, and even an empty set is slow to drop.
+    #[allow(clippy::box_collection)]
+    kept: Lock<Option<Box<BTreeSet<AnyHandle>>>>,
 }
 
 impl Ownership {
@@ -46,13 +48,13 @@ impl Ownership {
 
     /// Holds `handle` until the resource is gone.
     pub fn keep(&self, handle: AnyHandle) {
-        let duplicate = self.kept.lock().replace(handle);
+        let duplicate = self.kept.lock().get_or_insert_default().replace(handle);
         self.flags.fetch_or(KEPT, Release);
         drop(duplicate);
     }
 
     pub fn kept(&self) -> Vec<AnyHandle> {
-        self.kept.lock().iter().cloned().collect()
+        self.kept.lock().iter().flat_map(|kept| kept.iter()).cloned().collect()
     }
 
     /// Lets go of everything kept.

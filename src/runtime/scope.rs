@@ -47,7 +47,7 @@ pub(crate) unsafe fn in_context<T>(
 }
 
 /// Runs `operation` in relaxed capture mode, where calls such as allocations and queries spoil no capture.
-#[inline]
+#[inline(always)]
 pub(crate) fn relaxed<T>(operation: impl FnOnce() -> Result<T>) -> Result<T> {
     let mut mode = driver::CU_STREAM_CAPTURE_MODE_RELAXED;
     driver::cuThreadExchangeStreamCaptureMode(&mut mode)?;
@@ -58,7 +58,7 @@ pub(crate) fn relaxed<T>(operation: impl FnOnce() -> Result<T>) -> Result<T> {
     run_then_restore("the thread's capture mode", operation, restore, drop)
 }
 
-#[inline]
+#[inline(always)]
 fn run_then_restore<T>(
     state: &'static str,
     operation: impl FnOnce() -> Result<T>,
@@ -75,8 +75,20 @@ fn run_then_restore<T>(
     let on_unwind = OnUnwind(&restore);
     let outcome = operation();
     std::mem::forget(on_unwind);
-    let Err(not_restored) = restore() else { return outcome };
-    let not_restored: Error = not_restored.because(format_args!("{state} was not restored"));
+    match restore() {
+        Ok(()) => outcome,
+        Err(error) => restore_failed(state, error, outcome, undo),
+    }
+}
+
+#[cold]
+fn restore_failed<T>(
+    state: &str,
+    not_restored: Error,
+    outcome: Result<T>,
+    undo: impl FnOnce(T),
+) -> Result<T> {
+    let not_restored = not_restored.because(format_args!("{state} was not restored"));
     match outcome {
         Ok(value) => {
             undo(value);

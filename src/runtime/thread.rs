@@ -44,7 +44,7 @@ thread_local! {
 }
 
 /// Not for a forked child, since a thread's first call takes a lock.
-#[inline]
+#[inline(always)]
 pub(crate) fn local() -> &'static Local {
     LOCAL.get().unwrap_or_else(attach)
 }

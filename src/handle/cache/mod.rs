@@ -22,7 +22,7 @@ use crate::{Result, driver, process};
 const RECLAIM_PATIENCE: Duration = Duration::from_secs(1);
 
 /// Whether the environment leaves the cache on.
-#[inline]
+#[inline(always)]
 pub fn is_enabled() -> bool {
     static ENABLED: LazyLock<bool> =
         LazyLock::new(|| std::env::var_os("CUHANDLE_CACHE").is_none_or(|value| value != "0"));
@@ -98,15 +98,16 @@ pub(crate) fn drain(device: impl Fn(i32) -> bool, pool: Option<u64>) -> Result<V
     Ok(drained)
 }
 
-/// `drain`, for a pool's last release. Blocks on a capturing stream stay, and the driver keeps the pool for them.
+/// `drain`, for a pool's last release.
 pub(crate) fn drain_for_release(pool: u64, site: &Site) -> Result<(), Wait> {
     site.permit_driver()?;
-    let streams = streams_of(|_| true);
-    let _passes = (site.steady_captures()?, site.no_stall()?);
-    streams.iter().try_for_each(|stream| match stream.0.drain_cache(Some(pool)) {
-        Err(Wait::Capture) => Ok(()),
-        outcome => outcome,
-    })
+    let mut outcome = Ok(());
+    for stream in streams_of(|_| true).iter().filter(|stream| stream.0.cache.has_blocks_of(pool)) {
+        stream.0.permit_drain(site)?;
+        let _passes = (site.steady_captures()?, site.no_stall()?);
+        outcome = outcome.and(stream.0.drain_cache(Some(pool)));
+    }
+    outcome
 }
 
 /// Runs `allocate`, and if memory has run out, gets back all that we can and runs it again.
@@ -132,7 +133,7 @@ fn reclaim() -> Result<()> {
 impl Stream {
     /// Whether blocks of `pool` may be cached on this bound stream. A stream that was borrowed with no keep-alive
     /// may be gone before its cache, and the per-thread stream is many streams.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn caches(&self, pool: &Pool) -> bool {
         pool.cached
             && self.is_assured()
@@ -155,6 +156,11 @@ impl Stream {
             self.free(victim.address).inspect_err(|_| self.cache.restore(victim))?;
         }
         Ok(())
+    }
+
+    /// Blocks outlive a reset, and freeing them then needs a new primary context, which takes long to make.
+    pub(crate) fn permit_drain(&self, site: &Site) -> Result<(), Wait> {
+        if !self.cache.is_empty() && self.context().0.is_lost()? { site.permit_waiting() } else { Ok(()) }
     }
 
     /// Frees the cached blocks of `pool`, or of all. The caller holds a pass through `CAPTURES`.

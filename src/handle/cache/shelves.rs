@@ -33,7 +33,7 @@ pub(crate) struct SizeClass(u8);
 
 impl SizeClass {
     /// The smallest class that holds `size` bytes, unless such a block could never be cached.
-    #[inline]
+    #[inline(always)]
     pub fn of(size: usize) -> Option<SizeClass> {
         let last = size.checked_sub(1).filter(|last| *last < LARGEST)?.max(SMALLEST - 1);
         let doublings = last.ilog2() - (SMALLEST - 1).ilog2();
@@ -42,7 +42,7 @@ impl SizeClass {
         (class.bytes() <= STREAM_LIMIT.load(Relaxed)).then_some(class)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn bytes(self) -> usize {
         (SMALLEST / 4 * (4 + self.0 as usize % 4)) << (self.0 / 4)
     }
@@ -76,8 +76,14 @@ struct Shelf {
     bins: [Vec<u64>; CLASSES],
 }
 
+impl Shelf {
+    fn is_empty(&self) -> bool {
+        self.bins.iter().all(Vec::is_empty)
+    }
+}
+
 impl StreamCache {
-    #[inline]
+    #[inline(always)]
     pub fn take(&self, pool: u64, class: SizeClass) -> Option<u64> {
         let shelves = &mut *self.0.lock();
         let shelf = shelves.by_pool.iter_mut().find(|shelf| shelf.pool == pool);
@@ -92,7 +98,7 @@ impl StreamCache {
     }
 
     /// Whether the block fitted within the limits.
-    #[inline]
+    #[inline(always)]
     pub fn put(&self, block: Block, device: i32) -> bool {
         let mut shelves = self.0.lock();
         let needed = shelves.bytes + block.class.bytes();
@@ -127,6 +133,10 @@ impl StreamCache {
         self.0.lock().bytes == 0
     }
 
+    pub fn has_blocks_of(&self, pool: u64) -> bool {
+        self.0.lock().by_pool.iter().any(|shelf| shelf.pool == pool && !shelf.is_empty())
+    }
+
     /// Hits, misses and bytes.
     pub fn counts(&self) -> (u64, u64, usize) {
         let shelves = self.0.lock();
@@ -139,7 +149,7 @@ impl StreamCache {
         let unused = shelves.allowance.saturating_sub(shelves.bytes);
         shelves.allowance -= unused;
         DEVICES[device as usize].allowances.fetch_sub(unused, Relaxed);
-        shelves.by_pool.retain(|shelf| shelf.bins.iter().any(|bin| !bin.is_empty()));
+        shelves.by_pool.retain(|shelf| !shelf.is_empty());
     }
 
     /// Hands an empty cache's allowance and counts to the device.
@@ -159,7 +169,7 @@ impl StreamCache {
 }
 
 impl Shelves {
-    #[inline]
+    #[inline(always)]
     fn shelve(&mut self, block: Block) {
         let index = self.by_pool.iter().position(|shelf| shelf.pool == block.pool);
         let index = index.unwrap_or_else(|| self.add_shelf(block.pool));

@@ -64,9 +64,11 @@ impl<'a> Teardown<'a> {
             Cost::HeldUp => Some(site.no_stall()?),
             Cost::Waits => {
                 self.let_streams_catch_up(site);
-                if !crate::process::is_running() {
+                // That took a while, and after a reset the resource's address may be someone else's.
+                if !crate::process::is_running() || self.context.map_or(Ok(false), Context::is_lost)? {
                     return Ok(());
                 }
+                site.permit_waiting()?;
                 Some(STALLS.close())
             }
         };

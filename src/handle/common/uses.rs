@@ -5,8 +5,8 @@ use std::borrow::Cow;
 use super::{Cost, Description, Fence, Site, Teardown, Wait};
 use crate::diagnostics::log;
 use crate::handle::{ContextHandle, Stream, StreamHandle};
-use crate::runtime::gate::CAPTURES;
-use crate::runtime::{Lock, thread};
+use crate::runtime::gate::{CAPTURES, STALLS};
+use crate::runtime::{Lock, release, thread};
 use crate::{Result, driver};
 
 /// From this length on, a list of uses is cleared of finished ones each time it doubles.
@@ -30,7 +30,7 @@ pub(crate) enum Reach<'a> {
 
 impl StreamOnThread {
     /// `stream` is bound.
-    #[inline]
+    #[inline(always)]
     pub fn here(stream: StreamHandle) -> StreamOnThread {
         StreamOnThread { thread: thread_of(&stream.0), stream }
     }
@@ -45,7 +45,7 @@ impl StreamOnThread {
     }
 
     /// `caller_vouches` says that the stream's borrower is inside a call that needs it to exist.
-    #[inline]
+    #[inline(always)]
     pub fn reach(&self, caller_vouches: bool) -> Result<Reach<'_>> {
         Ok(if self.context().0.is_dead()? {
             Reach::Dead
@@ -81,22 +81,28 @@ enum Use {
     In(ContextHandle),
 }
 
+/// Boxed, so that a resource with none, which is most, is quick to make and to drop.
 #[derive(Default)]
-pub(crate) struct Uses(Vec<Use>);
+#[allow(clippy::box_collection)]
+pub(crate) struct Uses(Option<Box<Vec<Use>>>);
 
 impl Uses {
     #[inline]
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.0.as_ref().is_none_or(|uses| uses.is_empty())
+    }
+
+    fn list(&mut self) -> &mut Vec<Use> {
+        self.0.get_or_insert_default()
     }
 
     pub fn add_fence(&mut self, fence: Fence) {
-        self.0.push(Use::Before(fence, None));
+        self.list().push(Use::Before(fence, None));
     }
 
     pub fn add_context(&mut self, context: &ContextHandle) {
-        if !self.0.iter().any(|known| matches!(known, Use::In(known) if known == context)) {
-            self.0.push(Use::In(context.clone()));
+        if !self.list().iter().any(|known| matches!(known, Use::In(known) if known == context)) {
+            self.list().push(Use::In(context.clone()));
         }
     }
 
@@ -106,7 +112,7 @@ impl Uses {
         let key = Some(key_of(stream));
         let earlier = {
             let mut shared = shared.lock();
-            let uses = &mut shared.as_mut().0;
+            let uses = shared.as_mut().list();
             let index = uses.iter().position(|known| matches!(known, Use::Before(_, on) if *on == key));
             index.map(|index| uses.swap_remove(index))
         };
@@ -118,7 +124,7 @@ impl Uses {
             }
         };
         match fence.and_then(|fence| fence.record(stream).map(|()| fence)) {
-            Ok(fence) => shared.lock().as_mut().0.push(Use::Before(fence, key)),
+            Ok(fence) => shared.lock().as_mut().list().push(Use::Before(fence, key)),
             Err(error) => {
                 shared.lock().as_mut().add_context(stream.context());
                 return Err(error);
@@ -131,7 +137,11 @@ impl Uses {
     pub fn record_or_remember<S: AsMut<Uses>>(shared: &Lock<S>, on: StreamOnThread) {
         let fence = || match on.reach(true)? {
             Reach::Through(stream) => {
-                let _pass = CAPTURES.pass();
+                // This is part of a release, so it waits at no gate.
+                let passes = CAPTURES.try_pass().zip(STALLS.try_pass());
+                if passes.is_none() || release::is_deferred() {
+                    return Ok(None);
+                }
                 Ok(Fence::unless_capturing(&stream.0)?.map(|fence| Use::Before(fence, None)))
             }
             _ => Ok(None),
@@ -144,17 +154,17 @@ impl Uses {
         });
         let used = fenced.unwrap_or_else(|| Use::On(on.clone()));
         Uses::prune(shared);
-        shared.lock().as_mut().0.push(used);
+        shared.lock().as_mut().list().push(used);
     }
 
     fn prune<S: AsMut<Uses>>(shared: &Lock<S>) {
         let mut guard = shared.lock();
-        let uses = &mut guard.as_mut().0;
+        let uses = guard.as_mut().list();
         if uses.len() >= PRUNE_FROM && uses.len().is_power_of_two() {
             let mut taken = std::mem::take(uses);
             drop(guard);
             taken.retain(|used| !matches!(used, Use::Before(fence, _) if fence.is_done().unwrap_or(false)));
-            shared.lock().as_mut().0.append(&mut taken);
+            shared.lock().as_mut().list().append(&mut taken);
         }
     }
 
@@ -167,8 +177,8 @@ impl Uses {
     fn settle_pending(&mut self, site: &Site) -> Result<(), Wait> {
         site.permit()?;
         // Fences first, so that a wait for the whole context is as short as it can be.
-        self.0.sort_by_key(|used| !matches!(used, Use::In(_)));
-        while let Some(used) = self.0.last_mut() {
+        self.list().sort_by_key(|used| !matches!(used, Use::In(_)));
+        while let Some(used) = self.list().last_mut() {
             match used {
                 Use::Before(fence, _) if !fence.is_done()? => return Err(Wait::Poll),
                 Use::Before(..) => {}
@@ -181,13 +191,13 @@ impl Uses {
                     continue;
                 }
             }
-            self.0.pop();
+            self.list().pop();
         }
         Ok(())
     }
 
     pub fn describe(&self, description: &mut Description) {
-        for used in &self.0 {
+        for used in self.0.iter().flat_map(|uses| uses.iter()) {
             match used {
                 Use::Before(fence, _) => description.holds([&fence.0]),
                 Use::On(on) => description.holds([&on.stream]),
@@ -211,7 +221,7 @@ fn fence_for_release(stream: &Stream, site: &Site) -> Result<Fence, Wait> {
 /// Waits for every stream of `context`. `cuCtxSynchronize` would void any capture there, even in relaxed
 /// mode; a free waits just as well and voids none (`free_as_barrier` in the probe).
 fn wait_for_context(context: &ContextHandle, site: &Site) -> Result<(), Wait> {
-    if context.0.is_dead()? {
+    if context.0.is_dead()? || site.has_waited_for(context.0.id) {
         return Ok(());
     }
     let mut outcome = Ok(());
@@ -221,5 +231,7 @@ fn wait_for_context(context: &ContextHandle, site: &Site) -> Result<(), Wait> {
         outcome = driver::cuMemAlloc(&mut address, 1).and_then(|()| unsafe { driver::cuMemFree(address) });
         Ok(())
     })?;
-    outcome.or_else(|error| context.0.note_fault(&error).then_some(()).ok_or(Wait::Failed(error)))
+    outcome
+        .inspect(|()| site.note_wait_for(context.0.id))
+        .or_else(|error| context.0.note_fault(&error).then_some(()).ok_or(Wait::Failed(error)))
 }

@@ -50,7 +50,7 @@ impl DevicePtrHandle {
     }
 
     /// `alloc`, with a reference that the buffer can keep.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn alloc_on(stream: StreamHandle, size: usize) -> Result<DevicePtrHandle> {
         let stream = stream.into_bound()?;
         match PoolHandle::for_alloc(stream.0.context().device())? {
@@ -256,7 +256,9 @@ fn own_pooled(
     class: Option<SizeClass>,
 ) -> DevicePtrHandle {
     let origin = Origin::Pooled { pool: Some(pool.clone()), class };
-    DevicePtrHandle(vacancy.fill(Buffer::owning(address, size, origin, pool.0.location, Some(home))))
+    let buffer =
+        Buffer::new(address, size, origin, Some(pool.0.location), Some(home)).counted_on(vacancy.local());
+    DevicePtrHandle(vacancy.fill(buffer))
 }
 
 #[inline(never)]

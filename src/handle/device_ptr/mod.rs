@@ -14,9 +14,10 @@ pub use location::Location;
 use super::cache::SizeClass;
 use super::common::*;
 use super::{Capture, PoolHandle, StreamHandle};
+use crate::runtime::Lock;
 use crate::runtime::bytes::Tally;
 use crate::runtime::table::fits_in_slot;
-use crate::runtime::{Lock, thread};
+use crate::runtime::thread::{self, Local};
 use crate::{AnyHandle, Error, Result, process};
 
 handle! {
@@ -170,7 +171,7 @@ fn check_range(address: u64, size: usize) -> Result<()> {
 
 impl Buffer {
     /// A buffer whose bytes are not counted as ours. `home` is a bound stream.
-    #[inline]
+    #[inline(always)]
     pub fn new(
         address: u64,
         size: usize,
@@ -191,8 +192,16 @@ impl Buffer {
         location: Location,
         home: Option<StreamHandle>,
     ) -> Buffer {
-        thread::local().bytes.add(location.device(), Tally::Live, size);
-        Buffer { tally: Some(Tally::Live), ..Buffer::new(address, size, origin, Some(location), home) }
+        Buffer::new(address, size, origin, Some(location), home).counted_on(thread::local())
+    }
+
+    #[inline(always)]
+    fn counted_on(mut self, local: &Local) -> Buffer {
+        if let Some(location) = self.location {
+            local.bytes.add(location.device(), Tally::Live, self.size);
+            self.tally = Some(Tally::Live);
+        }
+        self
     }
 
     /// The buffer that a view is part of, or else this one.
@@ -228,6 +237,11 @@ impl Lifecycle for Buffer {
     #[inline]
     fn retire(&mut self, site: &Site) -> Result<(), Wait> {
         self.release(site)
+    }
+
+    #[inline(always)]
+    fn recycle(&mut self, site: &Site) -> bool {
+        self.release_to_cache(site)
     }
 
     fn describe(&self, description: &mut Description) {

@@ -19,9 +19,26 @@ pub(super) enum Progress {
 }
 
 impl Buffer {
-    #[inline]
+    /// The common case of `release`: a block with no other uses goes to the cache of its stream.
+    /// It takes no gate: a capture that begins after the look came after the release.
+    #[inline(always)]
+    pub(super) fn release_to_cache(&mut self, site: &Site) -> bool {
+        let Order { home: Some(home), uses } = self.order.get_mut() else { return false };
+        let Some(block) = block_for(&self.origin, self.address, home) else { return false };
+        let (stream, context) = (&home.stream.0, &home.context().0);
+        let cached = uses.is_empty()
+            && site.permit().is_ok()
+            && context.is_dead().is_ok_and(|is_dead| !is_dead)
+            && stream.capture().is_ok_and(|capture| capture == Capture::None)
+            && stream.cache.put(block, context.device);
+        if let (true, Some(location)) = (cached, self.location) {
+            site.local.bytes.subtract(location.device(), Tally::Live, self.size);
+        }
+        cached
+    }
+
     pub(super) fn release(&mut self, site: &Site) -> Result<(), Wait> {
-        let outcome = self.give_back(site);
+        let outcome = self.give_back(site).map_err(|wait| self.give_to_open_capture().unwrap_or(wait));
         if let (Some(tally), Some(location)) = (self.tally, self.location) {
             site.local.bytes.subtract(location.device(), tally, self.size);
             self.tally = match &outcome {
@@ -34,6 +51,14 @@ impl Buffer {
             }
         }
         outcome
+    }
+
+    /// For a release that is put off before it has looked at its stream.
+    fn give_to_open_capture(&mut self) -> Option<Wait> {
+        let home = self.order.get_mut().home.as_ref().filter(|_| self.progress == Progress::Unchecked)?;
+        let hold = home.stream.0.hold_of_open_capture()?;
+        self.progress = Progress::PastGraph;
+        Some(Wait::HeldBy(hold.into_any()))
     }
 
     #[inline]
@@ -49,11 +74,7 @@ impl Buffer {
                 }
                 return Ok(());
             }
-            Origin::Pooled { pool: Some(pool), class: Some(class) } => home
-                .as_ref()
-                .filter(|home| home.stream.0.caches(&pool.0))
-                .map(|_| Block { pool: pool.0.number, class: *class, address: *address }),
-            Origin::Pooled { .. } | Origin::Backed(_) => None,
+            _ => home.as_ref().and_then(|home| block_for(origin, *address, home)),
         };
 
         if let Some(home) = home.as_ref().filter(|_| *progress != Progress::PastHome) {
@@ -90,8 +111,14 @@ impl Buffer {
     }
 }
 
-/// The fast path. It takes no gate: a capture that begins after the look came after the release.
-#[inline]
+/// The buffer as a block for the cache of `home`, if it can be one.
+#[inline(always)]
+fn block_for(origin: &Origin, address: u64, home: &StreamOnThread) -> Option<Block> {
+    let Origin::Pooled { pool: Some(pool), class: Some(class) } = origin else { return None };
+    home.stream.0.caches(&pool.0).then(|| Block { pool: pool.0.number, class: *class, address })
+}
+
+/// Caches a block once its other uses are done. A capture that has begun since its release is no obstacle.
 fn try_cache(
     block: Block,
     stream: &Stream,
@@ -122,7 +149,7 @@ fn free_or_fence(
 ) -> Result<bool, Wait> {
     let _pass = site.steady_captures()?;
     match stream.capture()? {
-        Capture::None => {}
+        Capture::None => *progress = Progress::PastGraph,
         Capture::Active if *progress == Progress::Unchecked => {
             let hold = Hold::of_capture(stream)?.ok_or(Wait::Poll)?;
             *progress = Progress::PastGraph;

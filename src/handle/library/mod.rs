@@ -1,19 +1,18 @@
 //! Libraries of device code.
 
+mod compiler_log;
 pub(crate) mod image;
 mod kernel;
 
-use std::ffi::{CStr, c_void};
 use std::path::Path;
-use std::ptr::{null_mut, without_provenance_mut};
+use std::ptr::null_mut;
 
+pub(crate) use compiler_log::CompilerLog;
 pub use kernel::{KernelHandle, LaunchConfig};
 
 use super::common::*;
 use crate::driver::{self, CUlib_st, CUlibrary};
 use crate::{AnyHandle, Error, Result, Status};
-
-const LOG_BYTES: usize = 16 << 10;
 
 handle! {
     /// Device code, usable in every context. Unloading it waits for the GPU, so that happens in the background.
@@ -23,6 +22,21 @@ handle! {
 pub(crate) struct Library {
     raw: Raw<CUlib_st>,
     ownership: Ownership,
+    /// The driver may write to it whenever it compiles for another device.
+    _log: Option<CompilerLog>,
+}
+
+impl Library {
+    /// The driver compiles at the first lookup, not at the load. This one finds nothing, but brings errors out.
+    fn compile(&self) -> Result<()> {
+        // SAFETY: the library is alive, and the name ends in NUL.
+        match unsafe {
+            driver::cuLibraryGetKernel(&mut null_mut(), self.raw.0, c"cuhandle_no_such_kernel".as_ptr())
+        } {
+            Err(error) if error.is(driver::CUDA_ERROR_NOT_FOUND) => Ok(()),
+            outcome => outcome.map_err(|error| error.because("the code does not compile")),
+        }
+    }
 }
 
 impl LibraryHandle {
@@ -33,30 +47,21 @@ impl LibraryHandle {
     /// The driver trusts the inside of a cubin or a fatbin, so it must be what a compiler wrote.
     pub unsafe fn load(code: &[u8]) -> Result<LibraryHandle> {
         let code = image::prepare(code)?;
-        let mut log = vec![0u8; LOG_BYTES];
-        let mut options = [driver::CU_JIT_ERROR_LOG_BUFFER, driver::CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES];
-        let mut values: [*mut c_void; 2] = [log.as_mut_ptr().cast(), without_provenance_mut(LOG_BYTES - 1)];
+        let log = CompilerLog::new();
+        let (options, values, count) = log.options();
         let library = relaxed(|| {
             let (vacancy, mut raw, code) = (Vacancy::new()?, null_mut(), code.as_ptr().cast());
-            // SAFETY: the caller's promise; the code ends in NUL, and there are two options with their values.
+            // SAFETY: the caller's promise; the code ends in NUL, and the library keeps the options alive.
             unsafe {
-                driver::cuLibraryLoadData(
-                    &mut raw,
-                    code,
-                    options.as_mut_ptr(),
-                    values.as_mut_ptr(),
-                    2,
-                    null_mut(),
-                    null_mut(),
-                    0,
-                )
+                driver::cuLibraryLoadData(&mut raw, code, options, values, count, null_mut(), null_mut(), 0)
             }?;
-            let library = vacancy.fill(Library { raw: Raw(raw), ownership: Ownership::owned() });
+            let library = Library { raw: Raw(raw), ownership: Ownership::owned(), _log: Some(log.clone()) };
+            let library = vacancy.fill(library);
             registry::insert(Key::of(raw), &library);
-            Ok(LibraryHandle(library))
+            library.compile().map(|()| LibraryHandle(library))
         });
-        let log = CStr::from_bytes_until_nul(&log).unwrap_or_default().to_string_lossy();
-        library.map_err(|error| error.with_compiler_log(log.trim_end().into()))
+        // SAFETY: after a failure no one has the library, so nothing makes the driver write to the log.
+        library.map_err(|error| error.with_compiler_log(unsafe { log.text() }))
     }
 
     /// Like [`load`](Self::load), from a file.
@@ -77,7 +82,7 @@ impl LibraryHandle {
     /// # Safety
     /// `raw` is a library, and stays one for as long as this handle is used.
     pub unsafe fn borrow(raw: CUlibrary, keep_alive: Option<&AnyHandle>) -> Result<LibraryHandle> {
-        let library = Library { raw: non_null(raw)?, ownership: Ownership::default() };
+        let library = Library { raw: non_null(raw)?, ownership: Ownership::default(), _log: None };
         let library = registry::find_or_insert(Key::of(raw), |_| true, || Ok(Vacancy::new()?.fill(library)))?;
         library.as_any().keep_alive(keep_alive);
         Ok(LibraryHandle(library))

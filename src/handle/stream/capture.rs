@@ -9,7 +9,8 @@ use crate::driver::{self, CUgraph, CUstream};
 use crate::handle::common::*;
 use crate::handle::{ContextHandle, GraphHandle};
 use crate::runtime::gate::CAPTURES;
-use crate::runtime::{thread, wait_until};
+use crate::runtime::table::Shared;
+use crate::runtime::{Lock, thread, wait_until};
 use crate::{Error, Result};
 
 /// Which threads' unsafe calls void a capture. Ours are safe in every mode.
@@ -47,13 +48,18 @@ impl Capture {
     }
 }
 
-/// A capture that was begun through us.
+/// A stream's part in a capture that was begun through us.
 #[derive(Clone, Copy)]
 pub(super) struct Begun {
     id: u64,
     /// The only thread that can end it.
     thread: Option<u64>,
+    /// Whether it began on another stream, whose ending leaves this note behind.
+    joined: bool,
 }
+
+/// The ids of the captures that were begun through us, and not yet ended through us.
+static OPEN_CAPTURES: Lock<Vec<u64>> = Lock::new(Vec::new());
 
 /// A context's threads that a capture must not overlap with. A wait can be long, so it counts itself
 /// here rather than keep its pass through the gate, and a capture that is about to begin waits for it.
@@ -81,20 +87,35 @@ impl Drop for Counted<'_> {
 
 impl Stream {
     /// The capture status of a bound stream. Asking harms nothing.
-    #[inline]
+    #[inline(always)]
     pub fn capture(&self) -> Result<Capture> {
+        if self.is_default() { self.capture_of_default() } else { self.ask_capture() }
+    }
+
+    #[inline(never)]
+    fn capture_of_default(&self) -> Result<Capture> {
+        self.enter(|| self.ask_capture())
+    }
+
+    #[inline(always)]
+    fn ask_capture(&self) -> Result<Capture> {
         let mut status = 0;
         // SAFETY: every caller has found the stream's context alive, and may touch the stream.
-        match self.enter(|| unsafe { driver::cuStreamIsCapturing(self.raw.0, &mut status) }) {
+        match unsafe { driver::cuStreamIsCapturing(self.raw.0, &mut status) } {
             Ok(()) if status == driver::CU_STREAM_CAPTURE_STATUS_NONE => Ok(Capture::None),
             Ok(()) if status == driver::CU_STREAM_CAPTURE_STATUS_ACTIVE => Ok(Capture::Active),
             Ok(()) => Ok(Capture::Voided),
-            Err(error) if error.is(driver::CUDA_ERROR_STREAM_CAPTURE_IMPLICIT) => Ok(Capture::Elsewhere),
-            Err(error) => {
-                self.context().0.note_fault(&error);
-                Err(error)
-            }
+            Err(error) => self.capture_from_error(error),
         }
+    }
+
+    #[cold]
+    fn capture_from_error(&self, error: Error) -> Result<Capture> {
+        if error.is(driver::CUDA_ERROR_STREAM_CAPTURE_IMPLICIT) {
+            return Ok(Capture::Elsewhere);
+        }
+        self.context().0.note_fault(&error);
+        Err(error)
     }
 
     /// The id and the graph of the stream's capture, if it is active.
@@ -130,21 +151,65 @@ impl Stream {
         }
     }
 
+    /// Notes the capture that the stream has just begun, and gives that a hold.
+    fn note_begin(&self, thread: Option<u64>) -> Result<()> {
+        self.note_end();
+        let id = self.active_capture()?.map_or(0, |(id, _)| id);
+        Hold::of_capture(self)?;
+        *self.begun_capture.lock() = Some(Begun { id, thread, joined: false });
+        OPEN_CAPTURES.lock().push(id);
+        Ok(())
+    }
+
+    /// Notes the capture, if any, that the stream is in after waiting for an event.
+    pub(super) fn note_join(&self) -> Result<()> {
+        let Some((id, _)) = self.active_capture()? else { return Ok(()) };
+        if self.open_capture().is_none_or(|begun| begun.id != id) {
+            Hold::of_capture(self)?;
+            self.note_end();
+            *self.begun_capture.lock() = Some(Begun { id, thread: None, joined: true });
+        }
+        Ok(())
+    }
+
+    fn note_end(&self) {
+        if let Some(begun) = self.begun_capture.lock().take().filter(|begun| !begun.joined) {
+            OPEN_CAPTURES.lock().retain(|open| *open != begun.id);
+        }
+    }
+
+    fn open_capture(&self) -> Option<Begun> {
+        let begun = *self.begun_capture.lock();
+        begun.filter(|begun| OPEN_CAPTURES.lock().contains(&begun.id))
+    }
+
+    /// The hold of the capture that the stream is in, if that was begun through us. It needs no driver, so it
+    /// serves a release that cannot look now, and would find the capture over by the time it could.
+    pub fn hold_of_open_capture(&self) -> Option<Shared<Hold>> {
+        registry::find(Key { scope: self.context().0.id, raw: self.open_capture()?.id })
+    }
+
     /// For a capturing stream's last release: ends the capture if no one else could, and otherwise waits for it.
-    pub(super) fn abandon_capture(&self) -> Result<(), Wait> {
-        if self.exposed.load(Relaxed) || self.begun_capture.lock().is_none() {
+    pub(super) fn abandon_capture(&self, site: &Site) -> Result<(), Wait> {
+        if self.exposed.load(Relaxed) || self.open_capture().is_none_or(|begun| begun.joined) {
             return Err(Wait::Capture);
         }
-        Teardown::new(Cost::Prompt).call(|| {
-            let mut graph = null_mut();
-            // SAFETY: the stream is alive, and the graph is ours. A failure also ends the capture, with no graph.
-            unsafe {
-                driver::cuStreamEndCapture(self.raw.0, &mut graph)
-                    .map_or(Ok(()), |()| driver::cuGraphDestroy(graph))
-            }
-        })?;
-        *self.begun_capture.lock() = None;
+        site.permit_waiting()?;
+        let _closed = CAPTURES.close();
+        Teardown::new(Cost::Prompt).call(|| self.discard_capture())?;
         if self.capture()? == Capture::None { Ok(()) } else { Err(Wait::Capture) }
+    }
+
+    fn discard_capture(&self) -> Result<()> {
+        let mut graph = null_mut();
+        self.note_end();
+        // SAFETY: the stream is alive, and the graph is ours.
+        self.enter(|| match unsafe { driver::cuStreamEndCapture(self.raw.0, &mut graph) } {
+            // SAFETY: as above.
+            Ok(()) => unsafe { driver::cuGraphDestroy(graph) },
+            // Most failures end the capture too, with no graph.
+            Err(error) => (self.capture()? == Capture::None).then_some(()).ok_or(error),
+        })
     }
 }
 
@@ -167,8 +232,7 @@ impl StreamHandle {
                 // SAFETY: the stream is alive.
                 unsafe { driver::cuStreamBeginCapture(stream.0.raw.0, raw_mode) }?;
                 let begun = EndUnlessKept(&stream.0);
-                let id = stream.0.active_capture()?.map_or(0, |(id, _)| id);
-                *stream.0.begun_capture.lock() = Some(Begun { id, thread });
+                stream.0.note_begin(thread)?;
                 Ok(begun)
             })
             .map(std::mem::forget)
@@ -183,8 +247,7 @@ impl StreamHandle {
         let vacancy = Vacancy::new()?;
         let _closed = CAPTURES.close();
         stream.0.enter(|| {
-            let begun = *stream.0.begun_capture.lock();
-            if let Some(Begun { id, thread: Some(thread) }) = begun
+            if let Some(Begun { id, thread: Some(thread), .. }) = stream.0.open_capture()
                 && thread != thread::local().id()
                 && stream.0.active_capture()?.is_some_and(|(active, _)| active == id)
             {
@@ -196,7 +259,7 @@ impl StreamHandle {
             // SAFETY: the stream is alive.
             let ended = unsafe { driver::cuStreamEndCapture(stream.0.raw.0, &mut graph) };
             if ended.is_ok() || stream.0.capture().is_ok_and(|capture| capture == Capture::None) {
-                *stream.0.begun_capture.lock() = None;
+                stream.0.note_end();
             }
             ended.map(|()| GraphHandle::captured(vacancy, graph, stream.0.context()))
         })
@@ -232,14 +295,8 @@ struct EndUnlessKept<'a>(&'a Stream);
 
 impl Drop for EndUnlessKept<'_> {
     fn drop(&mut self) {
-        let mut graph = null_mut();
-        *self.0.begun_capture.lock() = None;
-        // SAFETY: the stream is alive, and the graph is ours.
-        let end = || unsafe {
-            driver::cuStreamEndCapture(self.0.raw.0, &mut graph).and_then(|()| driver::cuGraphDestroy(graph))
-        };
         self.0
-            .enter(end)
+            .discard_capture()
             .unwrap_or_else(|error| crate::diagnostics::log::failure("a capture is left open", &error));
     }
 }
@@ -258,7 +315,8 @@ impl ContextHandle {
             let pass = CAPTURES.pass();
             let mut capturing = waiters.captures_about_to_begin.load(SeqCst) > 0 || is_capturing(&legacy.0)?;
             for stream in registry::all::<Stream>(Some(self.0.id)) {
-                let reachable = stream.is_assured() || stream.begun_capture.lock().is_some();
+                let reachable =
+                    stream.is_assured() || stream.open_capture().is_some_and(|begun| !begun.joined);
                 capturing = capturing || reachable && is_capturing(&stream)?;
             }
             if capturing {

@@ -313,10 +313,11 @@ impl Lifecycle for Stream {
         }
         site.permit()?;
         let is_dead = context.0.is_dead()?;
-        let _passes = (site.steady_captures()?, site.no_stall()?);
         if !is_dead && self.capture()? != Capture::None {
-            self.abandon_capture()?;
+            self.abandon_capture(site)?;
         }
+        self.permit_drain(site)?;
+        let _passes = (site.steady_captures()?, site.no_stall()?);
         self.drain_cache(None)?;
         self.cache.close(context.device());
         if self.ownership.is_owned() && !context.0.was_lost() {

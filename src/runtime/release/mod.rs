@@ -72,6 +72,7 @@ pub(crate) struct ThreadReleases {
     lane: Cell<Option<Lane>>,
     pub batch: Cell<u64>,
     epoch: Cell<Option<u64>>,
+    waited_for: RefCell<Vec<u64>>,
 }
 
 struct Deferred {
@@ -228,6 +229,7 @@ pub fn flush(timeout: Option<Duration>) -> Result<()> {
     if thread::local().releases.lane.get().is_some() || !may_run_user_code() {
         return Err(would_deadlock("releases cannot finish until this callback returns"));
     }
+    workers::retry_failed_starts()?;
     let deadline = timeout.and_then(|timeout| Instant::now().checked_add(timeout));
     QUEUE.flush(deadline).map_err(|unflushed| match unflushed {
         Unflushed::TimedOut => Error::new(Status::TIMEOUT, "deferred releases are still pending"),

@@ -2,9 +2,10 @@
 
 use super::queue::Lane;
 use super::{Wait, is_deferred};
+use crate::process;
 use crate::runtime::gate::{self, Guard};
 use crate::runtime::scope;
-use crate::runtime::thread::Local;
+use crate::runtime::thread::{self, Local};
 
 pub(crate) struct Site {
     pub local: &'static Local,
@@ -12,6 +13,12 @@ pub(crate) struct Site {
 }
 
 impl Site {
+    /// Where `Lifecycle::recycle` runs, unless the process is past that.
+    #[inline(always)]
+    pub fn for_shortcut() -> Option<Site> {
+        process::is_running().then(|| Site { local: thread::local(), by_caller: false })
+    }
+
     /// Whether the resource's own caller is still inside its release. Only then may a stream that
     /// was borrowed with no keep-alive be touched.
     #[inline]
@@ -20,7 +27,7 @@ impl Site {
     }
 
     /// Refuses while releases must only queue.
-    #[inline]
+    #[inline(always)]
     pub fn permit(&self) -> Result<(), Wait> {
         if self.local.releases.only_queue.get() || is_deferred() {
             return Err(Wait::Lane(Lane::Prompt));
@@ -49,6 +56,20 @@ impl Site {
     pub fn permit_waiting(&self) -> Result<(), Wait> {
         let here = self.local.releases.lane.get() == Some(Lane::Waiting) && self.permit().is_ok();
         if here { Ok(()) } else { Err(Wait::Lane(Lane::Waiting)) }
+    }
+
+    /// Whether all the work of a context has been waited for since this release was queued.
+    pub fn has_waited_for(&self, context: u64) -> bool {
+        let releases = &self.local.releases;
+        // A nested release may be younger than its batch.
+        releases.depth.get() == 1 && releases.waited_for.borrow().contains(&context)
+    }
+
+    /// Notes such a wait, for the rest of the batch.
+    pub fn note_wait_for(&self, context: u64) {
+        if self.local.releases.lane.get().is_some() {
+            self.local.releases.waited_for.borrow_mut().push(context);
+        }
     }
 
     /// While this lasts, no capture begins or ends through us, and `defer` does not return.

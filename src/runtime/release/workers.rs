@@ -1,18 +1,20 @@
 //! The threads that work off the queue.
 
 use std::sync::LazyLock;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use ::log::Level;
+use crossbeam_utils::atomic::AtomicCell;
 
 use super::queue::{Job, Lane, Next, Queue};
 use super::{Deferred, attempt};
 use crate::diagnostics::{log, notes};
 use crate::runtime::thread;
+use crate::{Error, Result, Status};
 
 const SHORTEST_POLL: Duration = Duration::from_micros(50);
 const LONGEST_POLL: Duration = Duration::from_millis(2);
+const LONGEST_REST: Duration = Duration::from_millis(50);
 
 pub(super) static QUEUE: LazyLock<Queue<Deferred>> = LazyLock::new(Queue::new);
 
@@ -21,19 +23,37 @@ pub(super) fn push(deferred: Deferred, next: Next) {
     start(next);
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Worker {
+    NotNeeded,
+    Running,
+    FailedToStart,
+}
+
+static WORKERS: [AtomicCell<Worker>; 3] = [const { AtomicCell::new(Worker::NotNeeded) }; 3];
+
 /// Starts the thread that `next` needs. If that fails, the job stays queued and the next one tries again.
 fn start(next: Next) {
-    static STARTED: [AtomicBool; 3] = [const { AtomicBool::new(false) }; 3];
     let lane = if let Next::Now(lane) = next { lane } else { Lane::Prompt };
-    let started = &STARTED[lane as usize];
-    if started.load(Relaxed) || started.swap(true, Relaxed) {
-        return;
+    start_lane(lane).unwrap_or_else(|error| log::failure("releases are held up", &error));
+}
+
+/// For a flush, which would otherwise wait for a thread that does not exist.
+pub(super) fn retry_failed_starts() -> Result<()> {
+    let lanes = [Lane::Prompt, Lane::Waiting, Lane::Callbacks].into_iter();
+    lanes.filter(|lane| WORKERS[*lane as usize].load() == Worker::FailedToStart).try_for_each(start_lane)
+}
+
+fn start_lane(lane: Lane) -> Result<()> {
+    let worker = &WORKERS[lane as usize];
+    if worker.load() == Worker::Running || worker.swap(Worker::Running) == Worker::Running {
+        return Ok(());
     }
     let builder = std::thread::Builder::new().name(format!("cuh-{lane:?}").to_lowercase());
-    if let Err(error) = with_signals_blocked(|| builder.spawn(move || work(lane))) {
-        started.store(false, Relaxed);
-        log::emit(Level::Error, format_args!("cannot start a release thread: {error}"));
-    }
+    with_signals_blocked(|| builder.spawn(move || work(lane))).map(drop).map_err(|error| {
+        worker.store(Worker::FailedToStart);
+        Error::new(Status::SYSTEM, format!("cannot start a thread: {error}"))
+    })
 }
 
 /// A new thread inherits the mask, so the program's signals never land on ours.
@@ -55,6 +75,7 @@ fn work(lane: Lane) {
     let (mut interval, mut poll_at) = (SHORTEST_POLL, Instant::now());
     while let Some(batch) = QUEUE.take(lane, poll_at) {
         let (began, taken) = (Instant::now(), batch.jobs.len());
+        local.releases.waited_for.take();
         local.releases.batch.set(local.releases.batch.get() + 1);
         let (mut unfinished, debugging) = (Vec::new(), log::is_enabled(Level::Debug));
         for Job { item, epoch } in batch.jobs {
@@ -69,10 +90,13 @@ fn work(lane: Lane) {
             }
         }
         if batch.polled {
-            // Backs off while nothing completes, and never spends more than half its time polling in vain.
+            // Backs off while nothing completes, and rests as long as a vain poll of very many jobs took.
             let in_vain = unfinished.len() == taken;
-            interval =
-                if in_vain { (2 * interval).min(LONGEST_POLL).max(began.elapsed()) } else { SHORTEST_POLL };
+            interval = if in_vain {
+                (2 * interval).min(LONGEST_POLL).max(began.elapsed().min(LONGEST_REST))
+            } else {
+                SHORTEST_POLL
+            };
             poll_at = Instant::now() + interval;
         }
         QUEUE.finish(batch.receipt, unfinished);

@@ -17,7 +17,7 @@ static CHUNKS: [OnceLock<&[Slot; CHUNK_SLOTS]>; MAX_SLOTS / CHUNK_SLOTS] =
     [const { OnceLock::new() }; MAX_SLOTS / CHUNK_SLOTS];
 static VACANT: Mutex<Vec<&'static Slot>> = Mutex::new(Vec::new());
 
-#[inline]
+#[inline(always)]
 pub(super) fn get(index: usize) -> Option<&'static Slot> {
     Some(&CHUNKS.get(index / CHUNK_SLOTS)?.get()?[index % CHUNK_SLOTS])
 }
@@ -27,19 +27,24 @@ pub(crate) fn slots() -> impl Iterator<Item = &'static Slot> {
     CHUNKS.iter().map_while(OnceLock::get).flat_map(|chunk| chunk.iter())
 }
 
-#[inline]
+#[inline(always)]
 pub(super) fn take(local: &Local) -> Result<&'static Slot> {
     let slot = local.vacant_slots.borrow_mut().pop();
     slot.map_or_else(|| take_batch(local), Ok)
 }
 
-#[inline]
+#[inline(always)]
 pub(super) fn give_back(local: &Local, slot: &'static Slot) {
     let mut mine = local.vacant_slots.borrow_mut();
     mine.push(slot);
     if mine.len() == 2 * BATCH {
-        lock(&VACANT).extend(mine.drain(..BATCH));
+        give_back_batch(&mut mine);
     }
+}
+
+#[cold]
+fn give_back_batch(mine: &mut Vec<&'static Slot>) {
+    lock(&VACANT).extend(mine.drain(..BATCH));
 }
 
 #[cold]

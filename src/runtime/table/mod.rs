@@ -19,7 +19,7 @@ pub(crate) use resource::{Description, Family, Lifecycle, Resource};
 pub(crate) use slot::{Parked, Retired, Slot, fits_in_slot};
 pub(crate) use value::{lookup, release, retain};
 
-use super::release::{self, By};
+use super::release::By;
 use super::thread;
 use crate::diagnostics::notes;
 use crate::{Error, Kind, Result, Status, process};
@@ -101,11 +101,11 @@ impl AnyHandle {
 
     /// # Safety
     /// The handle is neither used nor dropped afterwards.
-    #[inline]
+    #[inline(always)]
     unsafe fn let_go(&self, by: By) {
         if self.0.counts.drop_strong() {
             // SAFETY: that was the last reference.
-            release::begin(unsafe { Retired::new(self.0) }, by);
+            unsafe { self.0.release(by) };
         }
     }
 }
@@ -172,15 +172,21 @@ pub(crate) struct Shared<T: Resource>(ManuallyDrop<AnyHandle>, PhantomData<T>);
 pub(crate) struct Vacancy(&'static Slot, &'static thread::Local);
 
 impl Vacancy {
-    #[inline]
+    #[inline(always)]
     pub fn new() -> Result<Vacancy> {
         process::check()?;
         let local = thread::local();
         Ok(Vacancy(arena::take(local)?, local))
     }
 
+    /// This thread's state, which the vacancy has already looked up.
+    #[inline(always)]
+    pub fn local(&self) -> &'static thread::Local {
+        self.1
+    }
+
     /// Fills the slot with a resource of a caller's.
-    #[inline]
+    #[inline(always)]
     pub fn fill<T: Resource>(self, resource: T) -> Shared<T> {
         notes::created(self.0);
         self.occupy(resource, true)
@@ -192,7 +198,7 @@ impl Vacancy {
         self.occupy(resource, false)
     }
 
-    #[inline]
+    #[inline(always)]
     fn occupy<T: Resource>(self, resource: T, counted: bool) -> Shared<T> {
         let slot = ManuallyDrop::new(self).0;
         slot.counted.store(counted, Relaxed);

@@ -21,6 +21,13 @@ pub(crate) trait Lifecycle: Send + Sync + 'static {
     /// so a step that is done must be remembered.
     fn retire(&mut self, site: &Site) -> Result<(), Wait>;
 
+    /// A shortcut for `retire` that must be as fast as a cache hit: whether the resource was put by for reuse.
+    /// It runs no user code, and holds no chain of its own kind.
+    #[inline(always)]
+    fn recycle(&mut self, _site: &Site) -> bool {
+        false
+    }
+
     /// Says what this is and what it holds, without calling the driver.
     fn describe(&self, description: &mut Description);
 

@@ -11,7 +11,7 @@ use super::{AnyHandle, Description, Lifecycle, Resource, arena};
 use crate::Kind;
 use crate::diagnostics::notes;
 use crate::runtime::Lock;
-use crate::runtime::release::{Site, Wait};
+use crate::runtime::release::{self, By, Site, Wait};
 use crate::runtime::thread::Local;
 
 type Payload = MaybeUninit<[u64; 12]>;
@@ -41,6 +41,7 @@ unsafe impl Sync for Slot {}
 struct Class {
     kind: Kind,
     resource: unsafe fn(&Slot) -> *mut dyn Lifecycle,
+    release: unsafe fn(&'static Slot, By),
     retire: unsafe fn(&Slot, &Site) -> Result<(), Wait>,
     drop: unsafe fn(&Slot),
 }
@@ -67,13 +68,14 @@ impl Slot {
     ///
     /// # Safety
     /// The slot is vacant, and the caller's alone.
-    #[inline]
+    #[inline(always)]
     pub(super) unsafe fn fill<T: Resource>(&self, resource: T) {
         let class: &'static Class = const {
             &Class {
                 kind: T::KIND,
                 // SAFETY: a class is only used on a slot that holds its type.
                 resource: |slot| unsafe { slot.get::<T>() },
+                release: Slot::release_as::<T>,
                 // SAFETY: as above, and `Retired` has the slot to itself.
                 retire: |slot, site| unsafe { (*slot.get::<T>()).retire(site) },
                 // SAFETY: as above, and `Retired` drops once.
@@ -102,7 +104,7 @@ impl Slot {
 
     /// # Safety
     /// The slot holds a `T`, which nothing uses again.
-    #[inline]
+    #[inline(always)]
     unsafe fn drop_payload<T>(&self) {
         // SAFETY: the caller's promise; this undoes `fill`.
         unsafe {
@@ -112,6 +114,43 @@ impl Slot {
                 drop(Box::from_raw(self.get::<T>()))
             }
         }
+    }
+
+    /// Releases the occupant.
+    ///
+    /// # Safety
+    /// The caller has just dropped the slot's last strong reference.
+    #[inline(always)]
+    pub(super) unsafe fn release(&'static self, by: By) {
+        // SAFETY: the caller's promise, and the class is the slot's own.
+        unsafe { (self.occupant().release)(self, by) }
+    }
+
+    /// `release`, compiled for each type so that its shortcut is one straight run of code.
+    ///
+    /// # Safety
+    /// As for `release`, and the slot holds a `T`.
+    unsafe fn release_as<T: Resource>(&'static self, by: By) {
+        // SAFETY: the caller's promise makes the slot ours alone.
+        let recycled = Site::for_shortcut().filter(|site| unsafe { (*self.get::<T>()).recycle(site) });
+        match recycled {
+            Some(site) => {
+                // SAFETY: as above, and the resource is not used again.
+                unsafe { self.drop_payload::<T>() };
+                self.give_up(site.local);
+            }
+            None => release::begin(Retired(self), by),
+        }
+    }
+
+    /// The last step for a slot whose resource has been dropped.
+    #[inline(always)]
+    fn give_up(&'static self, local: &Local) {
+        if self.noted.load(Relaxed) {
+            notes::forget(self);
+        }
+        self.class.store(null_mut(), Release);
+        arena::give_back(local, self);
     }
 
     #[inline]
@@ -166,13 +205,6 @@ impl Slot {
 pub(crate) struct Retired(&'static Slot);
 
 impl Retired {
-    /// # Safety
-    /// The caller has just dropped the slot's last strong reference.
-    #[inline]
-    pub(super) unsafe fn new(slot: &'static Slot) -> Retired {
-        Retired(slot)
-    }
-
     pub fn slot(&self) -> &'static Slot {
         self.0
     }
@@ -188,11 +220,7 @@ impl Retired {
     pub fn vacate(self, local: &Local) {
         // SAFETY: as in `retire`, and `self` is consumed.
         unsafe { (self.0.occupant().drop)(self.0) };
-        if self.0.noted.load(Relaxed) {
-            notes::forget(self.0);
-        }
-        self.0.class.store(null_mut(), Release);
-        arena::give_back(local, self.0);
+        self.0.give_up(local);
     }
 
     /// Brings the resource back to life, with one reference.

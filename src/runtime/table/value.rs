@@ -14,7 +14,7 @@ fn encode(slot: &Slot, generation: u32) -> u64 {
     TAG << TAG_SHIFT | u64::from(slot.index) << 32 | u64::from(generation)
 }
 
-#[inline]
+#[inline(always)]
 fn decode(value: u64) -> Result<(&'static Slot, u32)> {
     let slot = (value >> TAG_SHIFT == TAG).then(|| arena::get((value >> 32) as usize % arena::MAX_SLOTS));
     slot.flatten().map(|slot| (slot, value as u32)).ok_or_else(|| not_a_handle(value))
@@ -37,7 +37,7 @@ fn refused(value: u64, refusal: Refusal) -> Error {
 }
 
 /// A reference of our own to the resource, which a racing release cannot take away.
-#[inline]
+#[inline(always)]
 pub(crate) fn lookup(value: u64) -> Result<AnyHandle> {
     let (slot, generation) = decode(value)?;
     // Checked before as well, so that a stale value does not pin a stranger and end up releasing it.
@@ -45,13 +45,13 @@ pub(crate) fn lookup(value: u64) -> Result<AnyHandle> {
     pinned.filter(|_| slot.counts.is_held(generation)).ok_or_else(|| refused(value, Refusal::Stale))
 }
 
-#[inline]
+#[inline(always)]
 pub(crate) fn retain(value: u64) -> Result<()> {
     let (slot, generation) = decode(value)?;
     slot.counts.retain(generation).map_err(|refusal| refused(value, refusal))
 }
 
-#[inline]
+#[inline(always)]
 pub(crate) fn release(value: u64) -> Result<()> {
     let (slot, generation) = decode(value)?;
     if slot.counts.release(generation).map_err(|refusal| refused(value, refusal))? {
@@ -60,12 +60,16 @@ pub(crate) fn release(value: u64) -> Result<()> {
     Ok(())
 }
 
+#[inline(always)]
 fn release_last(handle: AnyHandle) {
-    if handle.is_permanent()
-        && !process::is_forked()
-        && let Some(ownership) = handle.resource().ownership()
-    {
-        ownership.clear();
+    #[cold]
+    fn let_go_of_keep_alives(permanent: &AnyHandle) {
+        if let Some(ownership) = permanent.resource().ownership().filter(|_| !process::is_forked()) {
+            ownership.clear();
+        }
+    }
+    if handle.is_permanent() {
+        let_go_of_keep_alives(&handle);
     }
     handle.release(By::Caller);
 }
