@@ -38,6 +38,8 @@ struct CUgraphicsResource_st;
 struct CUlinkState_st;
 struct CUmod_st;
 struct CUfunc_st;
+struct DLManagedTensor;
+struct DLManagedTensorVersioned;
 
 /// Success.
 #define CUH_OK 0

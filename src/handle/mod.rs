@@ -3,12 +3,13 @@
 #[macro_use]
 pub(crate) mod common;
 
+pub(crate) mod allocator_hooks;
 mod array;
 pub mod cache;
 mod context;
 mod device;
 mod device_ptr;
-mod dlpack;
+pub mod dlpack;
 mod event;
 mod graph;
 mod graphics;
@@ -29,7 +30,6 @@ pub use array::*;
 pub use context::*;
 pub use device::*;
 pub use device_ptr::*;
-pub use dlpack::*;
 pub use event::*;
 pub use graph::*;
 pub use graphics::*;

@@ -1,5 +1,6 @@
 //! Memory that is not freed in stream order, but once all its uses are done.
 
+use std::any::Any;
 use std::ffi::c_void;
 
 use crate::handle::ContextHandle;
@@ -7,7 +8,7 @@ use crate::handle::common::*;
 use crate::{AnyHandle, Result, driver};
 
 /// How such memory is given back. Each family that makes buffers has one.
-pub(crate) trait Backing: Send + Sync {
+pub(crate) trait Backing: Any + Send + Sync {
     /// Like `Lifecycle::retire`, after the buffer's last use is done.
     fn free(&mut self, address: u64, size: usize, site: &Site) -> Result<(), Wait>;
 

@@ -6,6 +6,9 @@ mod location;
 mod release;
 mod transfer;
 
+use std::any::Any;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
 pub(crate) use alloc::home_in;
 pub use alloc::{AllocatedBy, RegisterFlags};
 pub(crate) use backing::Backing;
@@ -38,6 +41,8 @@ pub(crate) struct Buffer {
     /// What its bytes count as, if they are ours.
     tally: Option<Tally>,
     progress: release::Progress,
+    /// Whether another process may know the block, which then goes to no cache.
+    exported: AtomicBool,
 }
 
 // A cache hit must not allocate.
@@ -180,7 +185,8 @@ impl Buffer {
         home: Option<StreamHandle>,
     ) -> Buffer {
         let order = Lock::new(Order { home: home.map(StreamOnThread::here), uses: Uses::default() });
-        Buffer { address, size, origin, order, location, tally: None, progress: release::Progress::Unchecked }
+        let (progress, exported) = (release::Progress::Unchecked, AtomicBool::new(false));
+        Buffer { address, size, origin, order, location, tally: None, progress, exported }
     }
 
     /// A buffer whose bytes count as live. It must go straight into a vacancy.
@@ -207,6 +213,24 @@ impl Buffer {
     /// The buffer that a view is part of, or else this one.
     pub fn whole(&self) -> &Buffer {
         if let Origin::View(Some(parent)) = &self.origin { &parent.0 } else { self }
+    }
+
+    /// What backs it, if that is a `B`. A view has no backing.
+    pub fn backing<B: Backing>(&self) -> Option<&B> {
+        if let Origin::Backed(backing) = &self.origin {
+            (&**backing as &dyn Any).downcast_ref()
+        } else {
+            None
+        }
+    }
+
+    /// The pool that we allocated it from. A view has none.
+    pub fn pool(&self) -> Option<&PoolHandle> {
+        if let Origin::Pooled { pool, .. } = &self.origin { pool.as_ref() } else { None }
+    }
+
+    pub fn mark_exported(&self) {
+        self.exported.store(true, Relaxed);
     }
 
     /// The address of `size` bytes at `offset`, if they lie within the buffer.

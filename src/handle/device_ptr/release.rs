@@ -27,6 +27,7 @@ impl Buffer {
         let Some(block) = block_for(&self.origin, self.address, home) else { return false };
         let (stream, context) = (&home.stream.0, &home.context().0);
         let cached = uses.is_empty()
+            && !*self.exported.get_mut()
             && site.permit().is_ok()
             && context.is_dead().is_ok_and(|is_dead| !is_dead)
             && stream.capture().is_ok_and(|capture| capture == Capture::None)
@@ -63,7 +64,7 @@ impl Buffer {
 
     #[inline]
     fn give_back(&mut self, site: &Site) -> Result<(), Wait> {
-        let Buffer { address, size, origin, order, progress, .. } = self;
+        let Buffer { address, size, origin, order, progress, exported, .. } = self;
         let Order { home, uses } = order.get_mut();
         let block = match origin {
             Origin::Empty => return Ok(()),
@@ -74,7 +75,10 @@ impl Buffer {
                 }
                 return Ok(());
             }
-            _ => home.as_ref().and_then(|home| block_for(origin, *address, home)),
+            _ => home
+                .as_ref()
+                .filter(|_| !*exported.get_mut())
+                .and_then(|home| block_for(origin, *address, home)),
         };
 
         if let Some(home) = home.as_ref().filter(|_| *progress != Progress::PastHome) {

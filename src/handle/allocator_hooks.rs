@@ -1,0 +1,1 @@
+//! What stands behind the allocator entry points for PyTorch and CuPy.
