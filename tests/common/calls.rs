@@ -74,7 +74,7 @@ macro_rules! call_export {
     ($name:ident($($argument:expr),* $(,)?) -> $result:ty) => {{
         let function = $crate::common::calls::driver_function(stringify!($name));
         // SAFETY: the test passes what the function takes.
-        #[allow(unused_unsafe, clippy::missing_transmute_annotations)]
+        #[allow(unused_unsafe, clippy::missing_transmute_annotations, clippy::useless_transmute)]
         unsafe {
             let function: unsafe extern "C" fn($($crate::common::call_export!(@infer $argument)),*) -> $result =
                 std::mem::transmute(function);

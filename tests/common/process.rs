@@ -48,7 +48,8 @@ pub struct Outcome {
 
 impl Process {
     pub fn new() -> Process {
-        let timeout = Duration::from_secs(120);
+        let seconds = std::env::var("CUHANDLE_TEST_TIMEOUT").map_or(120, |seconds| seconds.parse().unwrap());
+        let timeout = Duration::from_secs(seconds);
         Process { environment: Vec::new(), timeout, simulator_only: false, allowed_on_stderr: Vec::new() }
     }
 
@@ -62,7 +63,8 @@ impl Process {
         self
     }
 
-    /// After this long the process counts as hung, and is killed.
+    /// After this long the process counts as hung, and is killed. The default is `CUHANDLE_TEST_TIMEOUT` seconds,
+    /// or two minutes.
     pub fn timeout(self, timeout: Duration) -> Process {
         Process { timeout, ..self }
     }

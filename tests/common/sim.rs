@@ -58,12 +58,8 @@ pub fn calls_since(first: u64) -> Vec<Call> {
     let get = |index| {
         let Logged(name, thread, result, injected) = cu_get!(cuhsim_call_get(index, _));
         // SAFETY: the name is valid for ever.
-        Call {
-            name: unsafe { CStr::from_ptr(name) }.to_str().unwrap(),
-            thread,
-            result,
-            injected: injected != 0,
-        }
+        let name = unsafe { CStr::from_ptr(name) }.to_str().unwrap();
+        Call { name, thread, result, injected: injected != 0 }
     };
     (first..call_count(None)).map(get).collect()
 }
