@@ -198,14 +198,14 @@ impl ContextHandle {
 
 impl Context {
     /// Whether someone has reset or destroyed it. Inside a driver callback this fails, so it tells that too.
-    #[inline]
+    #[inline(always)]
     pub fn is_lost(&self) -> Result<bool> {
         // SAFETY: the driver checks a context's address against its own list, and answers for a destroyed one.
-        let same = unsafe { id_of(self.raw.0) }? == Some(self.id);
-        if !same {
-            self.note_loss();
+        if unsafe { id_of(self.raw.0) }? == Some(self.id) {
+            return Ok(false);
         }
-        Ok(!same)
+        self.note_loss();
+        Ok(true)
     }
 
     #[cold]
@@ -224,13 +224,13 @@ impl Context {
     }
 
     /// Whether its queued work will never run.
-    #[inline]
+    #[inline(always)]
     pub fn is_dead(&self) -> Result<bool> {
         Ok(self.is_lost()? || self.faulted.load(Relaxed))
     }
 
     /// Comes before every use of one of its streams or events: after a reset, those crash the driver.
-    #[inline]
+    #[inline(always)]
     pub fn check(&self) -> Result<()> {
         if self.is_lost()? { Err(lost()) } else { Ok(()) }
     }
@@ -286,15 +286,19 @@ impl Context {
 ///
 /// # Safety
 /// `raw` is or was a context.
-#[inline]
+#[inline(always)]
 unsafe fn id_of(raw: CUcontext) -> Result<Option<u64>> {
     let mut id = 0;
     // SAFETY: the caller's promise.
     match unsafe { driver::cuCtxGetId(raw, &mut id) } {
         Ok(()) => Ok(Some(id)),
-        Err(error) if error.is(driver::CUDA_ERROR_CONTEXT_IS_DESTROYED) => Ok(None),
-        Err(error) => Err(error),
+        Err(error) => unless_destroyed(error).map_or(Ok(None), Err),
     }
+}
+
+#[cold]
+fn unless_destroyed(error: Error) -> Option<Error> {
+    Some(error).filter(|error| !error.is(driver::CUDA_ERROR_CONTEXT_IS_DESTROYED))
 }
 
 #[cold]

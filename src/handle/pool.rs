@@ -134,7 +134,7 @@ impl PoolHandle {
             let (vacancy, mut raw) = (Vacancy::new()?, null_mut());
             driver::cuMemPoolCreate(&mut raw, &properties)?;
             let pool = Pool {
-                cached: options.cached,
+                cached: options.cached && cache::is_enabled(),
                 ownership: Ownership::owned(),
                 ..Pool::new(raw, device, location)
             };

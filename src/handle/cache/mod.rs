@@ -135,11 +135,7 @@ impl Stream {
     /// may be gone before its cache, and the per-thread stream is many streams.
     #[inline(always)]
     pub(crate) fn caches(&self, pool: &Pool) -> bool {
-        pool.cached
-            && self.is_assured()
-            && !self.is_per_thread()
-            && pool.device == self.context().device()
-            && is_enabled()
+        pool.cached && self.is_assured() && !self.is_per_thread() && pool.device == self.context().device()
     }
 
     /// Caches `block` in place of others if need be, or else frees it. The stream is not capturing, and the

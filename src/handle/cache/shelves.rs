@@ -29,7 +29,7 @@ pub(super) static DEVICES: [DeviceTotals; MAX_DEVICES] = [const {
 }; MAX_DEVICES];
 
 #[derive(Clone, Copy, PartialEq, Debug)]
-pub(crate) struct SizeClass(u8);
+pub(crate) struct SizeClass(usize);
 
 impl SizeClass {
     /// The smallest class that holds `size` bytes, unless such a block could never be cached.
@@ -38,13 +38,13 @@ impl SizeClass {
         let last = size.checked_sub(1).filter(|last| *last < LARGEST)?.max(SMALLEST - 1);
         let doublings = last.ilog2() - (SMALLEST - 1).ilog2();
         let quarter = (last >> (last.ilog2() - 2)) as u32 & 3;
-        let class = SizeClass((4 * doublings + quarter - 3) as u8);
+        let class = SizeClass((4 * doublings + quarter - 3) as usize);
         (class.bytes() <= STREAM_LIMIT.load(Relaxed)).then_some(class)
     }
 
     #[inline(always)]
     pub fn bytes(self) -> usize {
-        (SMALLEST / 4 * (4 + self.0 as usize % 4)) << (self.0 / 4)
+        (SMALLEST / 4 * (4 + self.0 % 4)) << (self.0 / 4)
     }
 }
 
@@ -87,7 +87,7 @@ impl StreamCache {
     pub fn take(&self, pool: u64, class: SizeClass) -> Option<u64> {
         let shelves = &mut *self.0.lock();
         let shelf = shelves.by_pool.iter_mut().find(|shelf| shelf.pool == pool);
-        let address = shelf.and_then(|shelf| shelf.bins[class.0 as usize].pop());
+        let address = if let Some(shelf) = shelf { shelf.bins[class.0].pop() } else { None };
         if address.is_some() {
             shelves.hits += 1;
             shelves.bytes -= class.bytes();
@@ -115,7 +115,7 @@ impl StreamCache {
         for shelf in shelves.by_pool.iter_mut().filter(|shelf| pool.is_none_or(|pool| pool == shelf.pool)) {
             for index in (1..=CLASSES).map(|step| (shelves.hand + step) % CLASSES) {
                 if let Some(address) = shelf.bins[index].pop() {
-                    let class = SizeClass(index as u8);
+                    let class = SizeClass(index);
                     (shelves.hand, shelves.bytes) = (index, shelves.bytes - class.bytes());
                     return Some(Block { pool: shelf.pool, class, address });
                 }
@@ -173,7 +173,7 @@ impl Shelves {
     fn shelve(&mut self, block: Block) {
         let index = self.by_pool.iter().position(|shelf| shelf.pool == block.pool);
         let index = index.unwrap_or_else(|| self.add_shelf(block.pool));
-        self.by_pool[index].bins[block.class.0 as usize].push(block.address);
+        self.by_pool[index].bins[block.class.0].push(block.address);
         self.bytes += block.class.bytes();
     }
 
@@ -207,7 +207,7 @@ mod tests {
     #[test]
     fn a_size_gets_the_smallest_class_that_holds_it() {
         let mut smaller = 0;
-        for class in (0..CLASSES as u8).map(SizeClass) {
+        for class in (0..CLASSES).map(SizeClass) {
             assert_eq!(SizeClass::of(smaller + 1), Some(class));
             assert_eq!(SizeClass::of(class.bytes()), Some(class));
             smaller = class.bytes();

@@ -75,7 +75,7 @@ impl DevicePtrHandle {
 
     #[inline(always)]
     fn pooled(pool: &PoolHandle, stream: StreamHandle, size: usize) -> Result<DevicePtrHandle> {
-        let class = if stream.0.caches(&pool.0) { SizeClass::of(size) } else { None };
+        let class = stream.0.caches(&pool.0).then(|| SizeClass::of(size)).flatten();
         // No gate is needed: if a capture begins after this look, the allocation simply came before it.
         if let Some(class) = class
             && stream.0.capture()? == Capture::None
@@ -255,10 +255,15 @@ fn own_pooled(
     size: usize,
     class: Option<SizeClass>,
 ) -> DevicePtrHandle {
-    let origin = Origin::Pooled { pool: Some(pool.clone()), class };
-    let buffer =
-        Buffer::new(address, size, origin, Some(pool.0.location), Some(home)).counted_on(vacancy.local());
-    DevicePtrHandle(vacancy.fill(buffer))
+    let (local, home) = (vacancy.local(), StreamOnThread::here(home));
+    DevicePtrHandle(vacancy.fill_and_finish(
+        Buffer::new(address, size, Origin::Empty, None, None),
+        |buffer| {
+            buffer.origin = Origin::Pooled { pool: Some(pool.clone()), class };
+            buffer.order.get_mut().home = Some(home);
+            buffer.count_bytes(pool.0.location, local);
+        },
+    ))
 }
 
 #[inline(never)]

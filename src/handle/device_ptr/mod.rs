@@ -198,16 +198,15 @@ impl Buffer {
         location: Location,
         home: Option<StreamHandle>,
     ) -> Buffer {
-        Buffer::new(address, size, origin, Some(location), home).counted_on(thread::local())
+        let mut buffer = Buffer::new(address, size, origin, None, home);
+        buffer.count_bytes(location, thread::local());
+        buffer
     }
 
     #[inline(always)]
-    fn counted_on(mut self, local: &Local) -> Buffer {
-        if let Some(location) = self.location {
-            local.bytes.add(location.device(), Tally::Live, self.size);
-            self.tally = Some(Tally::Live);
-        }
-        self
+    fn count_bytes(&mut self, location: Location, local: &Local) {
+        local.bytes.add(location.device(), Tally::Live, self.size);
+        (self.location, self.tally) = (Some(location), Some(Tally::Live));
     }
 
     /// The buffer that a view is part of, or else this one.

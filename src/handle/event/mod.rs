@@ -271,16 +271,20 @@ fn destroy(raw: Raw<CUevent_st>, context: &Context, site: &Site) -> Result<(), W
 }
 
 impl Lifecycle for Event {
-    #[inline]
     fn retire(&mut self, site: &Site) -> Result<(), Wait> {
-        let state = *self.state.get_mut();
-        let reusable = !self.is_exposed() && state.recorded != Recorded::InCapture;
-        if !self.ownership.is_owned()
-            || reusable && self.context.0.spare_events.put(self.flags, state, site.local)
-        {
-            return Ok(());
+        if self.ownership.is_owned() {
+            destroy(self.state.get_mut().raw, &self.context.0, site)
+        } else {
+            Ok(())
         }
-        destroy(state.raw, &self.context.0, site)
+    }
+
+    #[inline(always)]
+    fn recycle(&mut self, site: &Site) -> bool {
+        let state = *self.state.get_mut();
+        let reusable =
+            self.ownership.is_owned() && !self.is_exposed() && state.recorded != Recorded::InCapture;
+        reusable && self.context.0.spare_events.put(self.flags, state, site.local)
     }
 
     fn describe(&self, description: &mut Description) {

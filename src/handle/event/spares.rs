@@ -20,7 +20,7 @@ type Shard = CachePadded<Lock<[Vec<State>; 4]>>;
 pub(crate) struct SpareEvents(OnceLock<Box<[Shard; SHARDS]>>);
 
 impl SpareEvents {
-    #[inline]
+    #[inline(always)]
     pub(super) fn take(&self, flags: EventFlags) -> Option<State> {
         let (shards, class) = (self.0.get()?, flags.bits() as usize);
         let mine = &shards[thread::local().shard];
@@ -29,7 +29,7 @@ impl SpareEvents {
     }
 
     /// Whether the event was taken.
-    #[inline]
+    #[inline(always)]
     pub(super) fn put(&self, flags: EventFlags, mut state: State, local: &Local) -> bool {
         if !cache::is_enabled() {
             return false;

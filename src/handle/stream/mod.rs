@@ -209,7 +209,7 @@ impl StreamHandle {
     }
 
     /// `bound`, reusing this reference.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn into_bound(self) -> Result<StreamHandle> {
         match &self.0.context {
             Some(context) => context.0.check().map(|()| self),

@@ -188,22 +188,29 @@ impl Vacancy {
     /// Fills the slot with a resource of a caller's.
     #[inline(always)]
     pub fn fill<T: Resource>(self, resource: T) -> Shared<T> {
+        self.fill_and_finish(resource, |_| {})
+    }
+
+    /// `fill`, for the fast paths: what `finish` writes goes straight to the slot. Copying a struct that was
+    /// just written field by field stalls the processor for longer than the rest of a cache hit takes.
+    #[inline(always)]
+    pub fn fill_and_finish<T: Resource>(self, blank: T, finish: impl FnOnce(&mut T)) -> Shared<T> {
         notes::created(self.0);
-        self.occupy(resource, true)
+        self.occupy(blank, finish, true)
     }
 
     /// Fills the slot with a resource of the library's own, which `live_count` leaves out.
     #[inline]
     pub fn fill_uncounted<T: Resource>(self, resource: T) -> Shared<T> {
-        self.occupy(resource, false)
+        self.occupy(resource, |_| {}, false)
     }
 
     #[inline(always)]
-    fn occupy<T: Resource>(self, resource: T, counted: bool) -> Shared<T> {
+    fn occupy<T: Resource>(self, resource: T, finish: impl FnOnce(&mut T), counted: bool) -> Shared<T> {
         let slot = ManuallyDrop::new(self).0;
         slot.counted.store(counted, Relaxed);
         // SAFETY: the arena gave the slot to this vacancy alone.
-        unsafe { slot.fill(resource) };
+        unsafe { slot.fill(resource, finish) };
         Shared(ManuallyDrop::new(AnyHandle(slot)), PhantomData)
     }
 }

@@ -64,12 +64,12 @@ impl Slot {
         }
     }
 
-    /// Moves `resource` in, with one strong reference.
+    /// Moves `resource` in and lets `finish` complete it, with one strong reference.
     ///
     /// # Safety
     /// The slot is vacant, and the caller's alone.
     #[inline(always)]
-    pub(super) unsafe fn fill<T: Resource>(&self, resource: T) {
+    pub(super) unsafe fn fill<T: Resource>(&self, resource: T, finish: impl FnOnce(&mut T)) {
         let class: &'static Class = const {
             &Class {
                 kind: T::KIND,
@@ -89,6 +89,7 @@ impl Slot {
             } else {
                 self.payload.get().cast::<*mut T>().write(Box::into_raw(Box::new(resource)));
             }
+            finish(&mut *self.get::<T>());
         }
         self.class.store(from_ref(class).cast_mut(), Release);
         self.counts.occupy();
