@@ -9,6 +9,7 @@ use crate::error::check_flags;
 use crate::handle::cache::{SizeClass, retry_when_out_of_memory};
 use crate::handle::common::*;
 use crate::handle::{Capture, ContextHandle, MemoryKind, PoolHandle, StreamHandle};
+use crate::runtime::bytes::Tally;
 use crate::runtime::gate::CAPTURES;
 use crate::{AnyHandle, Error, Result, driver};
 
@@ -255,13 +256,19 @@ fn own_pooled(
     size: usize,
     class: Option<SizeClass>,
 ) -> DevicePtrHandle {
-    let (local, home) = (vacancy.local(), StreamOnThread::here(home));
-    DevicePtrHandle(vacancy.fill_and_finish(
-        Buffer::new(address, size, Origin::Empty, None, None),
-        |buffer| {
-            buffer.origin = Origin::Pooled { pool: Some(pool.clone()), class };
-            buffer.order.get_mut().home = Some(home);
-            buffer.count_bytes(pool.0.location, local);
+    let (location, home, pool) = (pool.0.location, StreamOnThread::here(home), Some(pool.clone()));
+    vacancy.local().bytes.add(location.device(), Tally::Live, size);
+    DevicePtrHandle(vacancy.fill_with(
+        #[inline(always)]
+        move || {
+            Buffer::with(
+                address,
+                size,
+                Origin::Pooled { pool, class },
+                Some(location),
+                Some(home),
+                Some(Tally::Live),
+            )
         },
     ))
 }

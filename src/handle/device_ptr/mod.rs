@@ -20,7 +20,7 @@ use super::{Capture, PoolHandle, StreamHandle};
 use crate::runtime::Lock;
 use crate::runtime::bytes::Tally;
 use crate::runtime::table::fits_in_slot;
-use crate::runtime::thread::{self, Local};
+use crate::runtime::thread;
 use crate::{AnyHandle, Error, Result, process};
 
 handle! {
@@ -176,7 +176,6 @@ fn check_range(address: u64, size: usize) -> Result<()> {
 
 impl Buffer {
     /// A buffer whose bytes are not counted as ours. `home` is a bound stream.
-    #[inline(always)]
     pub fn new(
         address: u64,
         size: usize,
@@ -184,13 +183,10 @@ impl Buffer {
         location: Option<Location>,
         home: Option<StreamHandle>,
     ) -> Buffer {
-        let order = Lock::new(Order { home: home.map(StreamOnThread::here), uses: Uses::default() });
-        let (progress, exported) = (release::Progress::Unchecked, AtomicBool::new(false));
-        Buffer { address, size, origin, order, location, tally: None, progress, exported }
+        Buffer::with(address, size, origin, location, home.map(StreamOnThread::here), None)
     }
 
     /// A buffer whose bytes count as live. It must go straight into a vacancy.
-    #[inline]
     pub fn owning(
         address: u64,
         size: usize,
@@ -198,15 +194,22 @@ impl Buffer {
         location: Location,
         home: Option<StreamHandle>,
     ) -> Buffer {
-        let mut buffer = Buffer::new(address, size, origin, None, home);
-        buffer.count_bytes(location, thread::local());
-        buffer
+        thread::local().bytes.add(location.device(), Tally::Live, size);
+        Buffer::with(address, size, origin, Some(location), home.map(StreamOnThread::here), Some(Tally::Live))
     }
 
     #[inline(always)]
-    fn count_bytes(&mut self, location: Location, local: &Local) {
-        local.bytes.add(location.device(), Tally::Live, self.size);
-        (self.location, self.tally) = (Some(location), Some(Tally::Live));
+    fn with(
+        address: u64,
+        size: usize,
+        origin: Origin,
+        location: Option<Location>,
+        home: Option<StreamOnThread>,
+        tally: Option<Tally>,
+    ) -> Buffer {
+        let order = Lock::new(Order { home, uses: Uses::default() });
+        let (progress, exported) = (release::Progress::Unchecked, AtomicBool::new(false));
+        Buffer { address, size, origin, order, location, tally, progress, exported }
     }
 
     /// The buffer that a view is part of, or else this one.

@@ -188,29 +188,29 @@ impl Vacancy {
     /// Fills the slot with a resource of a caller's.
     #[inline(always)]
     pub fn fill<T: Resource>(self, resource: T) -> Shared<T> {
-        self.fill_and_finish(resource, |_| {})
+        self.fill_with(|| resource)
     }
 
-    /// `fill`, for the fast paths: what `finish` writes goes straight to the slot. Copying a struct that was
-    /// just written field by field stalls the processor for longer than the rest of a cache hit takes.
+    /// `fill`, for the fast paths: the resource is built in the slot. Copying a struct that was just written
+    /// field by field stalls the processor.
     #[inline(always)]
-    pub fn fill_and_finish<T: Resource>(self, blank: T, finish: impl FnOnce(&mut T)) -> Shared<T> {
+    pub fn fill_with<T: Resource>(self, make: impl FnOnce() -> T) -> Shared<T> {
         notes::created(self.0);
-        self.occupy(blank, finish, true)
+        self.occupy(make, true)
     }
 
     /// Fills the slot with a resource of the library's own, which `live_count` leaves out.
     #[inline]
     pub fn fill_uncounted<T: Resource>(self, resource: T) -> Shared<T> {
-        self.occupy(resource, |_| {}, false)
+        self.occupy(|| resource, false)
     }
 
     #[inline(always)]
-    fn occupy<T: Resource>(self, resource: T, finish: impl FnOnce(&mut T), counted: bool) -> Shared<T> {
+    fn occupy<T: Resource>(self, make: impl FnOnce() -> T, counted: bool) -> Shared<T> {
         let slot = ManuallyDrop::new(self).0;
         slot.counted.store(counted, Relaxed);
         // SAFETY: the arena gave the slot to this vacancy alone.
-        unsafe { slot.fill(resource, finish) };
+        unsafe { slot.fill(make) };
         Shared(ManuallyDrop::new(AnyHandle(slot)), PhantomData)
     }
 }

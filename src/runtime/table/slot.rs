@@ -64,12 +64,12 @@ impl Slot {
         }
     }
 
-    /// Moves `resource` in and lets `finish` complete it, with one strong reference.
+    /// Puts in what `make` returns, with one strong reference.
     ///
     /// # Safety
     /// The slot is vacant, and the caller's alone.
     #[inline(always)]
-    pub(super) unsafe fn fill<T: Resource>(&self, resource: T, finish: impl FnOnce(&mut T)) {
+    pub(super) unsafe fn fill<T: Resource>(&self, make: impl FnOnce() -> T) {
         let class: &'static Class = const {
             &Class {
                 kind: T::KIND,
@@ -85,11 +85,10 @@ impl Slot {
         // SAFETY: the caller's promise; the size and alignment are checked.
         unsafe {
             if fits_in_slot::<T>() {
-                self.payload.get().cast::<T>().write(resource);
+                self.payload.get().cast::<T>().write(make());
             } else {
-                self.payload.get().cast::<*mut T>().write(Box::into_raw(Box::new(resource)));
+                self.payload.get().cast::<*mut T>().write(Box::into_raw(Box::new(make())));
             }
-            finish(&mut *self.get::<T>());
         }
         self.class.store(from_ref(class).cast_mut(), Release);
         self.counts.occupy();
