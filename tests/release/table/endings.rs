@@ -1,0 +1,124 @@
+//! The columns of the hazard table that a process cannot come back from. Each has all the rows alive at once.
+
+use std::rc::Rc;
+use std::sync::Mutex;
+use std::time::Duration;
+
+use cuhandle::ffi::CUH_ERROR_FORKED;
+use cuhandle::{DevicePtrHandle, StreamHandle};
+
+use super::{Cell, process, variants};
+use crate::common::*;
+use crate::kinds::{Scene, Stage};
+use crate::support::*;
+
+fn every_cell(stage: &Rc<Stage>) -> Vec<Cell> {
+    variants().into_iter().map(|(row, home)| Cell::new(Scene::new(stage, home), row)).collect()
+}
+
+fn queue_work_on_all(cells: &[Cell], stream: &StreamHandle) {
+    cells.iter().for_each(|cell| cell.queue_work(stream));
+}
+
+fn release_all(cells: &mut [Cell]) {
+    cells.iter_mut().for_each(Cell::release);
+    cells.iter_mut().for_each(Cell::drop_scene);
+}
+
+#[test]
+fn in_a_forked_child() {
+    process().run(|| {
+        let mut cells = every_cell(&Stage::new());
+        flush();
+        in_forked_child(|| {
+            for cell in &mut cells {
+                cell.take().release_without_looking();
+                cell.drop_scene();
+            }
+            assert_eq!(try_c!(cuh_flush(0)), CUH_ERROR_FORKED);
+        });
+        cells.iter().for_each(Cell::assert_still_there);
+        release_all(&mut cells);
+        cells.iter().for_each(Cell::assert_gone);
+        cells.into_iter().for_each(Cell::clean_up);
+    });
+}
+
+#[test]
+fn after_a_reset() {
+    process().run(|| {
+        let stage = Stage::new();
+        let mut cells = every_cell(&stage);
+        let second = new_stream(&stage.context);
+        queue_work_on_all(&cells, &second);
+        second.synchronize().unwrap();
+        flush();
+        cu!(cuDevicePrimaryCtxReset_v2(0));
+
+        // The new context has the old one's address, and hands out the old one's pointers again.
+        let context = primary();
+        cu!(cuCtxSetCurrent(context.raw().unwrap()));
+        let stream = new_stream(&context);
+        let allocate = |_| DevicePtrHandle::alloc_sync(&context, Some(&stream), 4096).unwrap();
+        let newcomers: Vec<_> = (0..64).map(allocate).collect();
+        release_all(&mut cells);
+        drop(second);
+        flush();
+        assert!(newcomers.iter().all(|buffer| driver_knows(buffer.address())), "a new buffer was freed");
+        drop(newcomers);
+        cells.iter().for_each(Cell::assert_gone);
+    });
+}
+
+#[test]
+fn after_a_kernel_fault() {
+    process().run_unchecked(|| {
+        log::collect();
+        let stage = Stage::new();
+        let mut cells = every_cell(&stage);
+        let (second, fault) = (new_stream(&stage.context), loaded_fault_kernel());
+        let gate = Gate::close(&second);
+        kernels::launch(&fault, &second).unwrap();
+        queue_work_on_all(&cells, &second);
+        gate.open();
+        assert_ne!(try_cu!(cuStreamSynchronize(second.raw().unwrap())), 0);
+
+        release_all(&mut cells);
+        eventually("the callers' clean-ups have run", || cells.iter().all(Cell::is_cleaned_up));
+        drop((cells, second, fault, stage));
+        eventually("no handle is left", || cuhandle::live_count(None) == 0);
+        assert_eq!(log::expect("a kernel faulted").len(), 1);
+        checks::assert_no_complaint();
+    });
+}
+
+/// A third of the handles go just before exit, with work pending, a third in an exit handler that runs before the
+/// driver's, and a third in one that runs after it.
+#[test]
+fn during_exit() {
+    static LEFT: Mutex<Vec<Vec<Reference>>> = Mutex::new(Vec::new());
+    extern "C" fn release_some() {
+        LEFT.lock().unwrap().pop().unwrap().into_iter().for_each(Reference::release_without_looking);
+        println!("released");
+    }
+    // SAFETY: the handler is a plain function.
+    let register = || assert_eq!(unsafe { libc::atexit(release_some) }, 0);
+
+    let body = || {
+        register();
+        let stage = Stage::new();
+        register();
+        let mut thirds = [(); 3].map(|()| every_cell(&stage));
+        let busy = new_stream(&stage.context);
+        launch_raw_host_function(busy.raw().unwrap(), || std::thread::sleep(Duration::from_millis(300)));
+        queue_work_on_all(&thirds[0], &busy);
+        thirds[0].iter_mut().for_each(Cell::release);
+        *LEFT.lock().unwrap() =
+            thirds[1..].iter_mut().map(|cells| cells.iter_mut().map(Cell::take).collect()).collect();
+        std::process::exit(0);
+    };
+    process().inspect(body, |ended| {
+        assert!(ended.status.success() && ended.stderr.is_empty(), "{ended:#?}");
+        assert_eq!(ended.stdout, "released\nreleased\n");
+    });
+}
