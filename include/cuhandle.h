@@ -288,6 +288,12 @@ struct DLManagedTensorVersioned;
 /// Memory as cuh_device_ptr_alloc_managed gives.
 #define CUH_MEMORY_MANAGED 2
 
+/// The physical memory is pinned host memory that the device can access. It needs CUDA 12.2.
+#define CUH_PHYSICAL_MEMORY_PINNED_HOST 1
+
+/// The physical memory can be exported to other processes.
+#define CUH_PHYSICAL_MEMORY_SHAREABLE 2
+
 /// 0 is success, a positive value is the driver's CUresult, a negative value is ours.
 typedef int32_t cuh_status;
 
@@ -375,6 +381,15 @@ typedef void (*cuh_log_callback)(void *user, int32_t level, const char *message)
 /// A graph made ready to launch. It holds what its graph held, and so does each launch until it is done.
 typedef const struct cuh_graph_exec_s *cuh_graph_exec;
 
+/// What another process needs to import a resource. Send all its bytes; they have a version and a checksum.
+typedef struct cuh_ipc_descriptor {
+    /// The layout is in docs/ipc.md.
+    uint8_t bytes[128];
+} cuh_ipc_descriptor;
+
+/// Memory that has no address until it is mapped. It may be mapped at several.
+typedef const struct cuh_physical_memory_s *cuh_physical_memory;
+
 /// A source of buffers, for code that should not care which.
 typedef const struct cuh_memory_resource_s *cuh_memory_resource;
 
@@ -397,6 +412,13 @@ typedef struct cuh_allocator {
     /// 1 if the memory is the host's, or 0 if it is on the context's device.
     uint32_t on_host;
 } cuh_allocator;
+
+/// A whole physical allocation at an address. The driver unmaps at once, whatever is running, so use a
+/// mapping through a buffer, or name it as used in each launch.
+typedef const struct cuh_mapping_s *cuh_mapping;
+
+/// A range of addresses that physical memory can be mapped into.
+typedef const struct cuh_reservation_s *cuh_reservation;
 
 #ifdef __cplusplus
 extern "C" {
@@ -1451,6 +1473,98 @@ cuh_status cuh_host_notify(cuh_host host, cuh_stream stream, uint64_t token);
 /// starts.
 cuh_status cuh_host_detach(cuh_host host, int64_t timeout_ms);
 
+/// Checks the `size` bytes that were received, and says which CUH_KIND_ they import as, and which number
+/// the exporter's device has in this process.
+///
+/// Optional: `out_kind`, `out_device`.
+/// Owns: nothing.
+/// Waits: no.
+/// Fails: CUH_ERROR_INVALID_ARGUMENT for a truncated or corrupt descriptor. CUH_ERROR_UNSUPPORTED for one
+/// of a later version. CUDA_ERROR_INVALID_DEVICE if the device is needed and this process does not see it.
+cuh_status cuh_ipc_descriptor_info(const void *descriptor,
+                                   size_t size,
+                                   int32_t *out_kind,
+                                   int32_t *out_device);
+
+/// Describes a pool that was created with CUH_POOL_SHAREABLE to other processes, which need the file
+/// descriptor too.
+///
+/// Owns: `out_fd` is the caller's to close. It closes on exec, and is -1 after a failure.
+/// Waits: no.
+/// Fails: CUH_ERROR_INVALID_ARGUMENT for a pool that is not shareable, or was imported. CUH_ERROR_SYSTEM.
+cuh_status cuh_pool_export(cuh_pool pool, struct cuh_ipc_descriptor *out, int32_t *out_fd);
+
+/// Another process's pool, for cuh_device_ptr_import; it cannot allocate. Importing it again gives the same
+/// handle.
+///
+/// Owns: `out` carries a reference. The file descriptor stays the caller's, who may close it at once.
+/// Waits: yes, it can, as the driver's call does.
+/// Fails: as cuh_ipc_descriptor_info does. CUH_ERROR_WRONG_KIND for a descriptor of another kind.
+/// CUH_ERROR_INVALID_ARGUMENT for a file descriptor that is not open, or the process's own pool.
+cuh_status cuh_pool_import(const void *descriptor, size_t size, int32_t fd, cuh_pool *out);
+
+/// Describes a buffer from a shareable pool to processes that have imported the pool. They may use it once
+/// its allocation has completed, and must have released it, and flushed, before it is released here. It
+/// never goes to a cache.
+///
+/// Owns: nothing.
+/// Waits: no.
+/// Fails: CUH_ERROR_INVALID_ARGUMENT for an empty buffer, a view, an import, or one that is not from a
+/// shareable pool.
+cuh_status cuh_device_ptr_export(cuh_device_ptr ptr, struct cuh_ipc_descriptor *out);
+
+/// Another process's buffer, from its imported `pool`, with `stream` as its deallocation stream. Importing
+/// it again gives the same handle, whose deallocation stream stays.
+///
+/// Owns: `out` carries a reference, and holds the pool and the stream.
+/// Waits: yes, it can, as the driver's call does.
+/// Fails: as cuh_ipc_descriptor_info does. CUH_ERROR_WRONG_KIND for a descriptor of another kind.
+/// CUH_ERROR_INVALID_ARGUMENT for a false size, or another pool than the imported one that the buffer is
+/// from.
+cuh_status cuh_device_ptr_import(cuh_pool pool,
+                                 cuh_stream stream,
+                                 const void *descriptor,
+                                 size_t size,
+                                 cuh_device_ptr *out);
+
+/// Describes an event that was created with CUH_EVENT_INTERPROCESS to other processes. Keep it for as long
+/// as they use it.
+///
+/// Owns: nothing.
+/// Waits: no.
+/// Fails: CUH_ERROR_INVALID_ARGUMENT for an event without that flag, or one that was imported.
+cuh_status cuh_event_export(cuh_event event, struct cuh_ipc_descriptor *out);
+
+/// Opens another process's event in `context`, which may be of any device. Importing it there again gives
+/// the same handle.
+///
+/// Owns: `out` carries a reference, and holds `context`.
+/// Waits: yes, it can, as the driver's call does.
+/// Fails: as cuh_ipc_descriptor_info does. CUH_ERROR_WRONG_KIND for a descriptor of another kind.
+/// CUH_ERROR_INVALID_ARGUMENT for the process's own event.
+cuh_status cuh_event_import(cuh_context context, const void *descriptor, size_t size, cuh_event *out);
+
+/// Describes memory that was created with CUH_PHYSICAL_MEMORY_SHAREABLE to other processes, which need the
+/// file descriptor too. While that is open it keeps the memory allocated, as each import does.
+///
+/// Owns: `out_fd` is the caller's to close. It closes on exec, and is -1 after a failure.
+/// Waits: no.
+/// Fails: CUH_ERROR_INVALID_ARGUMENT for memory that is not shareable, or was imported. CUH_ERROR_SYSTEM.
+cuh_status cuh_physical_memory_export(cuh_physical_memory memory,
+                                      struct cuh_ipc_descriptor *out,
+                                      int32_t *out_fd);
+
+/// Memory that a process has exported. Importing it again gives the same handle.
+///
+/// Owns: `out` carries a reference. The file descriptor stays the caller's, who may close it at once.
+/// Waits: yes, it can, as the driver's call does.
+/// Fails: as cuh_ipc_descriptor_info does. CUH_ERROR_WRONG_KIND for a descriptor of another kind.
+/// CUH_ERROR_INVALID_ARGUMENT for a false size, or a file descriptor that is not open.
+cuh_status cuh_physical_memory_import(const void *descriptor,
+                                      size_t size,
+                                      int32_t fd,
+                                      cuh_physical_memory *out);
+
 /// Synchronous memory of a CUH_MEMORY_ kind in the primary context of `device`. This does no CUDA work: the
 /// first allocation retains the context, or finds that there is no such device.
 ///
@@ -1509,6 +1623,252 @@ cuh_status cuh_memory_resource_alloc(cuh_memory_resource resource,
                                      cuh_stream stream,
                                      size_t size,
                                      cuh_device_ptr *out);
+
+/// A buffer that can grow, for the device of `stream`, which orders its free. Addresses for `capacity`
+/// bytes are set aside, which costs no memory. `flags` are CUH_PHYSICAL_MEMORY_ ones. Any stream may use it
+/// at once.
+///
+/// Owns: `out` carries a reference, and holds the stream.
+/// Waits: yes, it can, as the driver's call does.
+/// Fails: CUDA_ERROR_OUT_OF_MEMORY, after emptying every cache and trying again. CUH_ERROR_UNSUPPORTED on a
+/// device without virtual memory. CUH_ERROR_INVALID_ARGUMENT for unknown flags, or a size that overflows.
+cuh_status cuh_device_ptr_alloc_virtual(cuh_stream stream,
+                                        size_t size,
+                                        size_t capacity,
+                                        uint32_t flags,
+                                        cuh_device_ptr *out);
+
+/// A new buffer of `size` bytes that begins with the memory of `ptr`: nothing is copied, and a write to
+/// either shows in both. It has the same address if the addresses after `ptr` are free. It starts with the
+/// deallocation stream of `ptr`, and its new part has the kind of memory and the access of the last
+/// mapping.
+///
+/// Owns: `out` carries a reference. The old buffer stays valid, and is still the caller's to release.
+/// Waits: yes, it can, as the driver's call does.
+/// Fails: CUDA_ERROR_OUT_OF_MEMORY, after emptying every cache and trying again. CUH_ERROR_INVALID_ARGUMENT
+/// for a smaller size, a view, or a buffer that is not of virtual memory.
+cuh_status cuh_device_ptr_grow(cuh_device_ptr ptr, size_t size, cuh_device_ptr *out);
+
+/// A buffer over all of `mappings`, each of which must begin where the one before ends. `stream` is its
+/// deallocation stream. It can grow.
+///
+/// Optional: `mappings` if `count` is 0.
+/// Owns: `out` carries a reference, and holds the stream, and the mappings until its uses are done.
+/// Waits: no.
+/// Fails: CUH_ERROR_INVALID_ARGUMENT for mappings that are out of order or leave a gap.
+cuh_status cuh_device_ptr_from_mappings(cuh_stream stream,
+                                        const cuh_mapping *mappings,
+                                        size_t count,
+                                        cuh_device_ptr *out);
+
+/// Like cuh_device_ptr_from_mappings, but maps `memory` itself, in order, at new addresses.
+///
+/// Optional: `memory` if `count` is 0.
+/// Owns: `out` carries a reference, and holds the stream and the memory.
+/// Waits: yes, it can, as the driver's call does.
+/// Fails: CUDA_ERROR_OUT_OF_MEMORY if addresses have run out.
+cuh_status cuh_device_ptr_from_physical_memory(cuh_stream stream,
+                                               const cuh_physical_memory *memory,
+                                               size_t count,
+                                               cuh_device_ptr *out);
+
+/// How many mappings a buffer of virtual memory has.
+///
+/// Owns: nothing.
+/// Waits: no.
+/// Fails: CUH_ERROR_INVALID_ARGUMENT for a view, or a buffer that is not of virtual memory.
+cuh_status cuh_device_ptr_mapping_count(cuh_device_ptr ptr, size_t *out);
+
+/// One of a buffer's mappings, which are in order of address.
+///
+/// Owns: `out` carries a reference.
+/// Waits: no.
+/// Fails: CUH_ERROR_INVALID_ARGUMENT for a view, or a buffer that is not of virtual memory, or an index out
+/// of range.
+cuh_status cuh_device_ptr_mapping(cuh_device_ptr ptr, size_t index, cuh_mapping *out);
+
+/// What the sizes and the addresses of memory with these CUH_PHYSICAL_MEMORY_ `flags` are multiples of.
+///
+/// Owns: nothing.
+/// Waits: no.
+/// Fails: CUDA_ERROR_INVALID_DEVICE. CUH_ERROR_UNSUPPORTED on a device without virtual memory.
+/// CUH_ERROR_INVALID_ARGUMENT for unknown flags.
+cuh_status cuh_physical_memory_granularity(int32_t device, uint32_t flags, size_t *out);
+
+/// Allocates `size` bytes for `device`, rounded up to the granularity. `flags` are CUH_PHYSICAL_MEMORY_
+/// ones.
+///
+/// Owns: `out` carries a reference.
+/// Waits: yes, it can, as the driver's call does.
+/// Fails: CUDA_ERROR_OUT_OF_MEMORY, after emptying every cache and trying again. CUDA_ERROR_INVALID_DEVICE.
+/// CUH_ERROR_UNSUPPORTED on a device without virtual memory. CUH_ERROR_INVALID_ARGUMENT for unknown flags,
+/// or a size that is 0 or overflows.
+cuh_status cuh_physical_memory_create(int32_t device, size_t size, uint32_t flags, cuh_physical_memory *out);
+
+/// A handle that never releases `raw`, a CUmemGenericAllocationHandle of exactly `size` bytes, on `device`
+/// or on the host for it. If `raw` is known, it is the known handle, with the keep-alive added.
+///
+/// Optional: `keep_alive`.
+/// Owns: `out` carries a reference, and holds `keep_alive`.
+/// Waits: no.
+/// Fails: CUDA_ERROR_INVALID_DEVICE. CUH_ERROR_WRONG_CONTEXT for memory on another device.
+/// CUH_ERROR_INVALID_ARGUMENT for a size that cannot be right.
+cuh_status cuh_physical_memory_borrow(int32_t device,
+                                      uint64_t raw,
+                                      size_t size,
+                                      cuh_handle keep_alive,
+                                      cuh_physical_memory *out);
+
+/// Like cuh_physical_memory_borrow, but the handle calls cuMemRelease, once, at its last release.
+///
+/// Owns: `out` carries a reference, and takes `raw` over. After a failure `raw` is still the caller's.
+/// Waits: no.
+/// Fails: CUDA_ERROR_INVALID_DEVICE. CUH_ERROR_WRONG_CONTEXT for memory on another device.
+/// CUH_ERROR_INVALID_ARGUMENT for a size that cannot be right.
+cuh_status cuh_physical_memory_adopt(int32_t device, uint64_t raw, size_t size, cuh_physical_memory *out);
+
+/// The driver's CUmemGenericAllocationHandle.
+///
+/// Owns: nothing: the raw value is valid while the handle is held.
+/// Waits: no.
+/// Fails: in the common ways only.
+cuh_status cuh_physical_memory_raw(cuh_physical_memory memory, uint64_t *out);
+
+/// The size in bytes, after rounding.
+///
+/// Owns: nothing.
+/// Waits: no.
+/// Fails: in the common ways only.
+cuh_status cuh_physical_memory_size(cuh_physical_memory memory, size_t *out);
+
+/// The device that the memory is on, or -1 for the host, and any of CUH_DEVICE_ACCESSIBLE and
+/// CUH_HOST_ACCESSIBLE.
+///
+/// Optional: `out_device`, `out_flags`.
+/// Owns: nothing.
+/// Waits: no.
+/// Fails: in the common ways only.
+cuh_status cuh_physical_memory_location(cuh_physical_memory memory, int32_t *out_device, uint32_t *out_flags);
+
+/// Reserves `size` bytes of addresses, rounded up to the devices' granularity. `alignment` is a power of
+/// two, or 0 for the granularity. `hint` is the address to ask for, or 0; the driver may choose another.
+///
+/// Owns: `out` carries a reference.
+/// Waits: no.
+/// Fails: CUDA_ERROR_OUT_OF_MEMORY if addresses have run out. CUH_ERROR_INVALID_ARGUMENT for a size that is
+/// 0 or overflows, another alignment, or a hint that is no multiple of the granularity.
+cuh_status cuh_reservation_create(size_t size, size_t alignment, uint64_t hint, cuh_reservation *out);
+
+/// A handle that never frees the reservation of exactly `size` bytes at `address`. If that is known, it is
+/// the known handle, with the keep-alive added.
+///
+/// Optional: `keep_alive`.
+/// Owns: `out` carries a reference, and holds `keep_alive`.
+/// Waits: no.
+/// Fails: CUH_ERROR_INVALID_ARGUMENT for a range that cannot be right.
+cuh_status cuh_reservation_borrow(uint64_t address, size_t size, cuh_handle keep_alive, cuh_reservation *out);
+
+/// Like cuh_reservation_borrow, but the handle frees the reservation at its last release.
+///
+/// Owns: `out` carries a reference, and takes `address` over. After a failure it is still the caller's.
+/// Waits: no.
+/// Fails: CUH_ERROR_INVALID_ARGUMENT for a range that cannot be right.
+cuh_status cuh_reservation_adopt(uint64_t address, size_t size, cuh_reservation *out);
+
+/// The first address.
+///
+/// Owns: nothing.
+/// Waits: no.
+/// Fails: in the common ways only.
+cuh_status cuh_reservation_address(cuh_reservation reservation, uint64_t *out);
+
+/// The size in bytes, after rounding.
+///
+/// Owns: nothing.
+/// Waits: no.
+/// Fails: in the common ways only.
+cuh_status cuh_reservation_size(cuh_reservation reservation, size_t *out);
+
+/// Maps all of `memory` at `offset`, a multiple of its granularity, in `reservation`. The memory's device
+/// may read and write it, and so may the host if it is host memory.
+///
+/// Owns: `out` carries a reference, and holds the reservation and the memory.
+/// Waits: yes, it can, as the driver's call does.
+/// Fails: CUH_ERROR_INVALID_ARGUMENT for a range that is misaligned, exceeds the reservation, or has other
+/// memory mapped, also by a mapping whose release is pending.
+cuh_status cuh_mapping_create(cuh_reservation reservation,
+                              size_t offset,
+                              cuh_physical_memory memory,
+                              cuh_mapping *out);
+
+/// A handle that never unmaps `memory`, all of which is mapped at `offset` in `reservation`. If the mapping
+/// is known, it is the known handle, with the keep-alive added.
+///
+/// Optional: `keep_alive`.
+/// Owns: `out` carries a reference, and holds the reservation, the memory and `keep_alive`.
+/// Waits: no.
+/// Fails: CUH_ERROR_INVALID_ARGUMENT for a range that is misaligned, exceeds the reservation, or has other
+/// memory mapped.
+cuh_status cuh_mapping_borrow(cuh_reservation reservation,
+                              size_t offset,
+                              cuh_physical_memory memory,
+                              cuh_handle keep_alive,
+                              cuh_mapping *out);
+
+/// Like cuh_mapping_borrow, but the handle unmaps at its last release. After a failure the mapping is still
+/// the caller's.
+///
+/// Owns: `out` carries a reference, and holds the reservation and the memory.
+/// Waits: no.
+/// Fails: CUH_ERROR_INVALID_ARGUMENT for a range that is misaligned, exceeds the reservation, or has other
+/// memory mapped.
+cuh_status cuh_mapping_adopt(cuh_reservation reservation,
+                             size_t offset,
+                             cuh_physical_memory memory,
+                             cuh_mapping *out);
+
+/// The first byte's address.
+///
+/// Owns: nothing: the address is valid while the handle is held.
+/// Waits: no.
+/// Fails: in the common ways only.
+cuh_status cuh_mapping_address(cuh_mapping mapping, uint64_t *out);
+
+/// The size in bytes, which is that of its memory.
+///
+/// Owns: nothing.
+/// Waits: no.
+/// Fails: in the common ways only.
+cuh_status cuh_mapping_size(cuh_mapping mapping, size_t *out);
+
+/// The memory that is mapped.
+///
+/// Owns: `out` carries a reference.
+/// Waits: no.
+/// Fails: in the common ways only.
+cuh_status cuh_mapping_physical_memory(cuh_mapping mapping, cuh_physical_memory *out);
+
+/// The reservation that it is mapped into.
+///
+/// Owns: `out` carries a reference.
+/// Waits: no.
+/// Fails: in the common ways only.
+cuh_status cuh_mapping_reservation(cuh_mapping mapping, cuh_reservation *out);
+
+/// What `device` may do with the mapping: a CUH_ACCESS_.
+///
+/// Owns: nothing.
+/// Waits: no.
+/// Fails: CUDA_ERROR_INVALID_DEVICE.
+cuh_status cuh_mapping_get_access(cuh_mapping mapping, int32_t device, uint32_t *out);
+
+/// Sets a device's CUH_ACCESS_ to the mapping. It takes effect at once, for queued work too.
+///
+/// Owns: nothing.
+/// Waits: yes, it can, as the driver's call does.
+/// Fails: CUDA_ERROR_INVALID_DEVICE, also for one that is no peer. CUH_ERROR_INVALID_ARGUMENT for an
+/// unknown access.
+cuh_status cuh_mapping_set_access(cuh_mapping mapping, int32_t device, uint32_t access);
 
 #ifdef __cplusplus
 }  // extern "C"

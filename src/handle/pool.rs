@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::common::*;
-use super::{Location, cache, check_device, device_attribute, device_index};
+use super::{Location, Sharing, cache, check_device, device_attribute, device_index, handle_types, imports};
 use crate::driver::{self, CUmemAccessDesc, CUmemLocation, CUmemPoolHandle_st, CUmemPoolProps, CUmemoryPool};
 use crate::runtime::bytes::MAX_DEVICES;
 use crate::{AnyHandle, Error, Result, Status};
@@ -24,6 +24,9 @@ pub(crate) struct Pool {
     pub device: i32,
     pub location: Location,
     pub cached: bool,
+    /// Known only for a pool that we created.
+    pub shareable: Option<bool>,
+    pub sharing: Sharing,
     pub ownership: Ownership,
 }
 
@@ -106,6 +109,22 @@ pub(crate) fn on_device(device: i32) -> CUmemLocation {
     CUmemLocation { kind: driver::CU_MEM_LOCATION_TYPE_DEVICE, id: device }
 }
 
+/// Where the driver is to put memory for `device`: on it, or in the host memory nearest to it.
+pub(crate) fn place_of(device: i32, pinned_host: bool) -> Result<CUmemLocation> {
+    if !pinned_host {
+        return Ok(on_device(device));
+    }
+    let id = device_attribute(device, driver::CU_DEVICE_ATTRIBUTE_HOST_NUMA_ID)?.max(0);
+    Ok(CUmemLocation { kind: driver::CU_MEM_LOCATION_TYPE_HOST_NUMA, id })
+}
+
+impl Location {
+    /// The location of memory at [`place_of`].
+    pub(crate) fn of(device: i32, pinned_host: bool) -> Location {
+        if pinned_host { Location::PINNED } else { Location::device_memory(device) }
+    }
+}
+
 /// `None` for a device without pools.
 static LIBRARY_POOLS: [OnceLock<Option<PoolHandle>>; MAX_DEVICES] = [const { OnceLock::new() }; MAX_DEVICES];
 
@@ -117,16 +136,10 @@ impl PoolHandle {
 
     fn create_uncounted(device: i32, options: &PoolOptions) -> Result<PoolHandle> {
         check_has_pools(device)?;
-        let (location, place) = if options.pinned_host {
-            let id = device_attribute(device, driver::CU_DEVICE_ATTRIBUTE_HOST_NUMA_ID)?.max(0);
-            (Location::PINNED, CUmemLocation { kind: driver::CU_MEM_LOCATION_TYPE_HOST_NUMA, id })
-        } else {
-            (Location::device_memory(device), on_device(device))
-        };
         let properties = CUmemPoolProps {
             allocType: driver::CU_MEM_ALLOCATION_TYPE_PINNED,
-            handleTypes: if options.shareable { driver::CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR } else { 0 },
-            location: place,
+            handleTypes: handle_types(options.shareable),
+            location: place_of(device, options.pinned_host)?,
             maxSize: options.max_size,
             ..Default::default()
         };
@@ -135,8 +148,9 @@ impl PoolHandle {
             driver::cuMemPoolCreate(&mut raw, &properties)?;
             let pool = Pool {
                 cached: options.cached && cache::is_enabled(),
+                shareable: Some(options.shareable),
                 ownership: Ownership::owned(),
-                ..Pool::new(raw, device, location)
+                ..Pool::new(raw, device, Location::of(device, options.pinned_host))
             };
             let pool = PoolHandle(vacancy.fill_uncounted(pool));
             registry::insert(Key::of(raw), &pool.0);
@@ -206,7 +220,7 @@ impl PoolHandle {
     ) -> Result<PoolHandle> {
         non_null(raw)?;
         check_device(device)?;
-        let location = if pinned_host { Location::PINNED } else { Location::device_memory(device) };
+        let location = Location::of(device, pinned_host);
         let is_same = |known: &Pool| {
             known.ownership.is_assured() || (known.device, known.location) == (device, location)
         };
@@ -316,10 +330,12 @@ impl Pool {
     pub fn new(raw: CUmemoryPool, device: i32, location: Location) -> Pool {
         static NUMBERS: AtomicU64 = AtomicU64::new(0);
         let number = NUMBERS.fetch_add(1, Relaxed);
-        Pool { raw: Raw(raw), number, device, location, cached: false, ownership: Ownership::default() }
+        let (sharing, ownership) = Default::default();
+        Pool { raw: Raw(raw), number, device, location, cached: false, shareable: None, sharing, ownership }
     }
 
-    fn set_access(&self, device: i32, access: Access) -> Result<()> {
+    /// The caller is in relaxed mode.
+    pub fn set_access(&self, device: i32, access: Access) -> Result<()> {
         let access = CUmemAccessDesc { location: on_device(device), flags: access.flags() };
         // SAFETY: the pool is alive, and there is one descriptor.
         unsafe { driver::cuMemPoolSetAccess(self.raw.0, &access, 1) }
@@ -347,11 +363,18 @@ impl Lifecycle for Pool {
         if self.cached {
             cache::drain_for_release(self.number, site)?;
         }
-        Teardown::new(Cost::Prompt).run(site, || {
-            let revoked = self.revoke_peer_access();
-            // SAFETY: it is ours, and this is the last use. The driver keeps it until its last block is freed.
-            unsafe { driver::cuMemPoolDestroy(self.raw.0) }.and(revoked)
-        })
+        let destroy = || {
+            Teardown::new(Cost::Prompt).run(site, || {
+                let revoked = self.revoke_peer_access();
+                // SAFETY: it is ours, and this is the last use. The driver keeps it until its last block is freed.
+                unsafe { driver::cuMemPoolDestroy(self.raw.0) }.and(revoked)
+            })
+        };
+        if self.sharing.is_imported() {
+            imports::give_up::<Pool>(Key::of(self.raw.0), destroy)
+        } else {
+            destroy()
+        }
     }
 
     fn describe(&self, description: &mut Description) {

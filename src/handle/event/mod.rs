@@ -7,7 +7,7 @@ use std::ptr::null_mut;
 pub(crate) use spares::SpareEvents;
 
 use super::common::*;
-use super::{Capture, Context, ContextHandle, Stream, StreamHandle};
+use super::{Capture, Context, ContextHandle, Stream, StreamHandle, imports};
 use crate::driver::{self, CUevent, CUevent_st};
 use crate::error::check_flags;
 use crate::runtime::Lock;
@@ -37,7 +37,16 @@ pub(crate) struct Event {
     state: Lock<State>,
     pub context: ContextHandle,
     flags: EventFlags,
+    source: Source,
     pub ownership: Ownership,
+}
+
+#[derive(Clone, Copy)]
+enum Source {
+    Created,
+    /// Borrowed or adopted, so its flags are unknown.
+    Foreign,
+    Imported,
 }
 
 const _: () = assert!(fits_in_slot::<Event>());
@@ -80,15 +89,7 @@ impl EventHandle {
     ) -> Result<EventHandle> {
         let vacancy = Vacancy::new()?;
         let spare = context.0.spare_events.take(flags);
-        let own = |state| {
-            let event = Event {
-                state: Lock::new(state),
-                context: context.clone(),
-                flags,
-                ownership: Ownership::owned(),
-            };
-            EventHandle(fill(vacancy, event))
-        };
+        let own = |state| EventHandle(fill(vacancy, Event::created(state, context, flags)));
         match spare {
             Some(state) => Ok(own(state)),
             None => context.0.enter(|| State::create(flags).map(own)),
@@ -110,6 +111,7 @@ impl EventHandle {
             state,
             context: context.clone(),
             flags: EventFlags::empty(),
+            source: Source::Foreign,
             ownership: Ownership::default(),
         };
         let make = || Ok(Vacancy::new()?.fill(event));
@@ -201,6 +203,31 @@ impl State {
     }
 }
 
+impl Event {
+    #[inline(always)]
+    fn created(state: State, context: &ContextHandle, flags: EventFlags) -> Event {
+        let (state, context) = (Lock::new(state), context.clone());
+        Event { state, context, flags, source: Source::Created, ownership: Ownership::owned() }
+    }
+
+    /// It owns a share of the import of `raw`.
+    pub fn imported(raw: CUevent, context: &ContextHandle) -> Event {
+        let state = State { raw: Raw(raw), recorded: Recorded::Never };
+        let flags = EventFlags::INTERPROCESS | EventFlags::DISABLE_TIMING;
+        Event { source: Source::Imported, ..Event::created(state, context, flags) }
+    }
+
+    pub fn check_exportable(&self) -> Result<()> {
+        match self.source {
+            Source::Imported => Err(imports::not_exportable()),
+            Source::Created if !self.flags.contains(EventFlags::INTERPROCESS) => {
+                Err(Error::invalid("the event was not created with the interprocess flag"))
+            }
+            Source::Created | Source::Foreign => Ok(()),
+        }
+    }
+}
+
 // These take the event's context to be checked.
 impl Event {
     pub fn is_exposed(&self) -> bool {
@@ -236,10 +263,7 @@ impl Event {
     #[cold]
     fn replace_stale(&self) -> Result<()> {
         let vacancy = Vacancy::new()?;
-        let own = |state| {
-            let (context, ownership) = (self.context.clone(), Ownership::owned());
-            vacancy.fill_uncounted(Event { state: Lock::new(state), context, flags: self.flags, ownership })
-        };
+        let own = |state| vacancy.fill_uncounted(Event::created(state, &self.context, self.flags));
         // Whichever raw event is left over goes with this handle.
         let other = self.context.0.enter(|| State::create(self.flags).map(own))?;
         let mut state = self.state.lock();
@@ -272,10 +296,12 @@ fn destroy(raw: Raw<CUevent_st>, context: &Context, site: &Site) -> Result<(), W
 
 impl Lifecycle for Event {
     fn retire(&mut self, site: &Site) -> Result<(), Wait> {
-        if self.ownership.is_owned() {
-            destroy(self.state.get_mut().raw, &self.context.0, site)
-        } else {
-            Ok(())
+        let (raw, context) = (self.state.get_mut().raw, &self.context.0);
+        let destroy = || destroy(raw, context, site);
+        match self.source {
+            Source::Imported => imports::give_up::<Event>(Key::within(context.id, raw.0), destroy),
+            _ if self.ownership.is_owned() => destroy(),
+            _ => Ok(()),
         }
     }
 

@@ -1,0 +1,91 @@
+//! What this process has imported. The driver must be asked only once for each: freeing either of two imports
+//! of a block unmaps both.
+//!
+//! A resource whose last handle is gone may wait long for its queued work. An import meanwhile cannot have that
+//! resource and need not wait for it: it makes another with a share of the same raw value, and the last share
+//! to be given up closes it.
+
+use std::collections::BTreeMap;
+use std::sync::{Mutex, TryLockError};
+
+use super::{ExportId, IpcDescriptor};
+use crate::handle::common::*;
+use crate::runtime::lock;
+use crate::runtime::table::{Resource, Shared};
+use crate::{Error, Kind, Result};
+
+/// Held across the driver's calls, so that an import and a close of one thing never overlap. A release only
+/// ever tries it.
+static IMPORTS: Mutex<Imports> = Mutex::new(Imports { raw: BTreeMap::new(), shares: BTreeMap::new() });
+
+struct Imports {
+    raw: BTreeMap<Source, u64>,
+    shares: BTreeMap<(Kind, Key), (Source, usize)>,
+}
+
+/// What was imported, and into which scope. It leaves out the size, which is only a claim.
+type Source = (Kind, u64, ExportId, [u8; 64]);
+
+/// The steps of importing one kind of resource. They run in relaxed mode.
+pub(super) trait Import {
+    type Resource: Resource;
+
+    /// The registry's scope for it.
+    fn scope(&self) -> u64 {
+        0
+    }
+
+    /// Asks the driver for the raw value.
+    fn open(&self) -> Result<u64>;
+
+    /// A resource that owns a share of `raw`, and that calls [`give_up`] when it retires.
+    fn own(&self, raw: u64) -> Self::Resource;
+
+    /// Checks a new resource against what the driver says, and completes it.
+    fn verify(&self, _resource: &Self::Resource) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// The live resource that `descriptor` was imported as, or else a new one.
+pub(super) fn import<I: Import>(descriptor: &IpcDescriptor, steps: &I) -> Result<Shared<I::Resource>> {
+    let (vacancy, scope) = (Vacancy::new()?, steps.scope());
+    let source = (descriptor.kind, scope, descriptor.id, descriptor.driver_data);
+    let (resource, verdict) = relaxed(|| {
+        let mut imports = lock(&IMPORTS);
+        let known = imports.raw.get(&source).copied();
+        if let Some(live) = known.and_then(|raw| registry::find(Key { scope, raw })) {
+            return Ok((live, Ok(())));
+        }
+        let raw = known.map_or_else(|| steps.open(), Ok)?;
+        let (key, resource) = (Key { scope, raw }, vacancy.fill(steps.own(raw)));
+        imports.raw.insert(source, raw);
+        imports.shares.entry((descriptor.kind, key)).or_insert((source, 0)).1 += 1;
+        let verdict = steps.verify(&resource).inspect(|()| registry::insert(key, &resource));
+        Ok((resource, verdict))
+    })?;
+    // Only now, since the undo needs the lock.
+    verdict.map(|()| resource)
+}
+
+/// Gives up one share of the import under `key`, and runs `close` if it is the last.
+pub(crate) fn give_up<T: Resource>(key: Key, close: impl FnOnce() -> Result<(), Wait>) -> Result<(), Wait> {
+    let mut imports = match IMPORTS.try_lock() {
+        Ok(imports) => imports,
+        Err(TryLockError::Poisoned(poisoned)) => poisoned.into_inner(),
+        Err(TryLockError::WouldBlock) => return Err(Wait::Poll),
+    };
+    match imports.shares.get_mut(&(T::KIND, key)).expect("an imported resource has a share") {
+        &mut (source, 1) => {
+            close()?;
+            imports.raw.remove(&source);
+            imports.shares.remove(&(T::KIND, key));
+        }
+        (_, shares) => *shares -= 1,
+    }
+    Ok(())
+}
+
+pub(crate) fn not_exportable() -> Error {
+    Error::invalid("what was imported cannot be exported: pass the original export on")
+}
