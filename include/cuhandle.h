@@ -176,6 +176,21 @@ struct DLManagedTensorVersioned;
 /// The undo runs only if the context is still current. Otherwise the leak is logged.
 #define CUH_UNDO_NEEDS_CONTEXT 1
 
+/// The driver's CU_CTX_SCHED_SPIN: a thread that waits for the GPU spins.
+#define CUH_CONTEXT_SCHED_SPIN 1
+
+/// The driver's CU_CTX_SCHED_YIELD: a thread that waits for the GPU yields.
+#define CUH_CONTEXT_SCHED_YIELD 2
+
+/// The driver's CU_CTX_SCHED_BLOCKING_SYNC: a thread that waits for the GPU sleeps.
+#define CUH_CONTEXT_SCHED_BLOCKING_SYNC 4
+
+/// The driver's CU_CTX_LMEM_RESIZE_TO_MAX: local memory does not shrink after a launch.
+#define CUH_CONTEXT_LMEM_RESIZE_TO_MAX 16
+
+/// The driver's CU_CTX_SYNC_MEMOPS: synchronous memory operations always wait. It needs CUDA 12.1.
+#define CUH_CONTEXT_SYNC_MEMOPS 128
+
 /// The driver's CU_STREAM_NON_BLOCKING.
 #define CUH_STREAM_NON_BLOCKING 1
 
@@ -258,6 +273,42 @@ struct DLManagedTensorVersioned;
 /// A device may read and write the memory.
 #define CUH_ACCESS_READ_WRITE 3
 
+/// The driver's CU_AD_FORMAT_UNSIGNED_INT8.
+#define CUH_FORMAT_U8 1
+
+/// The driver's CU_AD_FORMAT_UNSIGNED_INT16.
+#define CUH_FORMAT_U16 2
+
+/// The driver's CU_AD_FORMAT_UNSIGNED_INT32.
+#define CUH_FORMAT_U32 3
+
+/// The driver's CU_AD_FORMAT_SIGNED_INT8.
+#define CUH_FORMAT_I8 8
+
+/// The driver's CU_AD_FORMAT_SIGNED_INT16.
+#define CUH_FORMAT_I16 9
+
+/// The driver's CU_AD_FORMAT_SIGNED_INT32.
+#define CUH_FORMAT_I32 10
+
+/// The driver's CU_AD_FORMAT_HALF.
+#define CUH_FORMAT_F16 16
+
+/// The driver's CU_AD_FORMAT_FLOAT.
+#define CUH_FORMAT_F32 32
+
+/// The depth counts layers.
+#define CUH_ARRAY_LAYERED 1
+
+/// A surface can be made over the array.
+#define CUH_ARRAY_SURFACE 2
+
+/// The depth counts the faces of cubes, six for each.
+#define CUH_ARRAY_CUBEMAP 4
+
+/// Kernels can gather from the array, which has two dimensions.
+#define CUH_ARRAY_TEXTURE_GATHER 8
+
 /// No messages.
 #define CUH_LOG_OFF 0
 
@@ -279,6 +330,21 @@ struct DLManagedTensorVersioned;
 /// A report as a graph for Graphviz's `dot`.
 #define CUH_REPORT_GRAPHVIZ 1
 
+/// The code is a relocatable cubin.
+#define CUH_LINK_CUBIN 0
+
+/// The code is PTX, which need not end in NUL.
+#define CUH_LINK_PTX 1
+
+/// The code is a fatbin.
+#define CUH_LINK_FATBIN 2
+
+/// The code is a host object file with device code in it.
+#define CUH_LINK_OBJECT 3
+
+/// The code is an archive of such object files.
+#define CUH_LINK_ARCHIVE 4
+
 /// Memory as cuh_device_ptr_alloc_sync gives.
 #define CUH_MEMORY_DEVICE 0
 
@@ -287,6 +353,39 @@ struct DLManagedTensorVersioned;
 
 /// Memory as cuh_device_ptr_alloc_managed gives.
 #define CUH_MEMORY_MANAGED 2
+
+/// Outside its edges a texture repeats. Without normalized coordinates this clamps.
+#define CUH_ADDRESS_WRAP 0
+
+/// Outside its edges a texture has the nearest element.
+#define CUH_ADDRESS_CLAMP 1
+
+/// Outside its edges a texture repeats, mirrored each time. Without normalized coordinates this clamps.
+#define CUH_ADDRESS_MIRROR 2
+
+/// Outside its edges a texture has the border colour.
+#define CUH_ADDRESS_BORDER 3
+
+/// Between two elements or levels, the nearest is read.
+#define CUH_FILTER_POINT 0
+
+/// Between two elements or levels, they are blended.
+#define CUH_FILTER_LINEAR 1
+
+/// Integers are read as they are, not scaled to floats.
+#define CUH_TEXTURE_READ_AS_INTEGER 1
+
+/// Coordinates run from 0 to 1. A mipmapped array needs this.
+#define CUH_TEXTURE_NORMALIZED_COORDINATES 2
+
+/// Elements are converted from sRGB as they are read.
+#define CUH_TEXTURE_SRGB 16
+
+/// Filtering between levels takes no shortcut.
+#define CUH_TEXTURE_DISABLE_TRILINEAR_OPTIMIZATION 32
+
+/// Filtering crosses the edges between a cube's faces.
+#define CUH_TEXTURE_SEAMLESS_CUBEMAP 64
 
 /// The physical memory is pinned host memory that the device can access. It needs CUDA 12.2.
 #define CUH_PHYSICAL_MEMORY_PINNED_HOST 1
@@ -373,6 +472,41 @@ typedef struct cuh_pool_options {
     size_t max_size;
 } cuh_pool_options;
 
+/// The size and format of an array.
+typedef struct cuh_array_shape {
+    /// The size of this struct.
+    size_t struct_size;
+    /// A CUH_FORMAT_ value. Any other CU_AD_FORMAT_ value of the driver's makes an array that we cannot copy.
+    int32_t format;
+    /// The number of channels in an element: 1, 2 or 4. The default is 1.
+    uint32_t channels;
+    /// Any of the CUH_ARRAY_ flags.
+    uint32_t flags;
+    /// The width, height and depth in elements, with 0 for an axis that the array lacks.
+    size_t extent[3];
+} cuh_array_shape;
+
+/// An array: opaque memory that is laid out for textures and surfaces. It holds its context.
+typedef const struct cuh_array_s *cuh_array;
+
+/// A box of an array's elements, and how a copy lays it out in linear memory. The default is the whole array,
+/// tightly packed.
+typedef struct cuh_array_region {
+    /// The size of this struct.
+    size_t struct_size;
+    /// The x, y and z of the first element.
+    size_t origin[3];
+    /// The number of elements along each axis, or 0 for all from the origin on.
+    size_t extent[3];
+    /// The bytes from one row to the next in linear memory, or 0 for no gap.
+    size_t row_pitch;
+    /// The rows from one slice to the next in linear memory, or 0 for no gap.
+    size_t rows_per_slice;
+} cuh_array_region;
+
+/// An array at several resolutions. It holds its context.
+typedef const struct cuh_mipmapped_array_s *cuh_mipmapped_array;
+
 /// Takes a message and its CUH_LOG_ level, on any thread. The text is valid until it returns. Of this
 /// library, it may call only cuh_retain, cuh_release_deferred and the functions about statuses, labels and
 /// reports.
@@ -380,6 +514,9 @@ typedef void (*cuh_log_callback)(void *user, int32_t level, const char *message)
 
 /// A graph made ready to launch. It holds what its graph held, and so does each launch until it is done.
 typedef const struct cuh_graph_exec_s *cuh_graph_exec;
+
+/// A buffer of a graphics API that other code has registered with a context. It holds that context.
+typedef const struct cuh_graphics_resource_s *cuh_graphics_resource;
 
 /// What another process needs to import a resource. Send all its bytes; they have a version and a checksum.
 typedef struct cuh_ipc_descriptor {
@@ -389,6 +526,9 @@ typedef struct cuh_ipc_descriptor {
 
 /// Memory that has no address until it is mapped. It may be mapped at several.
 typedef const struct cuh_physical_memory_s *cuh_physical_memory;
+
+/// A link of device code in progress, and then its result. It holds its context.
+typedef const struct cuh_linker_s *cuh_linker;
 
 /// A source of buffers, for code that should not care which.
 typedef const struct cuh_memory_resource_s *cuh_memory_resource;
@@ -412,6 +552,57 @@ typedef struct cuh_allocator {
     /// 1 if the memory is the host's, or 0 if it is on the context's device.
     uint32_t on_host;
 } cuh_allocator;
+
+/// Device code in one context, which it holds. New code is better off with a cuh_library.
+typedef const struct cuh_module_s *cuh_module;
+
+/// How a texture is sampled.
+typedef struct cuh_texture_options {
+    /// The size of this struct.
+    size_t struct_size;
+    /// A CUH_ADDRESS_ value for each of x, y and z.
+    int32_t address_modes[3];
+    /// A CUH_FILTER_ value, for between elements.
+    int32_t filter;
+    /// Any of the CUH_TEXTURE_ flags.
+    uint32_t flags;
+    /// The most samples that anisotropic filtering takes, up to 16.
+    uint32_t max_anisotropy;
+    /// A CUH_FILTER_ value, for between the levels of a mipmapped array.
+    int32_t level_filter;
+    /// Added to the level that a kernel asks for.
+    float level_bias;
+    /// The first level that is read.
+    float min_level;
+    /// The last level that is read, or 0 for the last there is.
+    float max_level;
+    /// The red, green, blue and alpha of CUH_ADDRESS_BORDER.
+    float border_color[4];
+} cuh_texture_options;
+
+/// A texture object. It holds its context and its backing. Name it among the uses of a launch that samples
+/// it.
+typedef const struct cuh_texture_s *cuh_texture;
+
+/// How a texture reads a buffer.
+typedef struct cuh_texture_layout {
+    /// The size of this struct.
+    size_t struct_size;
+    /// A CUH_FORMAT_ value.
+    int32_t format;
+    /// The number of channels in an element: 1, 2 or 4. The default is 1.
+    uint32_t channels;
+    /// The elements in a row. In one dimension, 0 means as many as the buffer has.
+    size_t width;
+    /// The number of rows, or 0 for one dimension.
+    size_t height;
+    /// The bytes from one row to the next, or 0 for no gap. It has the device's texture pitch alignment.
+    size_t row_pitch;
+} cuh_texture_layout;
+
+/// A surface object. It holds its context and its array. Name it among the uses of a launch that accesses
+/// it.
+typedef const struct cuh_surface_s *cuh_surface;
 
 /// A whole physical allocation at an address. The driver unmaps at once, whatever is running, so use a
 /// mapping through a buffer, or name it as used in each launch.
@@ -598,6 +789,14 @@ cuh_status cuh_device_memory_usage(int32_t device, uint64_t *out_live, uint64_t 
 /// Fails: CUDA_ERROR_INVALID_DEVICE.
 cuh_status cuh_context_primary(int32_t device, cuh_context *out);
 
+/// Creates a context of its own on `device`, and does not make it current. `flags` are CUH_CONTEXT_ values.
+/// It is destroyed in the background once nothing holds it, with whatever other code has made in it.
+///
+/// Owns: `out` carries a reference.
+/// Waits: no, but it takes a while.
+/// Fails: CUDA_ERROR_INVALID_DEVICE. CUH_ERROR_INVALID_ARGUMENT for unknown flags, or two ways to wait.
+cuh_status cuh_context_create(int32_t device, uint32_t flags, cuh_context *out);
+
 /// The context that is current on this thread, borrowed, or NULL when there is none.
 ///
 /// Owns: `out` carries a reference, unless it is NULL.
@@ -613,6 +812,14 @@ cuh_status cuh_context_current(cuh_context *out);
 /// Waits: no.
 /// Fails: in the common ways only.
 cuh_status cuh_context_borrow(struct CUctx_st *raw, cuh_handle keep_alive, cuh_context *out);
+
+/// A handle that destroys `raw`, or the green context that it stands for, after its last release. If `raw`
+/// is known, the known handle becomes owning.
+///
+/// Owns: `out` carries a reference, and takes `raw` over. After a failure `raw` is still the caller's.
+/// Waits: no.
+/// Fails: CUH_ERROR_INVALID_ARGUMENT for a primary context.
+cuh_status cuh_context_adopt(struct CUctx_st *raw, cuh_context *out);
 
 /// The driver's CUcontext.
 ///
@@ -1304,6 +1511,190 @@ cuh_status cuh_pool_get_access(cuh_pool pool, int32_t device, uint32_t *out);
 /// unknown access.
 cuh_status cuh_pool_set_access(cuh_pool pool, int32_t device, uint32_t access);
 
+/// Creates an array in `context`. Its contents are undefined. It is destroyed in the background, which
+/// stalls the context as cuMemFree does.
+///
+/// Owns: `out` carries a reference, and holds `context`.
+/// Waits: no, unless memory runs out and it waits for deferred releases.
+/// Fails: CUH_ERROR_INVALID_ARGUMENT or CUDA_ERROR_INVALID_VALUE for a shape that cannot be.
+/// CUDA_ERROR_OUT_OF_MEMORY.
+cuh_status cuh_array_create(cuh_context context, const struct cuh_array_shape *shape, cuh_array *out);
+
+/// A handle that never destroys `raw`, an array of `context`. If `raw` is known, it is the known handle,
+/// with the keep-alive added.
+///
+/// Optional: `keep_alive`.
+/// Owns: `out` carries a reference, and holds `context` and `keep_alive`.
+/// Waits: no.
+/// Fails: in the common ways only.
+cuh_status cuh_array_borrow(cuh_context context,
+                            struct CUarray_st *raw,
+                            cuh_handle keep_alive,
+                            cuh_array *out);
+
+/// A handle that destroys `raw`, an array of `context`, after its last release. If `raw` is known, the
+/// known handle becomes owning.
+///
+/// Owns: `out` carries a reference, holds `context`, and takes `raw` over. After a failure `raw` is still
+/// the caller's.
+/// Waits: no.
+/// Fails: CUH_ERROR_INVALID_ARGUMENT for a level of a mipmapped array that we know.
+cuh_status cuh_array_adopt(cuh_context context, struct CUarray_st *raw, cuh_array *out);
+
+/// The driver's CUarray. After queuing work with it, call cuh_stream_hold.
+///
+/// Owns: nothing: the raw value is valid while the handle is held.
+/// Waits: no.
+/// Fails: in the common ways only.
+cuh_status cuh_array_raw(cuh_array array, struct CUarray_st **out);
+
+/// The context that the array belongs to.
+///
+/// Owns: `out` carries a reference.
+/// Waits: no.
+/// Fails: in the common ways only.
+cuh_status cuh_array_context(cuh_array array, cuh_context *out);
+
+/// The array's width, height and depth in elements, with 0 for an axis that it lacks.
+///
+/// Optional: `out_width`, `out_height`, `out_depth`.
+/// Owns: nothing.
+/// Waits: no.
+/// Fails: in the common ways only.
+cuh_status cuh_array_extent(cuh_array array, size_t *out_width, size_t *out_height, size_t *out_depth);
+
+/// The rest of the array's shape, as in cuh_array_shape.
+///
+/// Optional: `out_format`, `out_channels`, `out_flags`.
+/// Owns: nothing.
+/// Waits: no.
+/// Fails: in the common ways only.
+cuh_status cuh_array_format(cuh_array array,
+                            int32_t *out_format,
+                            uint32_t *out_channels,
+                            uint32_t *out_flags);
+
+/// Copies into the region from `size` bytes of any host memory, after the work on `stream`. Neither we nor
+/// the driver touch that memory once the call has returned.
+///
+/// Optional: `region`.
+/// Owns: nothing.
+/// Waits: yes, for the stream.
+/// Fails: CUH_ERROR_INVALID_ARGUMENT for a region outside the array or larger than `size`.
+/// CUH_ERROR_WRONG_CONTEXT for a stream of another context. CUH_ERROR_CAPTURING for a capturing stream.
+cuh_status cuh_array_write(cuh_array array,
+                           const struct cuh_array_region *region,
+                           const void *from,
+                           size_t size,
+                           cuh_stream stream);
+
+/// Copies the region to `size` bytes of any host memory, after the work on `stream`. The bytes are there
+/// when the call returns; after a failure they are not zeroed.
+///
+/// Optional: `region`.
+/// Owns: nothing.
+/// Waits: yes, for the stream.
+/// Fails: as cuh_array_write does.
+cuh_status cuh_array_read(cuh_array array,
+                          const struct cuh_array_region *region,
+                          void *to,
+                          size_t size,
+                          cuh_stream stream);
+
+/// Queues a copy into the region, from `offset` on in `from`.
+///
+/// Optional: `region`.
+/// Owns: the array and the buffer outlive the copy, or in a capture the graph.
+/// Waits: no.
+/// Fails: CUH_ERROR_INVALID_ARGUMENT for a region outside the array or the buffer. CUH_ERROR_WRONG_CONTEXT
+/// for a stream of another context.
+cuh_status cuh_array_copy_from_buffer(cuh_array array,
+                                      const struct cuh_array_region *region,
+                                      cuh_device_ptr from,
+                                      size_t offset,
+                                      cuh_stream stream);
+
+/// Queues a copy of the region, to `offset` on in `to`.
+///
+/// Optional: `region`.
+/// Owns: the array and the buffer outlive the copy, or in a capture the graph.
+/// Waits: no.
+/// Fails: as cuh_array_copy_from_buffer does.
+cuh_status cuh_array_copy_to_buffer(cuh_array array,
+                                    const struct cuh_array_region *region,
+                                    cuh_device_ptr to,
+                                    size_t offset,
+                                    cuh_stream stream);
+
+/// Queues a copy between two regions that have the same extent and size of element, and do not overlap.
+///
+/// Optional: `to_region`, `from_region`.
+/// Owns: both arrays outlive the copy, or in a capture the graph.
+/// Waits: no.
+/// Fails: CUH_ERROR_INVALID_ARGUMENT for regions that are not so, or are outside their arrays.
+/// CUH_ERROR_WRONG_CONTEXT unless the arrays and the stream are of one context.
+cuh_status cuh_array_copy(cuh_array to,
+                          const struct cuh_array_region *to_region,
+                          cuh_array from,
+                          const struct cuh_array_region *from_region,
+                          cuh_stream stream);
+
+/// Creates `levels` arrays in `context`: the first of `shape`, and each other half as large along each
+/// axis.
+///
+/// Owns: `out` carries a reference, and holds `context`.
+/// Waits: no, unless memory runs out and it waits for deferred releases.
+/// Fails: as cuh_array_create does. CUH_ERROR_INVALID_ARGUMENT for no levels, or more than the shape can be
+/// halved into.
+cuh_status cuh_mipmapped_array_create(cuh_context context,
+                                      const struct cuh_array_shape *shape,
+                                      uint32_t levels,
+                                      cuh_mipmapped_array *out);
+
+/// A handle that never destroys `raw`, a mipmapped array of `context`. If `raw` is known, it is the known
+/// handle, with the keep-alive added.
+///
+/// Optional: `keep_alive`.
+/// Owns: `out` carries a reference, and holds `context` and `keep_alive`.
+/// Waits: no.
+/// Fails: in the common ways only.
+cuh_status cuh_mipmapped_array_borrow(cuh_context context,
+                                      struct CUmipmappedArray_st *raw,
+                                      cuh_handle keep_alive,
+                                      cuh_mipmapped_array *out);
+
+/// A handle that destroys `raw`, a mipmapped array of `context`, after its last release. If `raw` is known,
+/// the known handle becomes owning.
+///
+/// Owns: `out` carries a reference, holds `context`, and takes `raw` over. After a failure `raw` is still
+/// the caller's.
+/// Waits: no.
+/// Fails: in the common ways only.
+cuh_status cuh_mipmapped_array_adopt(cuh_context context,
+                                     struct CUmipmappedArray_st *raw,
+                                     cuh_mipmapped_array *out);
+
+/// The driver's CUmipmappedArray. After queuing work with it, call cuh_stream_hold.
+///
+/// Owns: nothing: the raw value is valid while the handle is held.
+/// Waits: no.
+/// Fails: in the common ways only.
+cuh_status cuh_mipmapped_array_raw(cuh_mipmapped_array mipmap, struct CUmipmappedArray_st **out);
+
+/// The context that the mipmapped array belongs to.
+///
+/// Owns: `out` carries a reference.
+/// Waits: no.
+/// Fails: in the common ways only.
+cuh_status cuh_mipmapped_array_context(cuh_mipmapped_array mipmap, cuh_context *out);
+
+/// One level, counted from 0.
+///
+/// Owns: `out` carries a reference, and holds `mipmap`.
+/// Waits: no.
+/// Fails: CUDA_ERROR_INVALID_VALUE past the last level.
+cuh_status cuh_mipmapped_array_level(cuh_mipmapped_array mipmap, uint32_t level, cuh_array *out);
+
 /// The most that one stream's cache, and that all the caches of one device, may hold.
 ///
 /// Optional: `out_stream_bytes`, `out_device_bytes`.
@@ -1411,6 +1802,127 @@ cuh_status cuh_graph_exec_raw(cuh_graph_exec exec, struct CUgraphExec_st **out);
 /// Waits: no.
 /// Fails: CUH_ERROR_CAPTURING for a capturing stream.
 cuh_status cuh_graph_exec_launch(cuh_graph_exec exec, cuh_stream stream);
+
+/// A handle that never unregisters `raw`, a graphics resource of `context`. If `raw` is known, it is the
+/// known handle, with the keep-alive added.
+///
+/// Optional: `keep_alive`.
+/// Owns: `out` carries a reference, and holds `context` and `keep_alive`.
+/// Waits: no.
+/// Fails: in the common ways only.
+cuh_status cuh_graphics_resource_borrow(cuh_context context,
+                                        struct CUgraphicsResource_st *raw,
+                                        cuh_handle keep_alive,
+                                        cuh_graphics_resource *out);
+
+/// A handle that unregisters `raw`, a graphics resource of `context`, after its last release. If `raw` is
+/// known, the known handle becomes owning.
+///
+/// Owns: `out` carries a reference, holds `context`, and takes `raw` over. After a failure `raw` is still
+/// the caller's.
+/// Waits: no.
+/// Fails: in the common ways only.
+cuh_status cuh_graphics_resource_adopt(cuh_context context,
+                                       struct CUgraphicsResource_st *raw,
+                                       cuh_graphics_resource *out);
+
+/// The driver's CUgraphicsResource.
+///
+/// Owns: nothing: the raw value is valid while the handle is held.
+/// Waits: no.
+/// Fails: in the common ways only.
+cuh_status cuh_graphics_resource_raw(cuh_graphics_resource resource, struct CUgraphicsResource_st **out);
+
+/// The context that the graphics resource belongs to.
+///
+/// Owns: `out` carries a reference.
+/// Waits: no.
+/// Fails: in the common ways only.
+cuh_status cuh_graphics_resource_context(cuh_graphics_resource resource, cuh_context *out);
+
+/// Maps the resource for the work queued on `stream` from now on, and gives its memory, with `stream` as
+/// the deallocation stream. The buffer's last release unmaps in the background, unless
+/// cuh_graphics_resource_unmap came first.
+///
+/// Owns: `out` carries a reference, and holds `resource` and `stream`.
+/// Waits: yes, it can, for the graphics API.
+/// Fails: CUDA_ERROR_ALREADY_MAPPED, also while the last buffer's release is pending.
+/// CUH_ERROR_WRONG_CONTEXT for a stream of another context. CUH_ERROR_CAPTURING for a capturing stream.
+cuh_status cuh_graphics_resource_map(cuh_graphics_resource resource, cuh_stream stream, cuh_device_ptr *out);
+
+/// Gives the memory back to the graphics API on this thread, after the work queued on `stream` so far. All
+/// work that uses the mapped buffer must come before that. Calls that queue work then refuse the buffer,
+/// which must still be released.
+///
+/// Owns: nothing.
+/// Waits: yes, it can, for the graphics API.
+/// Fails: CUDA_ERROR_NOT_MAPPED. CUH_ERROR_WRONG_CONTEXT for a stream of another context.
+/// CUH_ERROR_CAPTURING for a capturing stream.
+cuh_status cuh_graphics_resource_unmap(cuh_graphics_resource resource, cuh_stream stream);
+
+/// How the multiprocessors of `device` divide into equal partitions of at least `min_sm_count`: how many
+/// partitions there are, and how many multiprocessors each has.
+///
+/// Optional: `out_count`, `out_sm_count`.
+/// Owns: nothing.
+/// Waits: no.
+/// Fails: CUDA_ERROR_INVALID_DEVICE. CUH_ERROR_INVALID_ARGUMENT for 0 multiprocessors, or more than the
+/// device has. CUH_ERROR_UNSUPPORTED before CUDA 12.4.
+cuh_status cuh_device_sm_partitions(int32_t device,
+                                    uint32_t min_sm_count,
+                                    uint32_t *out_count,
+                                    uint32_t *out_sm_count);
+
+/// Creates a green context, whose kernels run on one of the partitions that cuh_device_sm_partitions tells
+/// of, counted from 0. It shares memory, arrays, textures and modules with the device's primary context. It
+/// is destroyed in the background.
+///
+/// Owns: `out` carries a reference.
+/// Waits: no, but it takes a while.
+/// Fails: as cuh_device_sm_partitions does. CUH_ERROR_INVALID_ARGUMENT past the last partition.
+cuh_status cuh_context_create_green(int32_t device,
+                                    uint32_t min_sm_count,
+                                    uint32_t partition,
+                                    cuh_context *out);
+
+/// A handle that never destroys the green context `raw`. If `raw` is known, it is the known handle, with
+/// the keep-alive added.
+///
+/// Optional: `keep_alive`.
+/// Owns: `out` carries a reference, and holds `keep_alive`.
+/// Waits: no.
+/// Fails: in the common ways only.
+cuh_status cuh_context_borrow_green(struct CUgreenCtx_st *raw, cuh_handle keep_alive, cuh_context *out);
+
+/// A handle that destroys the green context `raw` after its last release. If `raw` is known, the known
+/// handle becomes owning.
+///
+/// Owns: `out` carries a reference, and takes `raw` over. After a failure `raw` is still the caller's.
+/// Waits: no.
+/// Fails: in the common ways only.
+cuh_status cuh_context_adopt_green(struct CUgreenCtx_st *raw, cuh_context *out);
+
+/// The driver's CUgreenCtx, or NULL if the context is not a green one.
+///
+/// Owns: nothing: the raw value is valid while the handle is held.
+/// Waits: no.
+/// Fails: in the common ways only.
+cuh_status cuh_context_raw_green(cuh_context context, struct CUgreenCtx_st **out);
+
+/// How many multiprocessors the context's kernels run on.
+///
+/// Owns: nothing.
+/// Waits: no.
+/// Fails: in the common ways only.
+cuh_status cuh_context_sm_count(cuh_context context, uint32_t *out);
+
+/// How many multiprocessors the stream's kernels run on. An unbound default stream answers for the context
+/// that is current at this call.
+///
+/// Owns: nothing.
+/// Waits: no.
+/// Fails: CUDA_ERROR_INVALID_CONTEXT for an unbound default stream with no current context.
+cuh_status cuh_stream_sm_count(cuh_stream stream, uint32_t *out);
 
 /// Creates a host. It needs no driver.
 ///
@@ -1565,6 +2077,78 @@ cuh_status cuh_physical_memory_import(const void *descriptor,
                                       int32_t fd,
                                       cuh_physical_memory *out);
 
+/// Begins a link for the device of `context`.
+///
+/// Owns: `out` carries a reference, and holds `context`.
+/// Waits: no.
+/// Fails: in the common ways only.
+cuh_status cuh_linker_create(cuh_context context, cuh_linker *out);
+
+/// A handle that never destroys `raw`, a linker state of `context`. If `raw` is known, it is the known
+/// handle, with the keep-alive added.
+///
+/// Optional: `keep_alive`.
+/// Owns: `out` carries a reference, and holds `context` and `keep_alive`.
+/// Waits: no.
+/// Fails: in the common ways only.
+cuh_status cuh_linker_borrow(cuh_context context,
+                             struct CUlinkState_st *raw,
+                             cuh_handle keep_alive,
+                             cuh_linker *out);
+
+/// A handle that destroys `raw`, a linker state of `context`, after its last release. If `raw` is known,
+/// the known handle becomes owning.
+///
+/// Owns: `out` carries a reference, holds `context`, and takes `raw` over. After a failure `raw` is still
+/// the caller's.
+/// Waits: no.
+/// Fails: in the common ways only.
+cuh_status cuh_linker_adopt(cuh_context context, struct CUlinkState_st *raw, cuh_linker *out);
+
+/// The driver's CUlinkState.
+///
+/// Owns: nothing: the raw value is valid while the handle is held.
+/// Waits: no.
+/// Fails: in the common ways only.
+cuh_status cuh_linker_raw(cuh_linker linker, struct CUlinkState_st **out);
+
+/// The context that the linker state belongs to.
+///
+/// Owns: `out` carries a reference.
+/// Waits: no.
+/// Fails: in the common ways only.
+cuh_status cuh_linker_context(cuh_linker linker, cuh_context *out);
+
+/// Adds code of the kind `input`, a CUH_LINK_ value, which messages call `name`. If the code is rejected
+/// and we created the state, the compiler's log is copied to `log` as by snprintf, and is in the error
+/// message too.
+///
+/// Optional: `name`, `log`.
+/// Owns: nothing. The code is copied.
+/// Waits: no, but compiling takes a while.
+/// Fails: with the driver's status for code that it rejects. CUH_ERROR_INVALID_ARGUMENT for an unknown
+/// `input`, or once the link is complete.
+cuh_status cuh_linker_add(cuh_linker linker,
+                          int32_t input,
+                          const void *code,
+                          size_t size,
+                          const char *name,
+                          char *log,
+                          size_t log_size);
+
+/// Links what was added, and gives the cubin, for cuh_library_load or cuh_module_load. Later calls give the
+/// same one. `log` is as in cuh_linker_add.
+///
+/// Optional: `log`.
+/// Owns: nothing: the cubin is valid while the handle is held.
+/// Waits: no, but linking takes a while.
+/// Fails: with the driver's status if the code does not link.
+cuh_status cuh_linker_complete(cuh_linker linker,
+                               char *log,
+                               size_t log_size,
+                               const void **out_code,
+                               size_t *out_size);
+
 /// Synchronous memory of a CUH_MEMORY_ kind in the primary context of `device`. This does no CUDA work: the
 /// first allocation retains the context, or finds that there is no such device.
 ///
@@ -1623,6 +2207,180 @@ cuh_status cuh_memory_resource_alloc(cuh_memory_resource resource,
                                      cuh_stream stream,
                                      size_t size,
                                      cuh_device_ptr *out);
+
+/// Like cuh_library_load, into `context` alone.
+///
+/// Optional: `log`.
+/// Owns: `out` carries a reference, and holds `context`. The code is copied.
+/// Waits: yes, it can, and compiling takes a while.
+/// Fails: as cuh_library_load does.
+cuh_status cuh_module_load(cuh_context context,
+                           const void *code,
+                           size_t size,
+                           char *log,
+                           size_t log_size,
+                           cuh_module *out);
+
+/// A handle that never unloads `raw`, a module of `context`. If `raw` is known, it is the known handle,
+/// with the keep-alive added.
+///
+/// Optional: `keep_alive`.
+/// Owns: `out` carries a reference, and holds `context` and `keep_alive`.
+/// Waits: no.
+/// Fails: in the common ways only.
+cuh_status cuh_module_borrow(cuh_context context,
+                             struct CUmod_st *raw,
+                             cuh_handle keep_alive,
+                             cuh_module *out);
+
+/// A handle that unloads `raw`, a module of `context`, after its last release. If `raw` is known, the known
+/// handle becomes owning.
+///
+/// Owns: `out` carries a reference, holds `context`, and takes `raw` over. After a failure `raw` is still
+/// the caller's.
+/// Waits: no.
+/// Fails: in the common ways only.
+cuh_status cuh_module_adopt(cuh_context context, struct CUmod_st *raw, cuh_module *out);
+
+/// The driver's CUmodule.
+///
+/// Owns: nothing: the raw value is valid while the handle is held.
+/// Waits: no.
+/// Fails: in the common ways only.
+cuh_status cuh_module_raw(cuh_module module, struct CUmod_st **out);
+
+/// The context that the module belongs to.
+///
+/// Owns: `out` carries a reference.
+/// Waits: no.
+/// Fails: in the common ways only.
+cuh_status cuh_module_context(cuh_module module, cuh_context *out);
+
+/// The driver's CUfunction of this name, as the compiler mangled it. After capturing a launch of it, give
+/// the module to cuh_stream_hold.
+///
+/// Owns: nothing: the raw value is valid while the handle is held.
+/// Waits: yes, it can, if the driver loads the function now.
+/// Fails: CUDA_ERROR_NOT_FOUND.
+cuh_status cuh_module_raw_function(cuh_module module, const char *name, struct CUfunc_st **out);
+
+/// A buffer over the global variable of this name.
+///
+/// Owns: `out` carries a reference, and holds `module`.
+/// Waits: no.
+/// Fails: CUDA_ERROR_NOT_FOUND.
+cuh_status cuh_module_global(cuh_module module, const char *name, cuh_device_ptr *out);
+
+/// Creates a texture over `array` for the kernels of `context`.
+///
+/// Optional: `options`.
+/// Owns: `out` carries a reference, and holds `context` and `array`.
+/// Waits: no.
+/// Fails: CUH_ERROR_WRONG_CONTEXT for an array of another context. CUH_ERROR_INVALID_ARGUMENT or
+/// CUDA_ERROR_INVALID_VALUE for options that cannot be.
+cuh_status cuh_texture_create_from_array(cuh_context context,
+                                         cuh_array array,
+                                         const struct cuh_texture_options *options,
+                                         cuh_texture *out);
+
+/// Creates a texture over every level of `mipmap` for the kernels of `context`.
+///
+/// Optional: `options`.
+/// Owns: `out` carries a reference, and holds `context` and `mipmap`.
+/// Waits: no.
+/// Fails: as cuh_texture_create_from_array does.
+cuh_status cuh_texture_create_from_mipmapped_array(cuh_context context,
+                                                   cuh_mipmapped_array mipmap,
+                                                   const struct cuh_texture_options *options,
+                                                   cuh_texture *out);
+
+/// Creates a texture over device, managed or pinned memory for the kernels of `context`. The address must
+/// have the device's texture alignment, as those of whole allocations do.
+///
+/// Optional: `options`.
+/// Owns: `out` carries a reference, and holds `context` and `buffer`.
+/// Waits: no.
+/// Fails: CUH_ERROR_WRONG_CONTEXT for memory of another context or device. CUH_ERROR_INVALID_ARGUMENT for a
+/// layout that exceeds the buffer or is not aligned. CUH_ERROR_UNSUPPORTED for an unknown format.
+cuh_status cuh_texture_create_from_buffer(cuh_context context,
+                                          cuh_device_ptr buffer,
+                                          const struct cuh_texture_layout *layout,
+                                          const struct cuh_texture_options *options,
+                                          cuh_texture *out);
+
+/// A handle that never destroys `raw`, a texture of `context`. If `raw` is known, it is the known handle,
+/// with the keep-alive added.
+///
+/// Optional: `keep_alive`.
+/// Owns: `out` carries a reference, and holds `context` and `keep_alive`.
+/// Waits: no.
+/// Fails: in the common ways only.
+cuh_status cuh_texture_borrow(cuh_context context, uint64_t raw, cuh_handle keep_alive, cuh_texture *out);
+
+/// A handle that destroys `raw`, a texture of `context`, after its last release. `backing` is what it was
+/// made over. If `raw` is known, the known handle becomes owning.
+///
+/// Optional: `backing`.
+/// Owns: `out` carries a reference, holds `context` and `backing`, and takes `raw` over. After a failure
+/// `raw` is still the caller's.
+/// Waits: no.
+/// Fails: in the common ways only.
+cuh_status cuh_texture_adopt(cuh_context context, uint64_t raw, cuh_handle backing, cuh_texture *out);
+
+/// The driver's CUtexObject, to pass to a kernel of its context. In another it is some other texture.
+///
+/// Owns: nothing: the raw value is valid while the handle is held.
+/// Waits: no.
+/// Fails: in the common ways only.
+cuh_status cuh_texture_raw(cuh_texture texture, uint64_t *out);
+
+/// The context that the texture belongs to.
+///
+/// Owns: `out` carries a reference.
+/// Waits: no.
+/// Fails: in the common ways only.
+cuh_status cuh_texture_context(cuh_texture texture, cuh_context *out);
+
+/// Creates a surface over `array` for the kernels of `context`.
+///
+/// Owns: `out` carries a reference, and holds `context` and `array`.
+/// Waits: no.
+/// Fails: CUH_ERROR_WRONG_CONTEXT for an array of another context. CUH_ERROR_INVALID_ARGUMENT for one
+/// without CUH_ARRAY_SURFACE.
+cuh_status cuh_surface_create(cuh_context context, cuh_array array, cuh_surface *out);
+
+/// A handle that never destroys `raw`, a surface of `context`. If `raw` is known, it is the known handle,
+/// with the keep-alive added.
+///
+/// Optional: `keep_alive`.
+/// Owns: `out` carries a reference, and holds `context` and `keep_alive`.
+/// Waits: no.
+/// Fails: in the common ways only.
+cuh_status cuh_surface_borrow(cuh_context context, uint64_t raw, cuh_handle keep_alive, cuh_surface *out);
+
+/// A handle that destroys `raw`, a surface of `context`, after its last release. `backing` is what it was
+/// made over. If `raw` is known, the known handle becomes owning.
+///
+/// Optional: `backing`.
+/// Owns: `out` carries a reference, holds `context` and `backing`, and takes `raw` over. After a failure
+/// `raw` is still the caller's.
+/// Waits: no.
+/// Fails: in the common ways only.
+cuh_status cuh_surface_adopt(cuh_context context, uint64_t raw, cuh_handle backing, cuh_surface *out);
+
+/// The driver's CUsurfObject, to pass to a kernel of its context. In another it is some other surface.
+///
+/// Owns: nothing: the raw value is valid while the handle is held.
+/// Waits: no.
+/// Fails: in the common ways only.
+cuh_status cuh_surface_raw(cuh_surface surface, uint64_t *out);
+
+/// The context that the surface belongs to.
+///
+/// Owns: `out` carries a reference.
+/// Waits: no.
+/// Fails: in the common ways only.
+cuh_status cuh_surface_context(cuh_surface surface, cuh_context *out);
 
 /// A buffer that can grow, for the device of `stream`, which orders its free. Addresses for `capacity`
 /// bytes are set aside, which costs no memory. `flags` are CUH_PHYSICAL_MEMORY_ ones. Any stream may use it

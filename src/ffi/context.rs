@@ -6,7 +6,7 @@ use super::boundary::*;
 use crate::diagnostics::log;
 use crate::error::check_flags;
 use crate::raw::CUctx_st;
-use crate::{ContextHandle, Undo};
+use crate::{ContextFlags, ContextHandle, Undo};
 
 /// What a `cuh_context` points to, in name only.
 pub struct cuh_context_s(());
@@ -23,6 +23,17 @@ pub type cuh_operation = Option<unsafe extern "C" fn(user: *mut c_void) -> cuh_s
 /// The undo runs only if the context is still current. Otherwise the leak is logged.
 pub const CUH_UNDO_NEEDS_CONTEXT: u32 = 1;
 
+/// The driver's CU_CTX_SCHED_SPIN: a thread that waits for the GPU spins.
+pub const CUH_CONTEXT_SCHED_SPIN: u32 = 1;
+/// The driver's CU_CTX_SCHED_YIELD: a thread that waits for the GPU yields.
+pub const CUH_CONTEXT_SCHED_YIELD: u32 = 2;
+/// The driver's CU_CTX_SCHED_BLOCKING_SYNC: a thread that waits for the GPU sleeps.
+pub const CUH_CONTEXT_SCHED_BLOCKING_SYNC: u32 = 4;
+/// The driver's CU_CTX_LMEM_RESIZE_TO_MAX: local memory does not shrink after a launch.
+pub const CUH_CONTEXT_LMEM_RESIZE_TO_MAX: u32 = 16;
+/// The driver's CU_CTX_SYNC_MEMOPS: synchronous memory operations always wait. It needs CUDA 12.1.
+pub const CUH_CONTEXT_SYNC_MEMOPS: u32 = 128;
+
 /// The primary context of `device`, which the CUDA runtime uses too. It stays retained until exit. After a
 /// reset, this gives a new handle.
 ///
@@ -32,6 +43,23 @@ pub const CUH_UNDO_NEEDS_CONTEXT: u32 = 1;
 #[unsafe(no_mangle)]
 pub extern "C" fn cuh_context_primary(device: i32, out: Option<&mut MaybeUninit<cuh_context>>) -> cuh_status {
     returning("cuh_context_primary", out, || give(ContextHandle::primary(device)?))
+}
+
+/// Creates a context of its own on `device`, and does not make it current. `flags` are CUH_CONTEXT_ values.
+/// It is destroyed in the background once nothing holds it, with whatever other code has made in it.
+///
+/// Owns: `out` carries a reference.
+/// Waits: no, but it takes a while.
+/// Fails: CUDA_ERROR_INVALID_DEVICE. CUH_ERROR_INVALID_ARGUMENT for unknown flags, or two ways to wait.
+#[unsafe(no_mangle)]
+pub extern "C" fn cuh_context_create(
+    device: i32,
+    flags: u32,
+    out: Option<&mut MaybeUninit<cuh_context>>,
+) -> cuh_status {
+    returning("cuh_context_create", out, || {
+        give(ContextHandle::create(device, ContextFlags::from_bits_retain(flags))?)
+    })
 }
 
 /// The context that is current on this thread, borrowed, or NULL when there is none.
@@ -61,6 +89,21 @@ pub unsafe extern "C" fn cuh_context_borrow(
         // SAFETY: the caller's promise.
         give_borrowed(keep_alive, || unsafe { ContextHandle::borrow(raw, None) })
     })
+}
+
+/// A handle that destroys `raw`, or the green context that it stands for, after its last release. If `raw`
+/// is known, the known handle becomes owning.
+///
+/// Owns: `out` carries a reference, and takes `raw` over. After a failure `raw` is still the caller's.
+/// Waits: no.
+/// Fails: CUH_ERROR_INVALID_ARGUMENT for a primary context.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn cuh_context_adopt(
+    raw: *mut CUctx_st,
+    out: Option<&mut MaybeUninit<cuh_context>>,
+) -> cuh_status {
+    // SAFETY: the caller's promise.
+    returning("cuh_context_adopt", out, || give(unsafe { ContextHandle::adopt(raw) }?))
 }
 
 /// The driver's CUcontext.

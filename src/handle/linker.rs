@@ -1,1 +1,113 @@
-//! linker.
+//! Linker states: the driver's own linker, which joins pieces of device code into a cubin.
+
+use std::ffi::CStr;
+use std::ptr::null_mut;
+use std::sync::{Mutex, OnceLock};
+
+use super::common::*;
+use super::library::{CompilerLog, image};
+use super::{ContextHandle, Member, MemberKind, member_methods};
+use crate::driver::{self, CUlinkState, CUlinkState_st};
+use crate::runtime::lock;
+use crate::{Error, Result};
+
+handle! {
+    /// A link in progress, and then its result. It holds its context, for whose device it links.
+    LinkerHandle(Member<Linker>) = LINKER
+}
+
+member_methods!(LinkerHandle(CUlinkState), adopt);
+
+#[derive(Default)]
+pub(crate) struct Linker {
+    /// Only a state that we created has one. The lock also keeps two threads from using one state at once.
+    log: Mutex<Option<CompilerLog>>,
+    cubin: OnceLock<Box<[u8]>>,
+}
+
+/// What a piece of code is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+#[repr(i32)]
+pub enum LinkInput {
+    /// A relocatable cubin.
+    Cubin = driver::CU_JIT_INPUT_CUBIN,
+    /// PTX, which need not end in NUL.
+    Ptx = driver::CU_JIT_INPUT_PTX,
+    /// A fatbin.
+    Fatbin = driver::CU_JIT_INPUT_FATBINARY,
+    /// A host object file with device code in it.
+    Object = driver::CU_JIT_INPUT_OBJECT,
+    /// An archive of such object files.
+    Archive = driver::CU_JIT_INPUT_LIBRARY,
+}
+
+impl LinkerHandle {
+    /// Begins a link for the device of `context`.
+    pub fn create(context: &ContextHandle) -> Result<LinkerHandle> {
+        let make = || {
+            let (mut raw, log) = (null_mut(), CompilerLog::new());
+            let (options, values, count) = log.options();
+            // SAFETY: the driver keeps these pointers, and the log stays in place for as long as the state.
+            unsafe { driver::cuLinkCreate(count, options, values, &mut raw) }?;
+            Ok((raw, Linker { log: Mutex::new(Some(log)), cubin: OnceLock::new() }))
+        };
+        Member::create(context, None, make).map(LinkerHandle)
+    }
+
+    /// Adds a copy of `code`, which messages call `name`. If it is rejected, the error has the
+    /// [`compiler_log`](Error::compiler_log), unless the state was borrowed or adopted.
+    ///
+    /// # Safety
+    /// The driver trusts the inside of everything but PTX, so that must be what a compiler wrote.
+    pub unsafe fn add(&self, input: LinkInput, code: &[u8], name: &CStr) -> Result<()> {
+        let mut copy = image::prepare(code)?;
+        let size = code.len() + usize::from(input == LinkInput::Ptx);
+        self.step(|raw| {
+            if self.0.state.cubin.get().is_some() {
+                return Err(Error::invalid("the link is complete"));
+            }
+            let (input, code, name) = (input as i32, copy.as_mut_ptr().cast(), name.as_ptr());
+            // SAFETY: the caller's promise; the copy has a NUL after the code, and there are no options.
+            unsafe { driver::cuLinkAddData(raw, input, code, size, name, 0, null_mut(), null_mut()) }
+        })
+    }
+
+    /// Links what was added, and returns the cubin. Later calls return the same one.
+    pub fn complete(&self) -> Result<&[u8]> {
+        let cubin = &self.0.state.cubin;
+        self.step(|raw| {
+            if let Some(cubin) = cubin.get() {
+                return Ok(&**cubin);
+            }
+            let (mut code, mut size) = (null_mut(), 0);
+            // SAFETY: the state is alive, and so is the cubin that it gives. We copy that, since a reset frees it.
+            let code = unsafe {
+                driver::cuLinkComplete(raw, &mut code, &mut size)?;
+                std::slice::from_raw_parts(code.cast::<u8>(), size)
+            };
+            Ok(cubin.get_or_init(|| code.into()))
+        })
+    }
+
+    fn step<T>(&self, step: impl FnOnce(CUlinkState) -> Result<T>) -> Result<T> {
+        self.0.with_raw(|raw| {
+            let log = lock(&self.0.state.log);
+            step(raw).map_err(|error| match &*log {
+                // SAFETY: the driver writes to it only during a step, and we have the lock.
+                Some(log) => error.with_compiler_log(unsafe { log.text() }),
+                None => error,
+            })
+        })
+    }
+}
+
+impl MemberKind for Linker {
+    type Target = CUlinkState_st;
+    const COST: Cost = Cost::HeldUp;
+
+    unsafe fn destroy(raw: CUlinkState) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { driver::cuLinkDestroy(raw) }
+    }
+}

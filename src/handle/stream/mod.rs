@@ -225,6 +225,14 @@ impl StreamHandle {
         }
     }
 
+    /// `bound`, for work on something of `context` that other contexts cannot use.
+    pub(crate) fn bound_to_share_with(&self, context: &ContextHandle) -> Result<Cow<'_, StreamHandle>> {
+        context.0.check()?;
+        let stream = self.bound()?;
+        context.0.check_shares_with(&stream.0.context().0, "the stream")?;
+        Ok(stream)
+    }
+
     #[inline(never)]
     fn bind_to_current(&self) -> Result<StreamHandle> {
         StreamHandle::default_of(self.0.raw.0.addr(), Some(&current_context()?))

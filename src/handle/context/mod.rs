@@ -1,14 +1,20 @@
 //! Contexts.
 
+mod member;
+mod owned;
+
 use std::ptr::null_mut;
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use ::log::Level;
+pub(crate) use member::{Member, MemberKind, member_methods};
+pub use owned::ContextFlags;
+pub(crate) use owned::undo_on_error;
 
 use super::common::*;
-use super::{SpareEvents, Waiters, check_device, device_index};
+use super::{Green, SpareEvents, Waiters, check_device, device_index};
 use crate::diagnostics::log;
 use crate::driver::{self, CUcontext, CUctx_st, CUstream, CUstream_st};
 use crate::runtime::bytes::MAX_DEVICES;
@@ -27,6 +33,7 @@ pub(crate) struct Context {
     pub device: i32,
     lost: AtomicBool,
     faulted: AtomicBool,
+    pub green: Option<Green>,
     ownership: Ownership,
     /// For allocations and frees that must stay off callers' streams. Nothing slow is ever queued on it.
     side_stream: OnceLock<Raw<CUstream_st>>,
@@ -106,22 +113,15 @@ impl ContextHandle {
         // SAFETY: the caller's promise.
         let id = unsafe { id_of(raw) }?.ok_or_else(lost)?;
         let describe = || {
-            let mut device = 0;
+            let ask = || {
+                let mut device = 0;
+                driver::cuCtxGetDevice(&mut device)?;
+                device_index(device)?;
+                Ok((device, Green::of_current_context(device)?))
+            };
             // SAFETY: it has an id, so it is alive.
-            unsafe { scope::in_context(raw, || driver::cuCtxGetDevice(&mut device), drop) }?;
-            device_index(device)?;
-            Ok(Vacancy::new()?.fill_uncounted(Context {
-                raw: Raw(raw),
-                id,
-                device,
-                lost: AtomicBool::new(false),
-                faulted: AtomicBool::new(false),
-                ownership: Ownership::default(),
-                side_stream: OnceLock::new(),
-                spare_events: SpareEvents::default(),
-                waiters: Waiters::default(),
-                caught_up_in_batch: AtomicU64::new(0),
-            }))
+            let (device, green) = unsafe { scope::in_context(raw, ask, drop) }?;
+            Ok(Vacancy::new()?.fill_uncounted(Context::with_id(raw, id, device, green)))
         };
         registry::find_or_insert(Key::within(id, raw), |_| true, describe).map(ContextHandle)
     }
@@ -197,6 +197,43 @@ impl ContextHandle {
 }
 
 impl Context {
+    /// # Safety
+    /// `raw` is a context of `device`.
+    pub unsafe fn new(raw: CUcontext, device: i32, green: Option<Green>) -> Result<Context> {
+        // SAFETY: the caller's promise.
+        Ok(Context::with_id(raw, unsafe { id_of(raw) }?.ok_or_else(lost)?, device, green))
+    }
+
+    fn with_id(raw: CUcontext, id: u64, device: i32, green: Option<Green>) -> Context {
+        Context {
+            raw: Raw(raw),
+            id,
+            device,
+            lost: AtomicBool::new(false),
+            faulted: AtomicBool::new(false),
+            green,
+            ownership: Ownership::default(),
+            side_stream: OnceLock::new(),
+            spare_events: SpareEvents::default(),
+            waiters: Waiters::default(),
+            caught_up_in_batch: AtomicU64::new(0),
+        }
+    }
+
+    /// The context that owns its memory, arrays and modules: for a green one the primary context, else itself.
+    pub fn root(&self) -> &Context {
+        self.green.as_ref().map_or(self, |green| &green.primary.0)
+    }
+
+    /// Fails unless `what`, which belongs to `other`, can be used in this context.
+    pub fn check_shares_with(&self, other: &Context, what: &str) -> Result<()> {
+        if self.root().id == other.root().id {
+            return Ok(());
+        }
+        let cause = format!("{what} belongs to another context, on device {}", other.device);
+        Err(Error::new(Status::WRONG_CONTEXT, cause))
+    }
+
     /// Whether someone has reset or destroyed it. Inside a driver callback this fails, so it tells that too.
     #[inline(always)]
     pub fn is_lost(&self) -> Result<bool> {
@@ -315,11 +352,13 @@ impl Lifecycle for Context {
                 .run(site, || unsafe { driver::cuStreamDestroy(stream.0) })?;
             self.side_stream.take();
         }
-        self.spare_events.destroy(self, site)
+        self.spare_events.destroy(self, site)?;
+        if self.ownership.is_owned() { self.destroy(site) } else { Ok(()) }
     }
 
     fn describe(&self, description: &mut Description) {
-        description.detail(format_args!("{:p} on device {}", self.raw.0, self.device));
+        let colour = if self.green.is_some() { ", green" } else { "" };
+        description.detail(format_args!("{:p} on device {}{colour}", self.raw.0, self.device));
     }
 
     fn ownership(&self) -> Option<&Ownership> {
