@@ -4,6 +4,7 @@
 //! is given out again only on that stream. `CUHANDLE_CACHE=0` turns the cache, and the reuse of events, off.
 
 mod shelves;
+mod shortcut;
 
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};

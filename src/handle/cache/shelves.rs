@@ -1,8 +1,10 @@
 //! One stream's free blocks, sorted by pool and size class. Nothing here calls the driver.
 
+use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 
+use super::shortcut::Shortcut;
 use crate::runtime::Lock;
 use crate::runtime::bytes::MAX_DEVICES;
 
@@ -12,6 +14,15 @@ const LARGEST: usize = 64 << 20;
 const CLASSES: usize = 4 * (LARGEST / SMALLEST).ilog2() as usize + 1;
 /// A cache takes its share of the device's limit in steps, so that a hit touches nothing shared.
 const ALLOWANCE_STEP: usize = 4 << 20;
+
+static CLASS_BYTES: [usize; CLASSES] = {
+    let (mut bytes, mut class) = ([0; CLASSES], 0);
+    while class < CLASSES {
+        bytes[class] = (SMALLEST / 4 * (4 + class % 4)) << (class / 4);
+        class += 1;
+    }
+    bytes
+};
 
 pub(super) static STREAM_LIMIT: AtomicUsize = AtomicUsize::new(256 << 20);
 pub(super) static DEVICE_LIMIT: AtomicUsize = AtomicUsize::new(2 << 30);
@@ -44,7 +55,7 @@ impl SizeClass {
 
     #[inline(always)]
     pub fn bytes(self) -> usize {
-        (SMALLEST / 4 * (4 + self.0 % 4)) << (self.0 / 4)
+        CLASS_BYTES[self.0]
     }
 }
 
@@ -57,7 +68,10 @@ pub(crate) struct Block {
 
 /// Blocks whose every use is ordered before whatever the stream queues next.
 #[derive(Default)]
-pub(crate) struct StreamCache(Lock<Shelves>);
+pub(crate) struct StreamCache {
+    shelves: Lock<Shelves>,
+    pub shortcut: OnceLock<Shortcut>,
+}
 
 #[derive(Default)]
 struct Shelves {
@@ -85,22 +99,21 @@ impl Shelf {
 impl StreamCache {
     #[inline(always)]
     pub fn take(&self, pool: u64, class: SizeClass) -> Option<u64> {
-        let shelves = &mut *self.0.lock();
-        let shelf = shelves.by_pool.iter_mut().find(|shelf| shelf.pool == pool);
-        let address = if let Some(shelf) = shelf { shelf.bins[class.0].pop() } else { None };
-        if address.is_some() {
-            shelves.hits += 1;
-            shelves.bytes -= class.bytes();
-        } else {
-            shelves.misses += 1;
-        }
-        address
+        let shelves = &mut *self.shelves.lock();
+        let address = shelves.by_pool.iter_mut().find(|shelf| shelf.pool == pool)?.bins[class.0].pop()?;
+        shelves.hits += 1;
+        shelves.bytes -= class.bytes();
+        Some(address)
+    }
+
+    pub fn count_miss(&self) {
+        self.shelves.lock().misses += 1;
     }
 
     /// Whether the block fitted within the limits.
     #[inline(always)]
     pub fn put(&self, block: Block, device: i32) -> bool {
-        let mut shelves = self.0.lock();
+        let mut shelves = self.shelves.lock();
         let needed = shelves.bytes + block.class.bytes();
         let fits = needed <= shelves.allowance || shelves.raise_allowance(needed, device);
         if fits {
@@ -111,7 +124,7 @@ impl StreamCache {
 
     /// Takes out a block of `pool`, or of any.
     pub fn evict(&self, pool: Option<u64>) -> Option<Block> {
-        let shelves = &mut *self.0.lock();
+        let shelves = &mut *self.shelves.lock();
         for shelf in shelves.by_pool.iter_mut().filter(|shelf| pool.is_none_or(|pool| pool == shelf.pool)) {
             for index in (1..=CLASSES).map(|step| (shelves.hand + step) % CLASSES) {
                 if let Some(address) = shelf.bins[index].pop() {
@@ -126,26 +139,26 @@ impl StreamCache {
 
     /// Takes back an evicted block that could not be freed, whatever the limits.
     pub fn restore(&self, block: Block) {
-        self.0.lock().shelve(block);
+        self.shelves.lock().shelve(block);
     }
 
     pub fn is_empty(&self) -> bool {
-        self.0.lock().bytes == 0
+        self.shelves.lock().bytes == 0
     }
 
     pub fn has_blocks_of(&self, pool: u64) -> bool {
-        self.0.lock().by_pool.iter().any(|shelf| shelf.pool == pool && !shelf.is_empty())
+        self.shelves.lock().by_pool.iter().any(|shelf| shelf.pool == pool && !shelf.is_empty())
     }
 
     /// Hits, misses and bytes.
     pub fn counts(&self) -> (u64, u64, usize) {
-        let shelves = self.0.lock();
+        let shelves = self.shelves.lock();
         (shelves.hits, shelves.misses, shelves.bytes)
     }
 
     /// Gives the device back the allowance that is not in use, and forgets pools that have no block here.
     pub fn shrink(&self, device: i32) {
-        let shelves = &mut *self.0.lock();
+        let shelves = &mut *self.shelves.lock();
         let unused = shelves.allowance.saturating_sub(shelves.bytes);
         shelves.allowance -= unused;
         DEVICES[device as usize].allowances.fetch_sub(unused, Relaxed);
@@ -154,7 +167,7 @@ impl StreamCache {
 
     /// Hands an empty cache's allowance and counts to the device.
     pub fn close(&self, device: i32) {
-        let (shelves, totals) = (std::mem::take(&mut *self.0.lock()), &DEVICES[device as usize]);
+        let (shelves, totals) = (std::mem::take(&mut *self.shelves.lock()), &DEVICES[device as usize]);
         if shelves.allowance != 0 || shelves.misses != 0 {
             totals.allowances.fetch_sub(shelves.allowance, Relaxed);
             totals.hits.fetch_add(shelves.hits, Relaxed);
@@ -164,23 +177,26 @@ impl StreamCache {
 
     /// Whether it is the device's limit, not the stream's, that keeps a block of `class` out.
     pub fn is_crowded_out(&self, class: SizeClass) -> bool {
-        self.0.lock().bytes + class.bytes() <= STREAM_LIMIT.load(Relaxed)
+        self.shelves.lock().bytes + class.bytes() <= STREAM_LIMIT.load(Relaxed)
     }
 }
 
 impl Shelves {
     #[inline(always)]
     fn shelve(&mut self, block: Block) {
-        let index = self.by_pool.iter().position(|shelf| shelf.pool == block.pool);
-        let index = index.unwrap_or_else(|| self.add_shelf(block.pool));
-        self.by_pool[index].bins[block.class.0].push(block.address);
         self.bytes += block.class.bytes();
+        match self.by_pool.iter_mut().find(|shelf| shelf.pool == block.pool) {
+            Some(shelf) => shelf,
+            None => self.add_shelf(block.pool),
+        }
+        .bins[block.class.0]
+            .push(block.address);
     }
 
     #[cold]
-    fn add_shelf(&mut self, pool: u64) -> usize {
+    fn add_shelf(&mut self, pool: u64) -> &mut Shelf {
         self.by_pool.push(Shelf { pool, bins: [const { Vec::new() }; CLASSES] });
-        self.by_pool.len() - 1
+        self.by_pool.last_mut().expect("it was just added")
     }
 
     #[cold]

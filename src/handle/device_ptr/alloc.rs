@@ -53,9 +53,26 @@ impl DevicePtrHandle {
     /// `alloc`, with a reference that the buffer can keep.
     #[inline(always)]
     pub(crate) fn alloc_on(stream: StreamHandle, size: usize) -> Result<DevicePtrHandle> {
+        if let Some(shortcut) = stream.0.cache.shortcut.get()
+            && let Some(class) = SizeClass::of(size)
+            && shortcut.is_clear()
+        {
+            let (pool, vacancy) = (shortcut.pool, Vacancy::new()?);
+            if let Some(address) = stream.0.cache.take(pool.0.number, class) {
+                return Ok(own_pooled(vacancy, pool, stream, address, size, Some(class)));
+            }
+        }
+        DevicePtrHandle::alloc_without_shortcut(stream, size)
+    }
+
+    #[inline(never)]
+    fn alloc_without_shortcut(stream: StreamHandle, size: usize) -> Result<DevicePtrHandle> {
         let stream = stream.into_bound()?;
         match PoolHandle::for_alloc(stream.0.context().device())? {
-            Some(pool) => DevicePtrHandle::pooled(pool, stream, size),
+            Some(pool) => {
+                stream.0.open_shortcut(pool);
+                DevicePtrHandle::pooled(pool, stream, size)
+            }
             None => DevicePtrHandle::in_context(stream.0.context(), stream.clone(), size, MemoryKind::Device),
         }
     }
@@ -74,7 +91,6 @@ impl DevicePtrHandle {
         DevicePtrHandle::pooled(pool, stream.into_bound()?, size)
     }
 
-    #[inline(always)]
     fn pooled(pool: &PoolHandle, stream: StreamHandle, size: usize) -> Result<DevicePtrHandle> {
         let class = stream.0.caches(&pool.0).then(|| SizeClass::of(size)).flatten();
         // No gate is needed: if a capture begins after this look, the allocation simply came before it.
@@ -85,6 +101,7 @@ impl DevicePtrHandle {
             if let Some(address) = stream.0.cache.take(pool.0.number, class) {
                 return Ok(own_pooled(vacancy, pool, stream, address, size, Some(class)));
             }
+            stream.0.cache.count_miss();
         }
         from_driver_pool(pool, &stream, size, class)
     }

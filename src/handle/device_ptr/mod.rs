@@ -267,7 +267,7 @@ impl Lifecycle for Buffer {
 
     #[inline(always)]
     fn recycle(&mut self, site: &Site) -> bool {
-        self.release_to_cache(site)
+        self.release_by_shortcut(site)
     }
 
     fn describe(&self, description: &mut Description) {

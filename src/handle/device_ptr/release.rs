@@ -19,21 +19,21 @@ pub(super) enum Progress {
 }
 
 impl Buffer {
-    /// The common case of `release`: a block with no other uses goes to the cache of its stream.
-    /// It takes no gate: a capture that begins after the look came after the release.
+    /// The common case of `release`: a block of the library's pool with no other uses goes to its stream's cache.
     #[inline(always)]
-    pub(super) fn release_to_cache(&mut self, site: &Site) -> bool {
+    pub(super) fn release_by_shortcut(&mut self, site: &Site) -> bool {
         let Order { home: Some(home), uses } = self.order.get_mut() else { return false };
-        let Some(block) = block_for(&self.origin, self.address, home) else { return false };
-        let (stream, context) = (&home.stream.0, &home.context().0);
-        let cached = uses.is_empty()
+        let Origin::Pooled { pool: Some(pool), class: Some(class) } = &self.origin else { return false };
+        let (cache, device) = (&home.stream.0.cache, pool.0.location.device());
+        let Some(shortcut) = cache.shortcut.get() else { return false };
+        let cached = shortcut.pool == pool
+            && uses.is_empty()
             && !*self.exported.get_mut()
             && site.permit().is_ok()
-            && context.is_dead().is_ok_and(|is_dead| !is_dead)
-            && stream.capture().is_ok_and(|capture| capture == Capture::None)
-            && stream.cache.put(block, context.device);
-        if let (true, Some(location)) = (cached, self.location) {
-            site.local.bytes.subtract(location.device(), Tally::Live, self.size);
+            && shortcut.is_clear()
+            && cache.put(Block { pool: pool.0.number, class: *class, address: self.address }, device);
+        if cached {
+            site.local.bytes.subtract(device, Tally::Live, self.size);
         }
         cached
     }
@@ -116,7 +116,6 @@ impl Buffer {
 }
 
 /// The buffer as a block for the cache of `home`, if it can be one.
-#[inline(always)]
 fn block_for(origin: &Origin, address: u64, home: &StreamOnThread) -> Option<Block> {
     let Origin::Pooled { pool: Some(pool), class: Some(class) } = origin else { return None };
     home.stream.0.caches(&pool.0).then(|| Block { pool: pool.0.number, class: *class, address })

@@ -28,7 +28,8 @@ fn split(callers: u64) -> (u32, u32) {
 }
 
 fn is_held(callers: u64, generation: u32) -> bool {
-    matches!(split(callers), (current, 1..) if current == generation)
+    // One comparison: with that generation and a count of at least 1, only the count less 1 is left.
+    (callers ^ u64::from(generation) << 32).wrapping_sub(1) < u64::from(u32::MAX)
 }
 
 impl Counts {
