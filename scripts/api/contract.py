@@ -13,7 +13,7 @@ NAMES = r"((?:`\w+`(?:,? and |, )?)+)"
 def split_doc(doc: str) -> tuple[str, dict[str, str]]:
     """The prose, and the text after each label."""
     prose, *rest = re.split(rf"^({'|'.join(LABELS)}): ", doc, flags=re.MULTILINE)
-    lines = {label: " ".join(text.split()) for label, text in zip(rest[::2], rest[1::2])}
+    lines = {label: " ".join(text.split()) for label, text in zip(rest[::2], rest[1::2], strict=True)}
     if missing := [f"`{label}:`" for label in ("Owns", "Waits", "Fails") if label not in lines]:
         raise ApiError(f"its doc comment needs a line that begins with each of {', '.join(missing)}")
     if not re.match(r"(yes|no)\b", lines["Waits"]):
@@ -27,7 +27,7 @@ def names_in(text: str) -> list[str]:
 
 def optional_parameters(line: str) -> dict[str, str]:
     """Each optional parameter, with the condition under which it is, if any."""
-    optional = {}
+    optional: dict[str, str] = {}
     for match in re.finditer(rf"{NAMES}(?: if ((?:[^,.]|\.(?! |$))*))?", line):
         *always, last = names_in(match[1])
         together = " and " in match[1]
@@ -107,9 +107,9 @@ def describe_function(doc: str, signature: Json, outputs: set[str], kinds: dict[
             parameter["nullable"] = name in optional
         if optional.get(name):
             parameter["nullable_if"] = optional[name]
-        if target(type_) and name not in outputs and pointee != "opaque":
-            if length := length_parameter(parameter, parameters[index + 1 :]):
-                parameter["length"] = length
+        may_be_array = target(type_) and name not in outputs and pointee != "opaque"
+        if may_be_array and (length := length_parameter(parameter, parameters[index + 1 :])):
+            parameter["length"] = length
 
         if way != "out":
             if name in changed or kind(type_) != "number":

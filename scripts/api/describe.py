@@ -49,7 +49,8 @@ def measure(header: Path, items: list[Declaration]) -> dict[str, int]:
         built = subprocess.run(command, input="\n".join(program), text=True, capture_output=True, check=False)
         if built.returncode:
             raise ApiError(f"the header does not compile:\n{built.stderr}")
-        return dict(zip(expressions, map(int, subprocess.check_output(f"{folder}/measure").split())))
+        values = subprocess.check_output(f"{folder}/measure").split()
+    return dict(zip(expressions, map(int, values), strict=True))
 
 
 def kind_of(item: Declaration) -> str:

@@ -1,0 +1,51 @@
+# The tests of cuhandle.hpp, against the library file that CUHANDLE_LIBRARY names.
+cmake_minimum_required(VERSION 3.21)
+project(cuhandle_cpp_tests LANGUAGES CXX)
+enable_testing()
+
+set(CMAKE_CXX_STANDARD 17 CACHE STRING "The language version to test")
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(root "${PROJECT_SOURCE_DIR}/../..")
+include_directories("${root}/include" SYSTEM "${root}/c_examples")
+add_compile_options(
+    "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Werror;-pedantic;-Wshadow;-Wconversion;-Wold-style-cast>")
+
+# The loader looks for the SONAME, which Cargo makes no file for.
+file(CREATE_LINK "${CUHANDLE_LIBRARY}" "${PROJECT_BINARY_DIR}/libcuhandle.so.0" SYMBOLIC)
+link_libraries("${PROJECT_BINARY_DIR}/libcuhandle.so.0" ${CMAKE_DL_LIBS})
+
+add_library(without OBJECT main.cpp handles.cpp calls.cpp invoke.cpp)
+target_compile_options(without PRIVATE -fno-exceptions -fno-rtti)
+add_library(with OBJECT main.cpp handles.cpp calls.cpp invoke.cpp)
+add_library(throwing OBJECT exceptions.cpp)
+
+add_executable(without_exceptions $<TARGET_OBJECTS:without> aborts.cpp)
+target_compile_options(without_exceptions PRIVATE -fno-exceptions)
+add_executable(with_exceptions $<TARGET_OBJECTS:with> $<TARGET_OBJECTS:throwing>)
+# The linker keeps the first copy of each inline function, and those that cannot throw come first.
+add_executable(mixed $<TARGET_OBJECTS:without> $<TARGET_OBJECTS:throwing>)
+set(programs without_exceptions with_exceptions mixed)
+
+include(CheckLanguage)
+check_language(CUDA)
+if(CMAKE_CUDA_COMPILER)
+    enable_language(CUDA)
+    add_executable(nvcc nvcc.cu)
+    target_compile_features(nvcc PRIVATE cuda_std_17)
+    target_compile_options(nvcc PRIVATE --Werror=all-warnings)
+    list(APPEND programs nvcc)
+endif()
+
+foreach(program IN LISTS programs)
+    add_test(NAME ${program} COMMAND ${program})
+endforeach()
+
+# Each mistake must be refused, with a message that matches.
+foreach(mistake IN ITEMS "WRONG_KIND:no match|no matching" "RELEASE_TWICE:released twice" "C_HANDLE:owning handle"
+                         "RETURNS_BOOL:return nothing" "IGNORED_STATUS:nodiscard")
+    string(REPLACE ":" ";" mistake "${mistake}")
+    list(POP_FRONT mistake name complaint)
+    add_test(NAME refuses_${name} COMMAND "${CMAKE_CXX_COMPILER}" -std=c++17 -fsyntax-only -Werror -D${name}
+                                          "-I${root}/include" "${PROJECT_SOURCE_DIR}/mistakes.cpp")
+    set_tests_properties(refuses_${name} PROPERTIES PASS_REGULAR_EXPRESSION "error.*(${complaint})")
+endforeach()

@@ -1,0 +1,41 @@
+// Runs each test, and checks that it leaves nothing alive.
+#include <vector>
+
+#include "test.hpp"
+
+static std::vector<std::pair<const char *, void (*)()>> &tests() {
+    static std::vector<std::pair<const char *, void (*)()>> all;
+    return all;
+}
+
+bool register_test(const char *name, void (*body)()) {
+    tests().emplace_back(name, body);
+    return true;
+}
+
+CUctx_st *current_in_driver() {
+    int (*get_current)(CUctx_st **);
+    CUctx_st *context;
+    EXPECT(find_in_simulator("cuCtxGetCurrent", &get_current) && get_current(&context) == 0);
+    return context;
+}
+
+bool fail_next_restore() {
+    decltype(&cuhsim_fault_inject) inject;
+    if (!find_in_simulator("cuhsim_fault_inject", &inject)) return false;
+    EXPECT(inject("cuCtxSetCurrent", 1, 1, UNKNOWN_ERROR, CUHSIM_THIS_THREAD) == 0);
+    return true;
+}
+
+int main() {
+    register_simulated_kernels();
+    for (const auto &[name, body] : tests()) {
+        std::printf("%s\n", name);
+        std::fflush(stdout);
+        body();
+        expect_nothing_alive();
+    }
+    decltype(&cuhsim_violation_count) violations;
+    if (find_in_simulator("cuhsim_violation_count", &violations)) EXPECT(violations(CUHSIM_VIOLATION_ANY) == 0);
+    return tests().empty();
+}
