@@ -218,6 +218,16 @@ CUH_FAMILY(KernelHandle, cuh_kernel, CUH_KIND_KERNEL)
 CUH_FAMILY(HostHandle, cuh_host, CUH_KIND_HOST)
 CUH_FAMILY(GraphHandle, cuh_graph, CUH_KIND_GRAPH)
 CUH_FAMILY(GraphExecHandle, cuh_graph_exec, CUH_KIND_GRAPH_EXEC)
+CUH_FAMILY(ArrayHandle, cuh_array, CUH_KIND_ARRAY)
+CUH_FAMILY(MipmappedArrayHandle, cuh_mipmapped_array, CUH_KIND_MIPMAPPED_ARRAY)
+CUH_FAMILY(TextureHandle, cuh_texture, CUH_KIND_TEXTURE)
+CUH_FAMILY(SurfaceHandle, cuh_surface, CUH_KIND_SURFACE)
+CUH_FAMILY(PhysicalMemoryHandle, cuh_physical_memory, CUH_KIND_PHYSICAL_MEMORY)
+CUH_FAMILY(ReservationHandle, cuh_reservation, CUH_KIND_RESERVATION)
+CUH_FAMILY(MappingHandle, cuh_mapping, CUH_KIND_MAPPING)
+CUH_FAMILY(GraphicsResourceHandle, cuh_graphics_resource, CUH_KIND_GRAPHICS_RESOURCE)
+CUH_FAMILY(LinkerHandle, cuh_linker, CUH_KIND_LINKER)
+CUH_FAMILY(ModuleHandle, cuh_module, CUH_KIND_MODULE)
 
 #undef CUH_FAMILY
 
@@ -279,10 +289,12 @@ struct Call<Function, cuh_status (*)()> {
 template <auto Function, class First, class... Rest>
 struct Call<Function, cuh_status (*)(First, Rest...)>
     : decltype(returning<Function, std::tuple<First, Rest...>>(std::index_sequence_for<Rest...>())) {
-    using Base = decltype(returning<Function, std::tuple<First, Rest...>>(std::index_sequence_for<Rest...>()));
+    using Base =
+        decltype(returning<Function, std::tuple<First, Rest...>>(std::index_sequence_for<Rest...>()));
     using Base::operator();
-    static_assert(!is_any_of<Function, cuh_release, cuh_release_deferred, cuh_device_ptr_release_on>,
-                  "the handle would be released twice: use reset(), release_on(), or detach() with the C function");
+    static_assert(
+        !is_any_of<Function, cuh_release, cuh_release_deferred, cuh_device_ptr_release_on>,
+        "the handle would be released twice: use reset(), release_on(), or detach() with the C function");
 
     Status operator()(Argument<First> first, Argument<Rest>... rest) const noexcept {
         return Status(Function(first, rest...));
@@ -379,7 +391,8 @@ class Handle<cuh_stream> : public Reference<cuh_stream> {
 public:
     using Reference::Reference;
 
-    static Result<StreamHandle> create(Borrowed<cuh_context> context, uint32_t flags = 0, int32_t priority = 0) {
+    static Result<StreamHandle> create(Borrowed<cuh_context> context, uint32_t flags = 0,
+                                       int32_t priority = 0) {
         return call<cuh_stream_create>(context, flags, priority);
     }
     static Result<StreamHandle> borrow(CUstream_st *raw, Borrowed<cuh_handle> keep_alive = nullptr) {
@@ -391,7 +404,9 @@ public:
     Result<int32_t> query() const { return call<cuh_stream_query>(get()); }
     Status synchronize() const { return call<cuh_stream_synchronize>(get()); }
     Status wait_event(Borrowed<cuh_event> event) const { return call<cuh_stream_wait_event>(get(), event); }
-    Status wait_stream(Borrowed<cuh_stream> other) const { return call<cuh_stream_wait_stream>(get(), other); }
+    Status wait_stream(Borrowed<cuh_stream> other) const {
+        return call<cuh_stream_wait_stream>(get(), other);
+    }
     Status hold(Borrowed<cuh_handle> handle) const { return call<cuh_stream_hold>(get(), handle); }
     Status begin_capture(int32_t mode) const { return call<cuh_stream_begin_capture>(get(), mode); }
     Result<GraphHandle> end_capture() const { return call<cuh_stream_end_capture>(get()); }
@@ -448,13 +463,19 @@ struct Dimensions {
 };
 
 inline cuh_launch_config launch_config(Dimensions grid, Dimensions block, uint32_t shared_memory_bytes = 0) {
-    return {sizeof(cuh_launch_config), {grid.x, grid.y, grid.z}, {block.x, block.y, block.z}, shared_memory_bytes, 0};
+    return {sizeof(cuh_launch_config),
+            {grid.x, grid.y, grid.z},
+            {block.x, block.y, block.z},
+            shared_memory_bytes,
+            0};
 }
 
 namespace detail {
 
 /// The 64 bits by which a kernel knows a resource.
 inline Result<uint64_t> device_value(const DevicePtrHandle &buffer) { return buffer.address(); }
+inline Result<uint64_t> device_value(const TextureHandle &texture) { return call<cuh_texture_raw>(texture); }
+inline Result<uint64_t> device_value(const SurfaceHandle &surface) { return call<cuh_surface_raw>(surface); }
 
 /// Collects the arguments of cuh_kernel_launch.
 template <std::size_t Count>
@@ -595,7 +616,9 @@ Status invoke_in_context_or_undo(Borrowed<cuh_context> context, Operation &&oper
 
 template <class C>
 struct std::hash<cuh::Handle<C>> {
-    std::size_t operator()(const cuh::Handle<C> &handle) const noexcept { return std::hash<C>()(handle.get()); }
+    std::size_t operator()(const cuh::Handle<C> &handle) const noexcept {
+        return std::hash<C>()(handle.get());
+    }
 };
 
 #undef CUH_HAS_EXCEPTIONS

@@ -35,7 +35,7 @@ const FEATURES: [(&str, i32, Option<i32>); 8] = [
     ("managed memory", 12000, Some(MANAGED_MEMORY)),
     ("host registration", 12000, Some(HOST_REGISTER_SUPPORTED)),
     ("virtual memory", 12000, Some(VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED)),
-    ("green contexts", 12050, None),
+    ("green contexts", 12040, None),
 ];
 
 fn main() -> ExitCode {

@@ -1,6 +1,7 @@
 """Shows that the checks of the API fail when they should. scripts/checks/api runs it."""
 
 import json
+import re
 import unittest
 
 import abi
@@ -93,6 +94,15 @@ class Agreement(unittest.TestCase):
         problems = list(agree.disagreements(described(), HEADER, LIBRARY.with_name("libcuhandle_sim.so")))
         self.assertIn("cuh_flush is described, but is not in the library", problems)
         self.assertIn("cuInit is in the library, but is not described", problems)
+
+    def test_every_handle_type_has_a_cpp_class(self):
+        api = described()
+        values = {constant["name"]: constant["value"] for constant in api["constants"]}
+        classes = re.findall(r"CUH_FAMILY\(\w+, (cuh_\w+), (\w+)\)", HEADER.with_suffix(".hpp").read_text())
+        self.assertEqual(
+            {name: values[kind] for name, kind in classes},
+            {handle["name"]: handle["kind"] for handle in api["handles"]},
+        )
 
 
 class Generator(unittest.TestCase):

@@ -51,11 +51,53 @@ TEST(a_launch_passes_buffers_by_address) {
     EXPECT(done.query().value() == 1 && buffer.size().value() == sizeof values);
 }
 
+static const char STORE_PTX[] = R"(.version 7.0
+.target sm_52
+.address_size 64
+.visible .entry store_value(.param .u64 to, .param .u64 value) {
+    .reg .u64 %to, %value;
+    ld.param.u64 %to, [to];
+    ld.param.u64 %value, [value];
+    st.u64 [%to], %value;
+    ret;
+})";
+
+static int simulated_store_value(const cuhsim_launch *launch) {
+    void *to = simulated_memory(launch, *static_cast<uint64_t *>(launch->parameters[0]), sizeof(uint64_t));
+    if (!to) return SIMULATED_ILLEGAL_ADDRESS;
+    memcpy(to, launch->parameters[1], sizeof(uint64_t));
+    return 0;
+}
+
+TEST(a_launch_passes_textures_and_surfaces_as_objects) {
+    const size_t sizes[] = {sizeof(uint64_t), sizeof(uint64_t)};
+    register_simulated_kernel("store_value", simulated_store_value, sizes, 2);
+    const auto store =
+        cuh::LibraryHandle::load(STORE_PTX, sizeof STORE_PTX).value().kernel("store_value").value();
+    const cuh::StreamHandle stream = new_stream();
+    const auto as_the_kernel_sees = [&](const auto &argument) {
+        const auto result = cuh::DevicePtrHandle::alloc(stream, sizeof(uint64_t)).value();
+        store.launch(stream, cuh::launch_config({1}, {1}), result, argument).check();
+        uint64_t value = 0;
+        result.read(0, &value, sizeof value, stream).check();
+        return value;
+    };
+
+    const cuh_array_shape shape{sizeof shape, CUH_FORMAT_F32, 1, CUH_ARRAY_SURFACE, {8, 8, 0}};
+    const cuh::ArrayHandle array = cuh::call<cuh_array_create>(primary(), &shape).value();
+    const cuh::TextureHandle texture =
+        cuh::call<cuh_texture_create_from_array>(primary(), array, nullptr).value();
+    const cuh::SurfaceHandle surface = cuh::call<cuh_surface_create>(primary(), array).value();
+    EXPECT(as_the_kernel_sees(texture) == cuh::call<cuh_texture_raw>(texture).value());
+    EXPECT(as_the_kernel_sees(surface) == cuh::call<cuh_surface_raw>(surface).value());
+}
+
 TEST(a_captured_launch_holds_its_buffers) {
     const cuh::StreamHandle stream = new_stream();
     const cuh::KernelHandle kernel = add_one();
     auto buffer = cuh::DevicePtrHandle::alloc(stream, sizeof(Values)).value();
-    const auto alias = cuh::call<cuh_device_ptr_borrow>(buffer.address().value(), sizeof(Values), nullptr).value();
+    const auto alias =
+        cuh::call<cuh_device_ptr_borrow>(buffer.address().value(), sizeof(Values), nullptr).value();
     buffer.fill(0, sizeof(Values), 0, stream).check();
 
     stream.begin_capture(CUH_CAPTURE_GLOBAL).check();

@@ -28,7 +28,8 @@ TEST(undo_runs_only_when_the_restore_fails_after_a_success) {
     EXPECT(undone == 0);
 
     if (!fail_next_restore()) return;
-    EXPECT(cuh::invoke_in_context_or_undo(context, [] {}, undo, CUH_UNDO_NEEDS_CONTEXT).code() == UNKNOWN_ERROR);
+    EXPECT(
+        cuh::invoke_in_context_or_undo(context, [] {}, undo, CUH_UNDO_NEEDS_CONTEXT).code() == UNKNOWN_ERROR);
     EXPECT(undone == 1);
     recover_from_failed_restore();
 }

@@ -1,4 +1,6 @@
 // Runs each test, and checks that it leaves nothing alive.
+#include <chrono>
+#include <thread>
 #include <vector>
 
 #include "test.hpp"
@@ -27,15 +29,27 @@ bool fail_next_restore() {
     return true;
 }
 
+/// The driver lets go of what a graph held in its own time, which no flush can wait for.
+static void expect_everything_to_go() {
+    const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(20);
+    while (cuh::call<cuh_live_count>(CUH_KIND_ANY).value() > 0 &&
+           std::chrono::steady_clock::now() < deadline) {
+        cuh::call<cuh_flush>(-1).check();
+        std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    }
+    expect_nothing_alive();
+}
+
 int main() {
     register_simulated_kernels();
     for (const auto &[name, body] : tests()) {
         std::printf("%s\n", name);
         std::fflush(stdout);
         body();
-        expect_nothing_alive();
+        expect_everything_to_go();
     }
     decltype(&cuhsim_violation_count) violations;
-    if (find_in_simulator("cuhsim_violation_count", &violations)) EXPECT(violations(CUHSIM_VIOLATION_ANY) == 0);
+    if (find_in_simulator("cuhsim_violation_count", &violations))
+        EXPECT(violations(CUHSIM_VIOLATION_ANY) == 0);
     return tests().empty();
 }

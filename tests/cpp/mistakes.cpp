@@ -1,7 +1,8 @@
 // Mistakes that the compiler must refuse, one for each macro.
 #include <cuhandle.hpp>
 
-void mistake(const cuh::StreamHandle &stream, const cuh::EventHandle &event, const cuh::KernelHandle &kernel) {
+void mistake(const cuh::StreamHandle &stream, const cuh::EventHandle &event,
+             const cuh::KernelHandle &kernel) {
 #if defined(WRONG_KIND)
     cuh::call<cuh_stream_synchronize>(event).check();
 #elif defined(RELEASE_TWICE)
