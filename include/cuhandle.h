@@ -393,6 +393,12 @@ struct DLManagedTensorVersioned;
 /// The physical memory can be exported to other processes.
 #define CUH_PHYSICAL_MEMORY_SHAREABLE 2
 
+/// What a `cuh_graph_exec` points to, in name only.
+typedef struct cuh_graph_exec_s cuh_graph_exec_s;
+
+/// What a `cuh_graph_node` points to, in name only.
+typedef struct cuh_graph_node_s cuh_graph_node_s;
+
 /// 0 is success, a positive value is the driver's CUresult, a negative value is ours.
 typedef int32_t cuh_status;
 
@@ -430,7 +436,8 @@ typedef const struct cuh_event_s *cuh_event;
 /// through a queue that it polls, and its callbacks can be cut off before it dies.
 typedef const struct cuh_host_s *cuh_host;
 
-/// A graph. It holds every handle that its work uses.
+/// A graph. It holds every handle that its work uses. A child graph holds the outermost graph that it is
+/// in; once it has been removed from that, calls on it fail with CUH_ERROR_INVALID_HANDLE.
 typedef const struct cuh_graph_s *cuh_graph;
 
 /// A buffer in device, pinned or managed memory. After its last release, the memory is reused only after
@@ -514,6 +521,10 @@ typedef void (*cuh_log_callback)(void *user, int32_t level, const char *message)
 
 /// A graph made ready to launch. It holds what its graph held, and so does each launch until it is done.
 typedef const struct cuh_graph_exec_s *cuh_graph_exec;
+
+/// A node. It holds the outermost graph that it is in. Once it has been removed, by itself or with a child
+/// graph around it, calls on it fail with CUH_ERROR_INVALID_HANDLE; it must still be released.
+typedef const struct cuh_graph_node_s *cuh_graph_node;
 
 /// A buffer of a graphics API that other code has registered with a context. It holds that context.
 typedef const struct cuh_graphics_resource_s *cuh_graphics_resource;
@@ -1774,27 +1785,105 @@ cuh_status cuh_handle_label(cuh_handle handle, char *buffer, size_t size, size_t
 /// Fails: CUH_ERROR_INVALID_ARGUMENT for an unknown format.
 cuh_status cuh_report(int32_t format, char *buffer, size_t size, size_t *out_length);
 
-/// The driver's CUgraph.
+/// An empty graph, whose work will run in `context`.
+///
+/// Owns: `out` carries a reference, and holds `context`.
+/// Waits: no.
+/// Fails: in the common ways only.
+cuh_status cuh_graph_create(cuh_context context, cuh_graph *out);
+
+/// A handle that never destroys `raw`, a graph for `context`. If `raw` is known, it is the known handle,
+/// with the keep-alive added. What is added through the handle stays with the raw graph after its release.
+///
+/// Optional: `keep_alive`.
+/// Owns: `out` carries a reference, and holds `keep_alive`.
+/// Waits: no.
+/// Fails: in the common ways only.
+cuh_status cuh_graph_borrow(cuh_context context,
+                            struct CUgraph_st *raw,
+                            cuh_handle keep_alive,
+                            cuh_graph *out);
+
+/// A handle that destroys `raw`, a graph for `context`, at its last release. If `raw` is known, the known
+/// handle becomes owning.
+///
+/// Owns: `out` carries a reference, and takes `raw` over. After a failure `raw` is still the caller's.
+/// Waits: no.
+/// Fails: CUH_ERROR_INVALID_ARGUMENT for a known child graph.
+cuh_status cuh_graph_adopt(cuh_context context, struct CUgraph_st *raw, cuh_graph *out);
+
+/// The driver's CUgraph. Clones and executables that other code makes of it hold what it holds. Other code
+/// must not use it during a call of ours on it, nor remove a node that has a handle.
 ///
 /// Owns: nothing: the raw value is valid while the handle is held.
 /// Waits: no.
 /// Fails: in the common ways only.
 cuh_status cuh_graph_raw(cuh_graph graph, struct CUgraph_st **out);
 
-/// Makes an executable in the graph's context. `flags` are the driver's CUDA_GRAPH_INSTANTIATE_FLAG_
-/// values.
+/// The context that the graph's work runs in.
 ///
 /// Owns: `out` carries a reference.
 /// Waits: no.
-/// Fails: CUDA_ERROR_INVALID_VALUE for unknown flags.
+/// Fails: in the common ways only.
+cuh_status cuh_graph_context(cuh_graph graph, cuh_context *out);
+
+/// A new graph with the same nodes. The two then change independently.
+///
+/// Owns: `out` carries a reference, and holds what `graph` holds.
+/// Waits: no.
+/// Fails: CUDA_ERROR_NOT_SUPPORTED for a graph with allocation or free nodes.
+cuh_status cuh_graph_clone(cuh_graph graph, cuh_graph *out);
+
+/// Holds `handles`, of any kind, for as long as the graph lives, or a clone, an executable or a launch made
+/// of it from now on.
+///
+/// Optional: `handles` if `count` is 0.
+/// Owns: the graph holds each of `handles`.
+/// Waits: no.
+/// Fails: CUH_ERROR_INVALID_ARGUMENT for a handle that holds the graph.
+cuh_status cuh_graph_attach(cuh_graph graph, const cuh_handle *handles, size_t count);
+
+/// Makes an executable in the graph's context. `flags` are the driver's CUDA_GRAPH_INSTANTIATE_FLAG_
+/// values.
+///
+/// Owns: `out` carries a reference, and holds what `graph` holds now.
+/// Waits: no.
+/// Fails: CUDA_ERROR_INVALID_VALUE for unknown flags, or dependencies that form a cycle.
 cuh_status cuh_graph_instantiate(cuh_graph graph, uint32_t flags, cuh_graph_exec *out);
 
-/// The driver's CUgraphExec.
+/// A handle that never destroys `raw`, an executable of `context`. If `raw` is known, it is the known
+/// handle, with the keep-alive added. An executable that is only borrowed can be launched, but not updated.
+///
+/// Optional: `keep_alive`.
+/// Owns: `out` carries a reference, and holds `keep_alive`, as do its launches.
+/// Waits: no.
+/// Fails: in the common ways only.
+cuh_status cuh_graph_exec_borrow(cuh_context context,
+                                 struct CUgraphExec_st *raw,
+                                 cuh_handle keep_alive,
+                                 cuh_graph_exec *out);
+
+/// A handle that destroys `raw`, an executable of `context`, at its last release. If `raw` is known, the
+/// known handle becomes owning.
+///
+/// Owns: `out` carries a reference, and takes `raw` over. After a failure `raw` is still the caller's.
+/// Waits: no.
+/// Fails: in the common ways only.
+cuh_status cuh_graph_exec_adopt(cuh_context context, struct CUgraphExec_st *raw, cuh_graph_exec *out);
+
+/// The driver's CUgraphExec. Launches by other code hold what it holds, like ours.
 ///
 /// Owns: nothing: the raw value is valid while the handle is held.
 /// Waits: no.
 /// Fails: in the common ways only.
 cuh_status cuh_graph_exec_raw(cuh_graph_exec exec, struct CUgraphExec_st **out);
+
+/// The context that the executable was made in.
+///
+/// Owns: `out` carries a reference.
+/// Waits: no.
+/// Fails: in the common ways only.
+cuh_status cuh_graph_exec_context(cuh_graph_exec exec, cuh_context *out);
 
 /// Queues the graph's work on `stream`.
 ///
@@ -1802,6 +1891,344 @@ cuh_status cuh_graph_exec_raw(cuh_graph_exec exec, struct CUgraphExec_st **out);
 /// Waits: no.
 /// Fails: CUH_ERROR_CAPTURING for a capturing stream.
 cuh_status cuh_graph_exec_launch(cuh_graph_exec exec, cuh_stream stream);
+
+/// Gives every node the work of its counterpart in `graph`, for later launches. To update one node, pass
+/// the executable to a cuh_graph_node_set_ call.
+///
+/// Owns: the executable holds what `graph` holds, in place of what it held.
+/// Waits: no.
+/// Fails: CUDA_ERROR_GRAPH_EXEC_UPDATE_FAILURE if the graphs differ too much; the message says how.
+/// CUH_ERROR_INVALID_ARGUMENT for a borrowed executable, or one that `graph` holds.
+cuh_status cuh_graph_exec_update(cuh_graph_exec exec, cuh_graph graph);
+
+/// Makes later launches run a kernel, copy or fill node, or with `enabled` 0 skip it. `node` is of the
+/// graph that the executable was made of.
+///
+/// Owns: nothing: a node that is skipped keeps its handles.
+/// Waits: no.
+/// Fails: CUDA_ERROR_INVALID_VALUE for a node of another type or graph.
+cuh_status cuh_graph_exec_set_node_enabled(cuh_graph_exec exec, cuh_graph_node node, int32_t enabled);
+
+/// The graph's nodes, whoever added them, without those of its child graphs. `out_count` is how many it
+/// has; the first `capacity` are given, and the rest of the array is NULL.
+///
+/// Optional: `out_nodes` if `capacity` is 0.
+/// Owns: each of `out_nodes` carries a reference, unless it is NULL.
+/// Waits: no.
+/// Fails: in the common ways only.
+cuh_status cuh_graph_nodes(cuh_graph graph, cuh_graph_node *out_nodes, size_t capacity, size_t *out_count);
+
+/// The handle for `raw`, a node of `graph`. A node goes with its graph, so there is none to adopt.
+///
+/// Owns: `out` carries a reference, and holds `graph`.
+/// Waits: no.
+/// Fails: CUH_ERROR_INVALID_ARGUMENT if the graph has no such node.
+cuh_status cuh_graph_node_borrow(cuh_graph graph, struct CUgraphNode_st *raw, cuh_graph_node *out);
+
+/// The node of `clone` that was copied from `node`, when its graph was cloned or made a child graph.
+///
+/// Owns: `out` carries a reference, and holds `clone`.
+/// Waits: no.
+/// Fails: CUH_ERROR_INVALID_ARGUMENT if it has none.
+cuh_status cuh_graph_node_find_in_clone(cuh_graph_node node, cuh_graph clone, cuh_graph_node *out);
+
+/// The driver's CUgraphNode. What cuh_graph_raw says holds here too.
+///
+/// Owns: nothing: the raw value is valid while the handle is held and the node is not removed.
+/// Waits: no.
+/// Fails: in the common ways only.
+cuh_status cuh_graph_node_raw(cuh_graph_node node, struct CUgraphNode_st **out);
+
+/// The graph that the node is directly in.
+///
+/// Owns: `out` carries a reference.
+/// Waits: no.
+/// Fails: in the common ways only.
+cuh_status cuh_graph_node_graph(cuh_graph_node node, cuh_graph *out);
+
+/// One of the driver's CU_GRAPH_NODE_TYPE_ values.
+///
+/// Owns: nothing.
+/// Waits: no.
+/// Fails: in the common ways only.
+cuh_status cuh_graph_node_type(cuh_graph_node node, int32_t *out);
+
+/// The graph inside a child-graph node. Changing it changes the node.
+///
+/// Owns: `out` carries a reference, and holds the outermost graph.
+/// Waits: no.
+/// Fails: CUH_ERROR_INVALID_ARGUMENT for a node of another type.
+cuh_status cuh_graph_node_child_graph(cuh_graph_node node, cuh_graph *out);
+
+/// Makes `node` run after `other`. A cycle is refused only by cuh_graph_instantiate.
+///
+/// Owns: nothing.
+/// Waits: no.
+/// Fails: CUH_ERROR_INVALID_ARGUMENT for nodes of two graphs. CUDA_ERROR_INVALID_VALUE if it exists, or the
+/// nodes are the same.
+cuh_status cuh_graph_node_add_dependency(cuh_graph_node node, cuh_graph_node other);
+
+/// Undoes a dependency of `node` on `other`.
+///
+/// Owns: nothing.
+/// Waits: no.
+/// Fails: CUH_ERROR_INVALID_ARGUMENT for nodes of two graphs. CUDA_ERROR_INVALID_VALUE if there is none.
+cuh_status cuh_graph_node_remove_dependency(cuh_graph_node node, cuh_graph_node other);
+
+/// Like cuh_graph_attach, but only the graphs that still have the node hold `handles`. They stay through
+/// updates of the node.
+///
+/// Optional: `handles` if `count` is 0.
+/// Owns: the node holds each of `handles`.
+/// Waits: no.
+/// Fails: CUH_ERROR_INVALID_ARGUMENT for a handle that holds the node's graph.
+cuh_status cuh_graph_node_attach(cuh_graph_node node, const cuh_handle *handles, size_t count);
+
+/// Removes the node and its dependencies from its graph, with any child graph inside it.
+///
+/// Owns: the graph lets go of what the node holds. The caller still releases `node`.
+/// Waits: no.
+/// Fails: the driver's error for a graph with allocation or free nodes.
+cuh_status cuh_graph_node_remove(cuh_graph_node node);
+
+/// Adds a node that does nothing, after the nodes `after`. The other cuh_graph_add_ calls order theirs
+/// likewise.
+///
+/// Optional: `after` if `after_count` is 0, `out`.
+/// Owns: `out` carries a reference, and holds `graph`.
+/// Waits: no.
+/// Fails: CUH_ERROR_INVALID_ARGUMENT for a node of another graph. CUDA_ERROR_INVALID_VALUE for one that is
+/// named twice.
+cuh_status cuh_graph_add_empty(cuh_graph graph,
+                               const cuh_graph_node *after,
+                               size_t after_count,
+                               cuh_graph_node *out);
+
+/// Adds a node that launches `kernel`. The arguments are those of cuh_kernel_launch.
+///
+/// Optional: `after` if `after_count` is 0, `config`, `parameters` if the kernel has none, `uses` if
+/// `use_count` is 0, `out`.
+/// Owns: `out` carries a reference, and holds `graph`. The node holds `kernel` and each of `uses`.
+/// Waits: no.
+/// Fails: CUH_ERROR_INVALID_ARGUMENT for a node of another graph. CUDA_ERROR_INVALID_VALUE for a shape that
+/// the device refuses.
+cuh_status cuh_graph_add_kernel(cuh_graph graph,
+                                const cuh_graph_node *after,
+                                size_t after_count,
+                                cuh_kernel kernel,
+                                const struct cuh_launch_config *config,
+                                void **parameters,
+                                const cuh_handle *uses,
+                                size_t use_count,
+                                cuh_graph_node *out);
+
+/// Adds a node that copies `size` bytes.
+///
+/// Optional: `after` if `after_count` is 0, `out`.
+/// Owns: `out` carries a reference, and holds `graph`. The node holds both buffers.
+/// Waits: no.
+/// Fails: CUH_ERROR_INVALID_ARGUMENT for a node of another graph, or for ranges that are empty, out of
+/// bounds or overlap.
+cuh_status cuh_graph_add_copy(cuh_graph graph,
+                              const cuh_graph_node *after,
+                              size_t after_count,
+                              cuh_device_ptr to,
+                              size_t to_offset,
+                              cuh_device_ptr from,
+                              size_t from_offset,
+                              size_t size,
+                              cuh_graph_node *out);
+
+/// Adds a node that sets `size` bytes from `offset` on to `value`.
+///
+/// Optional: `after` if `after_count` is 0, `out`.
+/// Owns: `out` carries a reference, and holds `graph`. The node holds `buffer`.
+/// Waits: no.
+/// Fails: CUH_ERROR_INVALID_ARGUMENT for a node of another graph, or for a range that is empty or out of
+/// bounds.
+cuh_status cuh_graph_add_fill(cuh_graph graph,
+                              const cuh_graph_node *after,
+                              size_t after_count,
+                              cuh_device_ptr buffer,
+                              size_t offset,
+                              size_t size,
+                              uint8_t value,
+                              cuh_graph_node *out);
+
+/// Adds a node that calls `function`, as cuh_stream_launch_host_function does.
+///
+/// Optional: `after` if `after_count` is 0, `host`, `user`, `keep_alive`, `out`.
+/// Owns: `out` carries a reference, and holds `graph`. The node holds `keep_alive`.
+/// Waits: no.
+/// Calls back: `function`, at each launch.
+/// Fails: CUH_ERROR_INVALID_ARGUMENT for a node of another graph.
+cuh_status cuh_graph_add_host_function(cuh_graph graph,
+                                       const cuh_graph_node *after,
+                                       size_t after_count,
+                                       cuh_host host,
+                                       cuh_callback function,
+                                       void *user,
+                                       cuh_handle keep_alive,
+                                       cuh_graph_node *out);
+
+/// Adds a node that records `event`.
+///
+/// Optional: `after` if `after_count` is 0, `out`.
+/// Owns: `out` carries a reference, and holds `graph`. The node holds `event`.
+/// Waits: no.
+/// Fails: CUH_ERROR_INVALID_ARGUMENT for a node of another graph.
+cuh_status cuh_graph_add_event_record(cuh_graph graph,
+                                      const cuh_graph_node *after,
+                                      size_t after_count,
+                                      cuh_event event,
+                                      cuh_graph_node *out);
+
+/// Adds a node that waits for the latest record of `event` at the time of each launch.
+///
+/// Optional: `after` if `after_count` is 0, `out`.
+/// Owns: `out` carries a reference, and holds `graph`. The node holds `event`.
+/// Waits: no.
+/// Fails: CUH_ERROR_INVALID_ARGUMENT for a node of another graph.
+cuh_status cuh_graph_add_event_wait(cuh_graph graph,
+                                    const cuh_graph_node *after,
+                                    size_t after_count,
+                                    cuh_event event,
+                                    cuh_graph_node *out);
+
+/// Adds a node that runs a copy of `child` as it is now.
+///
+/// Optional: `after` if `after_count` is 0, `out`.
+/// Owns: `out` carries a reference, and holds `graph`. The node holds what `child` holds.
+/// Waits: no.
+/// Fails: CUH_ERROR_INVALID_ARGUMENT for a node of another graph. CUDA_ERROR_NOT_SUPPORTED for a child with
+/// allocation or free nodes.
+cuh_status cuh_graph_add_child_graph(cuh_graph graph,
+                                     const cuh_graph_node *after,
+                                     size_t after_count,
+                                     cuh_graph child,
+                                     cuh_graph_node *out);
+
+/// Adds a node that allocates `size` bytes on the graph's device at each launch, always at the same
+/// address. The buffer has memory only from that node until a free node. What a launch through us leaves
+/// allocated is freed after the buffer's last release, and must not be freed with the driver. A graph with
+/// such nodes has one executable at a time, and cannot be cloned or lose nodes.
+///
+/// Optional: `after` if `after_count` is 0, `out_node`.
+/// Owns: `out_node` and `out_buffer` each carry a reference. The node holds the buffer.
+/// Waits: no.
+/// Fails: CUH_ERROR_INVALID_ARGUMENT for a node of another graph, or a size of 0.
+cuh_status cuh_graph_add_allocation(cuh_graph graph,
+                                    const cuh_graph_node *after,
+                                    size_t after_count,
+                                    size_t size,
+                                    cuh_graph_node *out_node,
+                                    cuh_device_ptr *out_buffer);
+
+/// Adds a node that frees the memory of `allocation`, a node from cuh_graph_add_allocation in this graph or
+/// another.
+///
+/// Optional: `after` if `after_count` is 0, `out`.
+/// Owns: `out` carries a reference, and holds `graph`. The node holds the allocation's buffer.
+/// Waits: no.
+/// Fails: CUH_ERROR_INVALID_ARGUMENT if `allocation` is no such node. CUDA_ERROR_INVALID_VALUE if its own
+/// graph frees it already.
+cuh_status cuh_graph_add_free(cuh_graph graph,
+                              const cuh_graph_node *after,
+                              size_t after_count,
+                              cuh_graph_node allocation,
+                              cuh_graph_node *out);
+
+/// Gives a node the work that cuh_graph_add_kernel would: in its graph, or with `exec` in that alone.
+/// `exec` must have been made of the node's graph, and its later launches are changed. Clones, executables
+/// and launches made earlier keep the old work, and what that uses. The same goes for the other
+/// cuh_graph_node_set_ calls.
+///
+/// Optional: `config`, `parameters` if the kernel has none, `uses` if `use_count` is 0, `exec`.
+/// Owns: the node holds `kernel` and each of `uses`, in place of what its old work used.
+/// Waits: no.
+/// Fails: CUH_ERROR_INVALID_ARGUMENT for a node of another type or a borrowed executable.
+/// CUDA_ERROR_INVALID_VALUE for a change that the driver refuses.
+cuh_status cuh_graph_node_set_kernel(cuh_graph_node node,
+                                     cuh_graph_exec exec,
+                                     cuh_kernel kernel,
+                                     const struct cuh_launch_config *config,
+                                     void **parameters,
+                                     const cuh_handle *uses,
+                                     size_t use_count);
+
+/// Gives a node the work that cuh_graph_add_copy would: in its graph, or with `exec` in that alone.
+///
+/// Optional: `exec`.
+/// Owns: the node holds both buffers, in place of what its old work used.
+/// Waits: no.
+/// Fails: CUH_ERROR_INVALID_ARGUMENT for a node of another type or a borrowed executable, or for ranges
+/// that are empty, out of bounds or overlap. CUDA_ERROR_INVALID_VALUE for a change that the driver refuses.
+cuh_status cuh_graph_node_set_copy(cuh_graph_node node,
+                                   cuh_graph_exec exec,
+                                   cuh_device_ptr to,
+                                   size_t to_offset,
+                                   cuh_device_ptr from,
+                                   size_t from_offset,
+                                   size_t size);
+
+/// Gives a node the work that cuh_graph_add_fill would: in its graph, or with `exec` in that alone.
+///
+/// Optional: `exec`.
+/// Owns: the node holds `buffer`, in place of what its old work used.
+/// Waits: no.
+/// Fails: CUH_ERROR_INVALID_ARGUMENT for a node of another type or a borrowed executable, or for a range
+/// that is empty or out of bounds. CUDA_ERROR_INVALID_VALUE for a change that the driver refuses.
+cuh_status cuh_graph_node_set_fill(cuh_graph_node node,
+                                   cuh_graph_exec exec,
+                                   cuh_device_ptr buffer,
+                                   size_t offset,
+                                   size_t size,
+                                   uint8_t value);
+
+/// Gives a node the work that cuh_graph_add_host_function would: in its graph, or with `exec` in that
+/// alone.
+///
+/// Optional: `host`, `user`, `keep_alive`, `exec`.
+/// Owns: the node holds `keep_alive`, in place of what its old work used.
+/// Waits: no.
+/// Calls back: `function`, at each launch.
+/// Fails: CUH_ERROR_INVALID_ARGUMENT for a node of another type or a borrowed executable.
+/// CUDA_ERROR_INVALID_VALUE for a change that the driver refuses.
+cuh_status cuh_graph_node_set_host_function(cuh_graph_node node,
+                                            cuh_graph_exec exec,
+                                            cuh_host host,
+                                            cuh_callback function,
+                                            void *user,
+                                            cuh_handle keep_alive);
+
+/// Gives a node the work that cuh_graph_add_event_record would: in its graph, or with `exec` in that alone.
+///
+/// Optional: `exec`.
+/// Owns: the node holds `event`, in place of what its old work used.
+/// Waits: no.
+/// Fails: CUH_ERROR_INVALID_ARGUMENT for a node of another type or a borrowed executable.
+/// CUDA_ERROR_INVALID_VALUE for a change that the driver refuses.
+cuh_status cuh_graph_node_set_event_record(cuh_graph_node node, cuh_graph_exec exec, cuh_event event);
+
+/// Gives a node the work that cuh_graph_add_event_wait would: in its graph, or with `exec` in that alone.
+///
+/// Optional: `exec`.
+/// Owns: the node holds `event`, in place of what its old work used.
+/// Waits: no.
+/// Fails: CUH_ERROR_INVALID_ARGUMENT for a node of another type or a borrowed executable.
+/// CUDA_ERROR_INVALID_VALUE for a change that the driver refuses.
+cuh_status cuh_graph_node_set_event_wait(cuh_graph_node node, cuh_graph_exec exec, cuh_event event);
+
+/// Gives a node the work that cuh_graph_add_child_graph would: in its graph, or with `exec` in that alone.
+/// In a graph this removes the old child graph and its nodes, and needs CUDA 12.2. In an executable the two
+/// children must have the same shape.
+///
+/// Optional: `exec`.
+/// Owns: the node holds what `child` holds, in place of what its old work used.
+/// Waits: no.
+/// Fails: CUH_ERROR_INVALID_ARGUMENT for a node of another type or a borrowed executable.
+/// CUDA_ERROR_INVALID_VALUE for a change that the driver refuses.
+cuh_status cuh_graph_node_set_child_graph(cuh_graph_node node, cuh_graph_exec exec, cuh_graph child);
 
 /// A handle that never unregisters `raw`, a graphics resource of `context`. If `raw` is known, it is the
 /// known handle, with the keep-alive added.
