@@ -140,7 +140,7 @@ public:
 
     Reference &operator=(const Reference &other) noexcept { return *this = Reference(other); }
     Reference &operator=(Reference &&other) noexcept {
-        Reference(std::move(other)).swap(*this);
+        Reference(take_reference, other.detach()).swap(*this);
         return *this;
     }
 

@@ -21,11 +21,8 @@ struct Watched {
     std::weak_ptr<int> object;
     cuh::OwnerHandle handle;
 
-    Watched() {
-        const auto shared = std::make_shared<int>();
-        object = shared;
-        handle = cuh::OwnerHandle::keep(shared).value();
-    }
+    explicit Watched(const std::shared_ptr<int> &shared = std::make_shared<int>())
+        : object(shared), handle(cuh::OwnerHandle::keep(shared).value()) {}
 
     bool is_gone() const {
         cuh::call<cuh_flush>(-1).check();
@@ -51,6 +48,7 @@ TEST(a_move_empties_its_source_and_releases_its_target) {
     cuh::OwnerHandle moved = std::move(first.handle);
     EXPECT(moved && first.handle == nullptr);
     second.handle = std::move(moved);
+    // cppcheck-suppress accessMoved
     EXPECT(!moved && second.is_gone() && !first.is_gone());
 }
 
