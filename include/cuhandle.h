@@ -330,6 +330,18 @@ struct DLManagedTensorVersioned;
 /// A report as a graph for Graphviz's `dot`.
 #define CUH_REPORT_GRAPHVIZ 1
 
+/// The most dimensions that a tensor can have.
+#define CUH_TENSOR_MAX_DIMENSIONS 64
+
+/// The layout's strides are set. Without this flag they are ignored, and the tensor is row-major.
+#define CUH_TENSOR_STRIDED 1
+
+/// The consumer must not write to the tensor.
+#define CUH_TENSOR_READ_ONLY 2
+
+/// A lane of fewer than 8 bits takes a whole byte.
+#define CUH_TENSOR_PADDED 4
+
 /// The code is a relocatable cubin.
 #define CUH_LINK_CUBIN 0
 
@@ -518,6 +530,26 @@ typedef const struct cuh_mipmapped_array_s *cuh_mipmapped_array;
 /// library, it may call only cuh_retain, cuh_release_deferred and the functions about statuses, labels and
 /// reports.
 typedef void (*cuh_log_callback)(void *user, int32_t level, const char *message);
+
+/// How a tensor's elements lie in a buffer. Like DLPack's DLTensor it never grows, so it has no size field.
+typedef struct cuh_tensor_layout {
+    /// DLPack's DLDataTypeCode: 0 signed, 1 unsigned, 2 float, 4 bfloat, 5 complex, 6 bool, and so on.
+    uint8_t type_code;
+    /// The bits in one lane.
+    uint8_t type_bits;
+    /// The lanes in one element, where 0 means 1.
+    uint16_t type_lanes;
+    /// Any of CUH_TENSOR_STRIDED, CUH_TENSOR_READ_ONLY and CUH_TENSOR_PADDED.
+    uint32_t flags;
+    /// Where in the buffer the element with all indices 0 is.
+    size_t byte_offset;
+    /// How many dimensions there are.
+    size_t dimensions;
+    /// The length of each.
+    int64_t shape[64];
+    /// The step along each, in elements. It may be negative or 0.
+    int64_t strides[64];
+} cuh_tensor_layout;
 
 /// A graph made ready to launch. It holds what its graph held, and so does each launch until it is done.
 typedef const struct cuh_graph_exec_s *cuh_graph_exec;
@@ -1522,6 +1554,56 @@ cuh_status cuh_pool_get_access(cuh_pool pool, int32_t device, uint32_t *out);
 /// unknown access.
 cuh_status cuh_pool_set_access(cuh_pool pool, int32_t device, uint32_t access);
 
+/// The `alloc` of PyTorch's CUDAPluggableAllocator: cuh_device_ptr_alloc on `stream`, where NULL is the legacy
+/// stream of the device's primary context. Another stream must outlast the free, and has a cache only while
+/// it is borrowed with a keep-alive.
+///
+/// Optional: `stream`.
+/// Owns: the caller gains the memory, for cuh_torch_free.
+/// Waits: no, except as cuh_device_ptr_alloc does.
+/// Fails: with NULL and a message in the log. Size 0 gives NULL too.
+void *cuh_torch_alloc(size_t size,
+                      int32_t device,
+                      struct CUstream_st *stream);
+
+/// The `free` of PyTorch's CUDAPluggableAllocator. It is a release, and needs only `pointer`.
+///
+/// Optional: `pointer`, `stream`.
+/// Owns: takes the memory.
+/// Waits: no.
+/// Calls back: those of a release.
+/// Fails: with a message in the log, for a pointer that is not live.
+void cuh_torch_free(void *pointer, size_t size, int32_t device, struct CUstream_st *stream);
+
+/// The `record_stream` of PyTorch's CUDAPluggableAllocator: the free of `pointer` will also follow the work
+/// that `stream`, which must outlast it, has queued by then. Memory from elsewhere is ignored.
+///
+/// Optional: `pointer`, `stream`.
+/// Owns: nothing.
+/// Waits: no.
+/// Fails: with a message in the log.
+void cuh_torch_record_stream(void *pointer, struct CUstream_st *stream);
+
+/// The `malloc` of CuPy's CFunctionAllocator, whose `param` is `stream`. CuPy does not say which stream it is
+/// using, so with NULL this is cuh_device_ptr_alloc_sync in the device's primary context: safe on any stream,
+/// and slow without a cupy.cuda.MemoryPool in front. Otherwise it is cuh_device_ptr_alloc, for a program that
+/// uses that stream alone.
+///
+/// Optional: `stream`.
+/// Owns: the caller gains the memory, for cuh_cupy_free.
+/// Waits: yes, it can, unless there is a stream.
+/// Fails: with NULL and a message in the log. Size 0 gives NULL too.
+void *cuh_cupy_alloc(cuh_stream stream, size_t size, int32_t device);
+
+/// The `free` of CuPy's CFunctionAllocator. It is a release, and needs only `pointer`.
+///
+/// Optional: `stream`, `pointer`.
+/// Owns: takes the memory.
+/// Waits: no.
+/// Calls back: those of a release.
+/// Fails: with a message in the log, for a pointer that is not live.
+void cuh_cupy_free(cuh_stream stream, void *pointer, int32_t device);
+
 /// Creates an array in `context`. Its contents are undefined. It is destroyed in the background, which
 /// stalls the context as cuMemFree does.
 ///
@@ -1784,6 +1866,65 @@ cuh_status cuh_handle_label(cuh_handle handle, char *buffer, size_t size, size_t
 /// Waits: no.
 /// Fails: CUH_ERROR_INVALID_ARGUMENT for an unknown format.
 cuh_status cuh_report(int32_t format, char *buffer, size_t size, size_t *out_length);
+
+/// Lends a buffer as a tensor, with no copy. `consumer` is made to wait for `producer`, by default the
+/// buffer's deallocation stream. The deleter is safe wherever cuh_release is, and lets go of the buffer once
+/// the work that `consumer` has queued by then is done. With no `consumer` nothing is made to wait. Then, or
+/// if `consumer` was borrowed with no keep-alive and so may be gone, the deleter lets go after all the work
+/// in the context, which is slow.
+///
+/// Optional: `producer`, `consumer`.
+/// Owns: `out` holds `ptr` and `consumer` until its deleter is called, exactly once.
+/// Waits: no.
+/// Fails: CUH_ERROR_INVALID_ARGUMENT for elements that are outside the buffer or not aligned.
+/// CUH_ERROR_CAPTURING if a capture would wait for work outside it.
+cuh_status cuh_dlpack_export(cuh_device_ptr ptr,
+                             const struct cuh_tensor_layout *layout,
+                             cuh_stream producer,
+                             cuh_stream consumer,
+                             struct DLManagedTensorVersioned **out);
+
+/// Like cuh_dlpack_export, for a consumer of DLPack before 1.0.
+///
+/// Optional: `producer`, `consumer`.
+/// Owns: `out` holds `ptr` and `consumer` until its deleter is called, exactly once.
+/// Waits: no.
+/// Fails: as cuh_dlpack_export does. CUH_ERROR_INVALID_ARGUMENT for a read-only or padded tensor.
+cuh_status cuh_dlpack_export_legacy(cuh_device_ptr ptr,
+                                    const struct cuh_tensor_layout *layout,
+                                    cuh_stream producer,
+                                    cuh_stream consumer,
+                                    struct DLManagedTensor **out);
+
+/// Takes over a tensor in device, pinned or managed memory, as a buffer that spans its elements. `stream`,
+/// the one that the producer was told of, becomes the deallocation stream. The deleter runs as an owner's
+/// callback does, once the buffer is released and its uses are done, unless `host` is detached by then.
+///
+/// Optional: `stream`, `host`, `out_layout`.
+/// Owns: `out` carries a reference. It takes `tensor` over even if it fails: the deleter has then run.
+/// Waits: no.
+/// Calls back: the tensor's deleter, exactly once.
+/// Fails: CUH_ERROR_UNSUPPORTED for another major version. CUH_ERROR_INVALID_ARGUMENT for a device, type,
+/// shape or strides that are malformed or do not fit the memory. CUDA_ERROR_INVALID_DEVICE.
+/// CUH_ERROR_WRONG_CONTEXT for a stream of another device.
+cuh_status cuh_dlpack_import(struct DLManagedTensorVersioned *tensor,
+                             cuh_stream stream,
+                             cuh_host host,
+                             struct cuh_tensor_layout *out_layout,
+                             cuh_device_ptr *out);
+
+/// Like cuh_dlpack_import, from a producer of DLPack before 1.0.
+///
+/// Optional: `stream`, `host`, `out_layout`.
+/// Owns: `out` carries a reference. It takes `tensor` over even if it fails: the deleter has then run.
+/// Waits: no.
+/// Calls back: the tensor's deleter, exactly once.
+/// Fails: as cuh_dlpack_import does.
+cuh_status cuh_dlpack_import_legacy(struct DLManagedTensor *tensor,
+                                    cuh_stream stream,
+                                    cuh_host host,
+                                    struct cuh_tensor_layout *out_layout,
+                                    cuh_device_ptr *out);
 
 /// An empty graph, whose work will run in `context`.
 ///
