@@ -1,11 +1,22 @@
 //! What must hold at the end of a test.
 
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
 use cuhandle::ReportFormat;
 
 use super::{flush, is_simulator, log, sim};
 
 /// The library keeps some of these until exit, and a test's second context may stay too.
 const KEPT_UNTIL_EXIT: [&str; 4] = ["context", "stream", "event", "pool"];
+
+static LEFT_BY_EARLIER_TESTS: AtomicU64 = AtomicU64::new(0);
+
+/// Keeps what a failed test left in this process from failing the next one.
+pub(super) fn forget_earlier_failures() {
+    flush();
+    LEFT_BY_EARLIER_TESTS.store(cuhandle::live_count(None), Relaxed);
+    log::take();
+}
 
 /// No handle is alive, nothing was logged that the test did not take, and the simulator saw no violation and
 /// has nothing left but what the library keeps until exit.
@@ -25,7 +36,11 @@ pub fn assert_clean() {
 pub fn assert_no_live_handle() {
     flush();
     let report = || cuhandle::report(ReportFormat::Text).unwrap();
-    assert!(cuhandle::live_count(None) == 0, "handles are left: {}", report());
+    assert!(
+        cuhandle::live_count(None) == LEFT_BY_EARLIER_TESTS.load(Relaxed),
+        "handles are left: {}",
+        report()
+    );
 }
 
 /// The part of [`assert_clean`] that holds even after a test that leaks on purpose.

@@ -1,6 +1,7 @@
 //! Resources that most tests need, and questions to the driver that most tests ask.
 
 use std::ptr::null_mut;
+use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use cuhandle::raw::{CUcontext, CUgraph, CUmemoryPool, CUstream};
@@ -17,13 +18,14 @@ pub fn primary() -> ContextHandle {
     ContextHandle::primary(0).unwrap()
 }
 
-/// Another device's primary context on the simulator, and a new context of device 0 on hardware.
+/// Another device's primary context on the simulator, and another context of device 0 on hardware.
 pub fn second_context() -> ContextHandle {
     if is_simulator() {
         return ContextHandle::primary(1).unwrap();
     }
-    // SAFETY: it was just made, and is never destroyed.
-    unsafe { ContextHandle::borrow(create_raw_context(0), None) }.unwrap()
+    static RAW: LazyLock<Sent<CUcontext>> = LazyLock::new(|| Sent(create_raw_context(0)));
+    // SAFETY: it is never destroyed.
+    unsafe { ContextHandle::borrow(RAW.get(), None) }.unwrap()
 }
 
 /// A context that is not a primary one. It is not made current.

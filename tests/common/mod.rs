@@ -33,4 +33,4 @@ pub(crate) use calls::{c, c_get, call_export, cu, cu_get, try_c, try_cu, with_ou
 pub use choice::{driver_file, is_simulator, simulator_file};
 pub use fixtures::*;
 pub use gate::Gate;
-pub use process::{Outcome, Process, isolated, simulated};
+pub use process::{Outcome, Process, isolated, simulated, skip, tidy};

@@ -7,6 +7,7 @@ use std::ffi::{OsStr, OsString};
 use std::fmt::Debug;
 use std::io::{Read, Seek, Write};
 use std::process::{Command, ExitStatus, Stdio};
+use std::sync::{Mutex, PoisonError, mpsc};
 use std::time::{Duration, Instant};
 
 use super::{checks, choice, log};
@@ -22,9 +23,40 @@ pub fn isolated(body: impl FnOnce()) {
     Process::new().run(body);
 }
 
+/// [`isolated`], for a test that needs no fresh process and leaves no trace in it. On hardware, where a new
+/// context takes most of a second, such tests take turns in the test binary's own process.
+pub fn tidy(body: impl FnOnce()) {
+    static TURN: Mutex<()> = Mutex::new(());
+    if choice::is_simulator() {
+        return isolated(body);
+    }
+    choice::driver_file();
+    let _turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
+    let (_running, ended) = mpsc::channel::<()>();
+    let (name, timeout) = (test_name(), Process::new().timeout);
+    std::thread::spawn(move || {
+        if ended.recv_timeout(timeout) == Err(mpsc::RecvTimeoutError::Timeout) {
+            tell(&format!("{name} hung for {timeout:?}"));
+            std::process::abort();
+        }
+    });
+    checks::forget_earlier_failures();
+    checked(body);
+}
+
 /// [`isolated`], for a test that needs the simulator. On hardware it says that it is skipped.
 pub fn simulated(body: impl FnOnce()) {
     Process::new().simulator_only().run(body);
+}
+
+/// Says that this test is skipped, for lack of what it `needs`.
+pub fn skip(needs: &str) {
+    tell(&format!("skipped, needs {needs}: {}", test_name()));
+}
+
+/// Unlike `eprintln!`, it is not swallowed by the test harness.
+fn tell(line: &str) {
+    std::io::stderr().write_all(format!("{line}\n").as_bytes()).unwrap();
 }
 
 /// How to run a body. A test may run several, on its own thread and always in the same order. Code of the
@@ -123,9 +155,7 @@ impl Process {
             Ok(_) => None,
             Err(_) if self.simulator_only && !choice::is_simulator() => {
                 if ordinal == "0" {
-                    // Not `eprintln!`, which the test harness would swallow.
-                    let line = format!("skipped on hardware, needs the simulator: {}\n", test_name());
-                    std::io::stderr().write_all(line.as_bytes()).unwrap();
+                    skip("the simulator");
                 }
                 None
             }
