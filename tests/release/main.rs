@@ -3,6 +3,13 @@
 #[path = "../common/mod.rs"]
 mod common;
 
+mod background;
+mod captures;
+mod diagnostics;
+mod hosts;
 mod kinds;
+mod process;
+mod races;
+mod scale;
 mod support;
 mod table;

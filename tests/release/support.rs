@@ -2,18 +2,63 @@
 
 use std::ffi::c_void;
 use std::os::fd::{AsRawFd, BorrowedFd};
+use std::path::PathBuf;
 use std::ptr::null_mut;
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use cuhandle::ffi::{cuh_handle, into_c};
 use cuhandle::raw::{CUgraph, CUstream};
-use cuhandle::{AnyHandle, DevicePtrHandle, KernelHandle, OwnerHandle, PoolHandle, Status, StreamHandle};
+use cuhandle::{
+    AnyHandle, DevicePtrHandle, KernelHandle, OwnerHandle, PoolHandle, PoolOptions, Status, StreamHandle,
+};
 
 use crate::common::*;
 
 pub const NOT_READY: i32 = 600;
+pub const FILLED_SIZE: usize = 4096;
+
+/// An everyday buffer, whose filling is done.
+pub fn filled(stream: &StreamHandle, value: u8) -> DevicePtrHandle {
+    let buffer = DevicePtrHandle::alloc(stream, FILLED_SIZE).unwrap();
+    buffer.fill(0, FILLED_SIZE, value, stream).unwrap();
+    stream.synchronize().unwrap();
+    buffer
+}
+
+/// Copies any kind of buffer out through the driver, after the work on `stream`.
+pub fn contents(buffer: &DevicePtrHandle, stream: &StreamHandle) -> Vec<u8> {
+    let (mut bytes, raw) = (vec![0u8; buffer.size()], stream.raw().unwrap());
+    with_current(&stream.context().unwrap(), || {
+        cu!(cuMemcpyAsync(bytes.as_mut_ptr(), buffer.address(), bytes.len(), raw));
+        cu!(cuStreamSynchronize(raw));
+    });
+    bytes
+}
+
+pub fn cached_pool() -> PoolHandle {
+    let mut options = PoolOptions::default();
+    options.cached = true;
+    PoolHandle::create(0, &options).unwrap()
+}
+
+/// Tells other threads to stop, even if this one panics.
+pub struct SetOnDrop<'a>(pub &'a AtomicBool);
+
+impl Drop for SetOnDrop<'_> {
+    fn drop(&mut self) {
+        self.0.store(true, SeqCst);
+    }
+}
+
+/// The library's threads, as the kernel lists them.
+pub fn our_threads() -> Vec<PathBuf> {
+    let threads = std::fs::read_dir("/proc/self/task").unwrap().map(|thread| thread.unwrap().path());
+    let is_ours =
+        |thread: &PathBuf| std::fs::read(thread.join("comm")).is_ok_and(|name| name.starts_with(b"cuh-"));
+    threads.filter(is_ours).collect()
+}
 
 /// Counts clean-ups of the caller's that have been promised and have run.
 #[derive(Clone, Default)]
@@ -78,12 +123,6 @@ impl RawStream {
 
     pub fn blocking() -> RawStream {
         RawStream(cu_get!(cuStreamCreate(_, 0)))
-    }
-
-    /// A handle with no keep-alive.
-    pub fn borrow(&self) -> StreamHandle {
-        // SAFETY: tests release its buffers before they drop it.
-        unsafe { StreamHandle::borrow(self.0, None) }.unwrap()
     }
 }
 

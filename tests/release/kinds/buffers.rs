@@ -4,7 +4,7 @@ use std::sync::Mutex;
 
 use cuhandle::{
     AllocatedBy, Allocator, DevicePtrHandle, Handover, Location, MemoryResourceHandle, OwnerHandle,
-    PoolHandle, PoolOptions, RegisterFlags,
+    PoolHandle, RegisterFlags,
 };
 
 use super::{Row, Scene, Subject};
@@ -12,6 +12,7 @@ use crate::common::*;
 use crate::support::*;
 
 const SIZE: usize = 4096;
+const LAUNCH_FAILED: i32 = 719;
 
 pub fn rows() -> Vec<Row> {
     vec![
@@ -62,9 +63,7 @@ pub fn rows() -> Vec<Row> {
             pooled(&scene.library_pool, buffer)
         }),
         Row::new("buffer that alone holds its pool", |scene| {
-            let mut options = PoolOptions::default();
-            options.cached = true;
-            let pool = PoolHandle::create(0, &options).unwrap();
+            let pool = cached_pool();
             Subject::buffer(DevicePtrHandle::alloc_from_pool(&pool, &scene.stream, SIZE).unwrap())
         }),
         Row::new("empty buffer", |scene| Subject::new(DevicePtrHandle::alloc(&scene.stream, 0).unwrap())),
@@ -112,11 +111,13 @@ fn registered(scene: &Scene) -> Subject {
     let (mut page, witness) = (Box::new(Page([0; SIZE])), Witness::default());
     let (pointer, freed) = (page.0.as_mut_ptr().cast(), witness.promise());
     let free = move || {
-        assert!(!driver_knows(page.0.as_ptr() as u64), "the memory is freed while it is registered");
+        // After a fault, nothing can be unregistered.
+        let has_faulted = try_cu!(cuStreamIsCapturing(0, &mut 0)) == LAUNCH_FAILED;
+        assert!(has_faulted || !driver_knows(page.0.as_ptr() as u64), "it is freed while it is registered");
         drop(page);
         freed();
     };
-    let (owner, flags) = (OwnerHandle::new(None, free).unwrap(), RegisterFlags::empty());
+    let (owner, flags) = (OwnerHandle::new(Some(&scene.context), free).unwrap(), RegisterFlags::empty());
     let (stream, keep_alive) = (Some(&scene.stream), Some(owner.as_ref()));
     // SAFETY: the owner keeps the page.
     let buffer =

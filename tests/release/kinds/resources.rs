@@ -92,9 +92,7 @@ fn stream_with_cached_blocks(scene: &Scene) -> Subject {
 }
 
 fn pool_with_cached_blocks(scene: &Scene) -> Subject {
-    let mut options = PoolOptions::default();
-    options.cached = true;
-    let pool = PoolHandle::create(0, &options).unwrap();
+    let pool = cached_pool();
     DevicePtrHandle::alloc_from_pool(&pool, &scene.stream, 4096).unwrap();
     Subject::new(pool)
 }

@@ -119,7 +119,7 @@ impl Cell {
         for successor in &mut self.successors {
             let buffer = successor.buffer().unwrap();
             if buffer.size() > 0 {
-                let contents = read_raw(stream, buffer.address(), buffer.size());
+                let contents = contents(&buffer, stream);
                 assert!(
                     contents.iter().all(|byte| *byte == !Subject::FILLING),
                     "a new buffer was overwritten"

@@ -102,9 +102,8 @@ fn out_of_order() {
     ]);
 }
 
-/// More hardware queues than by default, so that a stream that is held back seldom shares one.
 fn process() -> Process {
-    Process::new().env("CUDA_DEVICE_MAX_CONNECTIONS", "32").timeout(Duration::from_secs(300))
+    Process::new().timeout(Duration::from_secs(300))
 }
 
 fn variants() -> Vec<(Row, Home)> {
@@ -119,10 +118,13 @@ fn try_every_row_in(situations: &[Situation]) {
         let (stage, mut failures) = (Stage::new(), Vec::new());
         for (situation, release) in situations {
             for (row, home) in variants() {
+                let name = format!("{} ({home:?}), in situation: {situation}", row.name);
+                // After a crash or a hang, the last of these names the cell.
+                println!("{name}");
                 let tried = catch_unwind(AssertUnwindSafe(|| Cell::check(&stage, row, home, *release)));
                 if tried.is_err() {
-                    failures.push(format!("{} ({home:?}), in situation: {situation}", row.name));
-                    eprintln!("^ {}\n", failures.last().unwrap());
+                    eprintln!("^ {name}\n");
+                    failures.push(name);
                     assert!(failures.len() < MOST_FAILURES, "giving up after {failures:#?}");
                 }
             }

@@ -56,7 +56,7 @@ impl Foreign {
     }
 
     pub fn far(self, cell: &mut Cell) {
-        self.during(cell, |release| on_another_thread(release));
+        self.during(cell, on_another_thread);
     }
 
     /// The background does its part during the capture too, and then a pool is trimmed.

@@ -1,0 +1,277 @@
+//! Loading, unloading, forking and exiting, and the loss of a context. The table has each kind's part in these.
+
+use std::os::fd::AsFd;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Mutex, mpsc};
+use std::time::Duration;
+
+use cuhandle::ffi::*;
+use cuhandle::{CaptureMode, ContextHandle, DevicePtrHandle, HostHandle, OwnerHandle, PoolHandle, Status};
+use libloading::Library;
+
+use crate::common::*;
+use crate::support::*;
+
+fn open_shared_library() -> Library {
+    let file = std::env::current_exe().unwrap().with_file_name("libcuhandle.so");
+    // SAFETY: it is this project's library.
+    unsafe { Library::new(file) }.unwrap()
+}
+
+fn is_mapped(file: &str) -> bool {
+    std::fs::read_to_string("/proc/self/maps").unwrap().contains(file)
+}
+
+fn thread_count() -> usize {
+    std::fs::read_dir("/proc/self/task").unwrap().count()
+}
+
+/// Calls an export of a library that was opened at run time, and asserts that it succeeds.
+macro_rules! call {
+    ($library:ident.$name:ident($($argument:expr),*)) => {{
+        // SAFETY: the arguments have the types that the header gives.
+        let status = unsafe {
+            let function = $library.get::<unsafe extern "C" fn($(call_export!(@infer $argument)),*) -> i32>(
+                stringify!($name).as_bytes(),
+            );
+            function.unwrap()($($argument),*)
+        };
+        assert_eq!(status, CUH_OK, stringify!($name));
+    }};
+}
+
+#[test]
+fn loading_starts_no_thread_and_loads_no_driver() {
+    Process::new().run_unchecked(|| {
+        let driver_is_mapped = || is_mapped("libcuda.so") || is_mapped("libcuhandle_sim.so");
+        let (threads, library) = (thread_count(), open_shared_library());
+        let (mut host, mut devices) = (0usize, 0i32);
+        call!(library.cuh_host_create(&raw mut host));
+        call!(library.cuh_release(host));
+        call!(library.cuh_flush(-1i64));
+        assert_eq!((thread_count(), driver_is_mapped()), (threads, false));
+        call!(library.cuh_device_count(&raw mut devices));
+        assert!(driver_is_mapped());
+    });
+}
+
+#[test]
+fn releases_go_on_after_dlclose() {
+    Process::new().run_unchecked(|| {
+        let (library, witness) = (open_shared_library(), Witness::default());
+        let (mut context, mut stream, mut owner, mut raw) = (0usize, 0usize, 0usize, std::ptr::null_mut());
+        let (destroy, user) = callback(witness.promise());
+        call!(library.cuh_context_primary(0i32, &raw mut context));
+        call!(library.cuh_stream_create(context, CUH_STREAM_NON_BLOCKING, 0i32, &raw mut stream));
+        call!(library.cuh_stream_raw(stream, &raw mut raw));
+        call!(library.cuh_owner_create(context, destroy, user, &raw mut owner));
+        let gate = Gate::close_raw(raw);
+        call!(library.cuh_stream_hold(stream, owner));
+        [owner, stream, context].into_iter().for_each(|handle| call!(library.cuh_release(handle)));
+        library.close().unwrap();
+        assert!(witness.has_seen_none());
+        gate.open();
+        eventually("the owner is destroyed", || witness.has_seen_all());
+    });
+}
+
+#[test]
+fn our_threads_block_every_signal_and_leave_the_callers_mask_alone() {
+    fn own_mask() -> u64 {
+        // SAFETY: the set is plain data, and the call only fills it.
+        unsafe {
+            let mut set = std::mem::zeroed();
+            libc::pthread_sigmask(libc::SIG_BLOCK, std::ptr::null(), &mut set);
+            (1..32)
+                .filter(|signal| libc::sigismember(&set, *signal) == 1)
+                .map(|signal| 1 << (signal - 1))
+                .sum()
+        }
+    }
+    const BLOCKABLE: u64 = 0x7FFF_FFFF & !(1 << (libc::SIGKILL - 1) | 1 << (libc::SIGSTOP - 1));
+    static MASKS: Mutex<Vec<(String, u64)>> = Mutex::new(Vec::new());
+    unsafe extern "C" fn note_mask(_: *mut std::ffi::c_void, _: i32, _: *const std::ffi::c_char) {
+        MASKS.lock().unwrap().push((std::thread::current().name().unwrap().into(), own_mask() & BLOCKABLE));
+    }
+    isolated(|| {
+        let (context, before) = (primary(), own_mask());
+        // Each of our threads logs the releases that it completes.
+        c!(cuh_log_set_callback(std::ptr::null(), Some(note_mask), std::ptr::null_mut()));
+        c!(cuh_log_set_level(CUH_LOG_DEBUG));
+        drop(DevicePtrHandle::alloc_pinned(&context, None, 64));
+        cuhandle::release_deferred(Witness::default().owner());
+        cuhandle::release_deferred(new_stream(&context));
+        flush();
+        let masks: std::collections::BTreeSet<_> = MASKS.lock().unwrap().drain(..).collect();
+        assert_eq!(masks.len(), our_threads().len(), "{masks:?}");
+        assert!(masks.iter().all(|(_, mask)| *mask == BLOCKABLE), "{masks:?}");
+        assert_eq!(own_mask(), before);
+    });
+}
+
+#[test]
+fn a_child_forked_while_other_threads_are_inside_the_library_can_release() {
+    isolated(|| {
+        let (context, stop, witness) = (primary(), AtomicBool::new(false), Witness::default());
+        let (stream, host) = (new_stream(&context), HostHandle::new().unwrap());
+        let mut inherited = Some([
+            Reference::new(filled(&stream, 1)),
+            Reference::new(DevicePtrHandle::alloc_pinned(&context, None, 64).unwrap()),
+            Reference::new(new_stream(&context)),
+            Reference::new(host.token_owner(0).unwrap()),
+            Reference::new(witness.owner()),
+            Reference::new(context.clone()),
+        ]);
+        // Between them, these take the locks of the cache, the registry, the notes, the queue and a host.
+        let chores: [&(dyn Fn() + Sync); 4] = [
+            &|| drop(filled(&stream, 2).as_ref().set_label("busy")),
+            &|| drop(cuhandle::report(cuhandle::ReportFormat::Text)),
+            &|| on_another_thread(|| drop(new_stream(&context))),
+            &|| {
+                cuhandle::release_deferred(host.token_owner(1).unwrap());
+                flush();
+                host.poll(&mut [0]).unwrap();
+            },
+        ];
+        std::thread::scope(|scope| {
+            let _stop = SetOnDrop(&stop);
+            for chore in chores {
+                scope.spawn(|| {
+                    while !stop.load(SeqCst) {
+                        chore();
+                    }
+                });
+            }
+            for _ in 0..40 {
+                in_forked_child(|| {
+                    let [first, rest @ ..] = inherited.take().unwrap();
+                    c!(cuh_retain(first.value()));
+                    c!(cuh_release_deferred(first.value()));
+                    rest.into_iter().chain([first]).for_each(Reference::release_without_looking);
+                    let statuses = [
+                        DevicePtrHandle::alloc(&stream, 64).map(drop),
+                        ContextHandle::primary(0).map(drop),
+                        stream.synchronize(),
+                        stream.begin_capture(CaptureMode::Global),
+                        stream.as_ref().set_label("child"),
+                        host.poll(&mut [0]).map(drop),
+                        cuhandle::report(cuhandle::ReportFormat::Text).map(drop),
+                        cuhandle::flush(None),
+                    ];
+                    assert!(
+                        statuses.iter().all(|call| call.as_ref().unwrap_err().status() == Status::FORKED)
+                    );
+                    assert!(witness.has_seen_none());
+                });
+            }
+        });
+        inherited.unwrap().into_iter().for_each(Reference::release);
+        assert!(witness.has_seen_all());
+    });
+}
+
+#[test]
+fn exit_is_not_held_up_by_a_callback_that_never_returns() {
+    Process::new().timeout(Duration::from_secs(60)).run_unchecked(|| {
+        let (entered, until_entered) = mpsc::channel();
+        let stuck = move || {
+            entered.send(()).unwrap();
+            loop {
+                std::thread::park();
+            }
+        };
+        cuhandle::release_deferred(OwnerHandle::new(None, stuck).unwrap());
+        until_entered.recv().unwrap();
+    });
+}
+
+#[test]
+fn exit_while_other_threads_release() {
+    for _ in 0..3 {
+        Process::new().run_unchecked(|| {
+            let (context, (started, until_started)) = (primary(), mpsc::channel());
+            let batches = (0..4).map(|_| {
+                let (home, second) = (new_stream(&context), new_stream(&context));
+                let allocate = |index| {
+                    let buffer = match index % 8 {
+                        0 => DevicePtrHandle::alloc_pinned(&context, Some(&home), 64).unwrap(),
+                        _ => filled(&home, 0),
+                    };
+                    buffer.fill(0, 64, 1, &second).unwrap();
+                    buffer
+                };
+                (0..100).map(allocate).collect::<Vec<_>>()
+            });
+            for batch in batches.collect::<Vec<_>>() {
+                let started = started.clone();
+                std::thread::spawn(move || {
+                    for buffer in batch {
+                        cuhandle::release_deferred(buffer);
+                        let _ = started.send(());
+                        std::thread::sleep(Duration::from_micros(100));
+                    }
+                });
+            }
+            until_started.iter().take(40).for_each(drop);
+        });
+    }
+}
+
+#[test]
+fn a_reset_ends_the_old_handles_and_frees_their_pool_memory() {
+    isolated(|| {
+        let (old, pool) = (primary(), PoolHandle::library(0).unwrap());
+        let stream = new_stream(&old);
+        let (survivor, cached) = (filled(&stream, 1), filled(&stream, 2));
+        drop(cached);
+        cu!(cuDevicePrimaryCtxReset_v2(0));
+
+        let refusals =
+            [stream.synchronize(), old.synchronize(), DevicePtrHandle::alloc(&stream, 64).map(drop)];
+        assert_eq!(refusals.map(|call| call.unwrap_err().status()), [Status::CONTEXT_LOST; 3]);
+        assert_ne!(pool_bytes_in_use(pool.raw()), 0);
+        drop((survivor, stream));
+        flush();
+        assert_eq!(pool_bytes_in_use(pool.raw()), 0);
+
+        let new = primary();
+        assert_ne!(new, old);
+        let stream = new_stream(&new);
+        let buffer = filled(&stream, 3);
+        assert_eq!(contents(&buffer, &stream), [3; FILLED_SIZE]);
+    });
+}
+
+#[test]
+fn a_fault_ends_holds_but_not_a_host_function_that_is_running() {
+    Process::new().run_unchecked(|| {
+        log::collect();
+        let (context, host) = (primary(), HostHandle::new().unwrap());
+        let (busy, faulting) = (new_stream(&context), new_stream(&context));
+        let fault = with_current(&context, loaded_fault_kernel);
+        let [held, in_use] = [(); 2].map(|()| Witness::default());
+        let ((entered, until_entered), (finish, until_finished)) = (mpsc::channel(), mpsc::channel::<()>());
+        let state = (in_use.owner(), Mutex::new(until_finished));
+        let function = move || {
+            let (_keep_alive, until_finished) = &state;
+            entered.send(()).unwrap();
+            let _ = until_finished.lock().unwrap().recv();
+        };
+        busy.launch_host_function(function).unwrap();
+        busy.hold(held.owner()).unwrap();
+        host.notify(&busy, 1).unwrap();
+        until_entered.recv().unwrap();
+
+        kernels::launch(&fault, &faulting).unwrap();
+        assert!(faulting.synchronize().is_err());
+        flush();
+        assert!(held.has_seen_all() && is_readable(host.as_fd()));
+        assert!(in_use.has_seen_none(), "the function was dropped while it ran");
+        drop(finish);
+        eventually("the function is dropped", || in_use.has_seen_all());
+        drop((busy, faulting, fault, host));
+        checks::assert_no_live_handle();
+        assert_eq!(log::expect("a kernel faulted").len(), 1);
+        checks::assert_no_complaint();
+    });
+}
