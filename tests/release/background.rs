@@ -29,7 +29,7 @@ fn what_is_safe_at_once_is_done_at_once() {
 
 #[test]
 fn deferrals_nest_and_end_on_any_thread() {
-    isolated(|| {
+    tidy(|| {
         let witness = Witness::default();
         assert_eq!(cuh_defer_end(), CUH_ERROR_INVALID_ARGUMENT);
         c!(cuh_defer_begin());
@@ -46,7 +46,7 @@ fn deferrals_nest_and_end_on_any_thread() {
 
 #[test]
 fn a_deferred_release_runs_user_code_on_another_thread() {
-    isolated(|| {
+    tidy(|| {
         let (ran_on, where_it_ran) = mpsc::channel();
         let owner = OwnerHandle::new(None, move || ran_on.send(std::thread::current().id()).unwrap());
         c!(cuh_release_deferred(Reference::new(owner.unwrap()).value()));
@@ -57,7 +57,7 @@ fn a_deferred_release_runs_user_code_on_another_thread() {
 
 #[test]
 fn a_flush_waits_for_queued_work_and_for_the_releases_that_follow() {
-    isolated(|| {
+    tidy(|| {
         let (context, witness) = (primary(), Witness::default());
         let stream = new_stream(&context);
         let pinned = DevicePtrHandle::alloc_pinned(&context, Some(&stream), 64).unwrap();
@@ -79,7 +79,7 @@ fn a_flush_waits_for_queued_work_and_for_the_releases_that_follow() {
 
 #[test]
 fn a_flush_is_not_starved_by_later_releases() {
-    isolated(|| {
+    tidy(|| {
         let flushed = std::sync::atomic::AtomicBool::new(false);
         let (finish, until_finished) = mpsc::channel::<()>();
         let until_finished = std::sync::Arc::new(std::sync::Mutex::new(until_finished));
@@ -107,7 +107,7 @@ fn a_flush_is_not_starved_by_later_releases() {
 
 #[test]
 fn a_flush_refuses_to_wait_for_its_own_caller() {
-    isolated(|| {
+    tidy(|| {
         let (stream, (status, statuses)) = (new_stream(&primary()), mpsc::channel());
         let flush_inside = move || status.send(cuh_flush(-1)).unwrap();
         launch_raw_host_function(stream.raw().unwrap(), flush_inside.clone());
@@ -119,7 +119,7 @@ fn a_flush_refuses_to_wait_for_its_own_caller() {
 
 #[test]
 fn a_flush_does_not_wait_for_a_capture_to_end() {
-    isolated(|| {
+    tidy(|| {
         let (context, pool) = (primary(), PoolHandle::library(0).unwrap());
         let buffer = filled(&cuhandle::StreamHandle::legacy(Some(&context)).unwrap(), 1);
         with_current(&context, || {
@@ -136,7 +136,7 @@ fn a_flush_does_not_wait_for_a_capture_to_end() {
 
 #[test]
 fn a_hold_ends_with_the_work_that_was_queued_before_it() {
-    isolated(|| {
+    tidy(|| {
         let (stream, witness) = (new_stream(&primary()), Witness::default());
         let earlier = Gate::close(&stream);
         stream.hold(witness.owner()).unwrap();
@@ -151,7 +151,7 @@ fn a_hold_ends_with_the_work_that_was_queued_before_it() {
 
 #[test]
 fn a_hold_in_a_capture_ends_with_the_last_executable() {
-    isolated(|| {
+    tidy(|| {
         let (stream, witness) = (new_stream(&primary()), Witness::default());
         let buffer = filled(&stream, 0);
         stream.begin_capture(CaptureMode::Global).unwrap();
@@ -187,7 +187,7 @@ fn ordering_a_free_makes_no_stream_wait_for_another() {
 
 #[test]
 fn a_waiting_free_delays_no_other_release() {
-    isolated(|| {
+    tidy(|| {
         let (context, witness) = (primary(), Witness::default());
         let (home, other) = (new_stream(&context), new_stream(&context));
         let memory = DevicePtrHandle::alloc_sync(&context, Some(&home), 64).unwrap();
@@ -211,7 +211,7 @@ fn a_waiting_free_delays_no_other_release() {
 
 #[test]
 fn a_slow_callback_delays_no_free() {
-    isolated(|| {
+    tidy(|| {
         let (context, (finish, until_finished)) = (primary(), mpsc::channel::<()>());
         cuhandle::release_deferred(OwnerHandle::new(None, move || _ = until_finished.recv()).unwrap());
         let address = DevicePtrHandle::alloc_pinned(&context, None, 64).unwrap().address();
@@ -222,7 +222,7 @@ fn a_slow_callback_delays_no_free() {
 
 #[test]
 fn memory_usage_follows_a_buffer_to_its_end() {
-    isolated(|| {
+    tidy(|| {
         let context = primary();
         let (home, second) = (new_stream(&context), new_stream(&context));
         let on_device = DevicePtrHandle::alloc(&home, 1000).unwrap();
@@ -259,7 +259,7 @@ fn a_chain_of_any_length_is_released_on_a_small_stack() {
         let next = Reference::new(next);
         OwnerHandle::new(None, || next.release_without_looking()).unwrap().into()
     };
-    isolated(|| {
+    tidy(|| {
         for (link, release) in
             [(keep_alive, drop as fn(_)), (callback, drop), (keep_alive, cuhandle::release_deferred)]
         {

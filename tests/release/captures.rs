@@ -20,7 +20,7 @@ fn driver_sees_capture(stream: &StreamHandle) -> bool {
 
 #[test]
 fn a_graph_runs_at_each_launch_and_not_before() {
-    isolated(|| {
+    tidy(|| {
         let (stream, kernel) = (new_stream(&primary()), kernels::kernel(c"add_one"));
         for mode in MODES {
             let counter = DevicePtrHandle::alloc(&stream, 4).unwrap();
@@ -39,7 +39,7 @@ fn a_graph_runs_at_each_launch_and_not_before() {
 
 #[test]
 fn each_mode_forbids_what_the_driver_says_it_does() {
-    isolated(|| {
+    tidy(|| {
         let (stream, idle) = (new_stream(&primary()), new_stream(&primary()));
         let query = || try_cu!(cuStreamQuery(idle.raw().unwrap())) == 0;
         let survives = |mode, unsafe_call: &dyn Fn() -> bool| {
@@ -55,7 +55,7 @@ fn each_mode_forbids_what_the_driver_says_it_does() {
 
 #[test]
 fn memory_allocated_in_a_capture_lasts_as_long_as_the_graph() {
-    isolated(|| {
+    tidy(|| {
         let (context, pool) = (primary(), PoolHandle::library(0).unwrap());
         let (stream, kernel) = (new_stream(&context), kernels::kernel(c"add_one"));
         for mode in MODES {
@@ -86,7 +86,7 @@ fn memory_allocated_in_a_capture_lasts_as_long_as_the_graph() {
 
 #[test]
 fn every_allocator_works_in_any_capture() {
-    isolated(|| {
+    tidy(|| {
         let context = primary();
         let (capturing, other) = (new_stream(&context), new_stream(&context));
         for mode in MODES {
@@ -110,7 +110,7 @@ fn every_allocator_works_in_any_capture() {
 
 #[test]
 fn a_voided_capture_leaves_no_graph_and_lets_go() {
-    isolated(|| {
+    tidy(|| {
         let (stream, witness) = (new_stream(&primary()), Witness::default());
         let reference = Reference::new(stream.clone());
         for mode in [CUH_CAPTURE_GLOBAL, CUH_CAPTURE_THREAD_LOCAL, CUH_CAPTURE_RELAXED] {
@@ -137,7 +137,7 @@ fn a_voided_capture_leaves_no_graph_and_lets_go() {
 
 #[test]
 fn calls_that_would_void_a_capture_are_refused() {
-    isolated(|| {
+    tidy(|| {
         let context = primary();
         let stream = StreamHandle::create(&context, StreamFlags::empty(), 0).unwrap();
         let legacy = StreamHandle::legacy(Some(&context)).unwrap();
@@ -164,7 +164,7 @@ fn calls_that_would_void_a_capture_are_refused() {
 
 #[test]
 fn a_relaxed_capture_ends_on_any_thread() {
-    isolated(|| {
+    tidy(|| {
         let stream = new_stream(&primary());
         stream.begin_capture(CaptureMode::Relaxed).unwrap();
         on_another_thread(|| stream.end_capture().unwrap());
@@ -174,7 +174,7 @@ fn a_relaxed_capture_ends_on_any_thread() {
 
 #[test]
 fn a_joined_stream_and_its_buffers_may_go_before_the_capture_ends() {
-    isolated(|| {
+    tidy(|| {
         let (context, pool) = (primary(), PoolHandle::library(0).unwrap());
         let origin = new_stream(&context);
         for release in [cuh_release, cuh_release_deferred] {
@@ -200,7 +200,7 @@ fn a_joined_stream_and_its_buffers_may_go_before_the_capture_ends() {
 
 #[test]
 fn a_stream_released_in_its_own_capture_takes_the_capture_with_it() {
-    isolated(|| {
+    tidy(|| {
         let idle = new_stream(&primary());
         for mode in MODES {
             let (stream, witness) = (new_stream(&primary()), Witness::default());
@@ -217,7 +217,7 @@ fn a_stream_released_in_its_own_capture_takes_the_capture_with_it() {
 
 #[test]
 fn a_stream_released_in_a_foreign_capture_outlasts_it() {
-    isolated(|| {
+    tidy(|| {
         let stream = new_stream(&primary());
         during_raw_capture(stream.raw().unwrap(), CAPTURE_GLOBAL, || {
             drop(stream);
@@ -229,7 +229,7 @@ fn a_stream_released_in_a_foreign_capture_outlasts_it() {
 
 #[test]
 fn a_buffer_released_before_a_capture_is_not_given_to_its_graph() {
-    isolated(|| {
+    tidy(|| {
         let context = primary();
         let (home, second) = (new_stream(&context), new_stream(&context));
         let buffer = filled(&home, 0);

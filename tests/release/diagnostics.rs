@@ -133,7 +133,7 @@ fn a_failed_release_is_logged_and_does_not_surface_later() {
 
 #[test]
 fn a_label_is_copied_out_as_by_snprintf_and_dies_with_its_handle() {
-    isolated(|| {
+    tidy(|| {
         let owner = Reference::new(Witness::default().owner());
         let label = |size| {
             let mut text = [0xFFu8; 32];
@@ -157,7 +157,7 @@ fn line_of<'a>(report: &'a str, label: &str) -> &'a str {
 
 #[test]
 fn the_text_report_says_what_holds_each_resource() {
-    isolated(|| {
+    tidy(|| {
         let context = primary();
         let [home, second] = ["home", "second"].map(|label| labelled(new_stream(&context), label));
         let [kept, pending, captured] =
@@ -198,7 +198,7 @@ fn the_text_report_says_what_holds_each_resource() {
 
 #[test]
 fn the_graphviz_report_has_an_arrow_from_holder_to_held() {
-    isolated(|| {
+    tidy(|| {
         let owner = labelled(Witness::default().owner(), "inner");
         // SAFETY: the buffer is never used.
         let _buffer =

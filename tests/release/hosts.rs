@@ -18,7 +18,7 @@ fn tokens(host: &HostHandle) -> Vec<u64> {
 
 #[test]
 fn tokens_come_back_in_order_and_the_descriptor_says_so() {
-    isolated(|| {
+    tidy(|| {
         let host = c_get!(cuh_host_create(_));
         let number = c_get!(cuh_host_fd(host, _));
         // SAFETY: the host keeps it open.
@@ -43,7 +43,7 @@ fn tokens_come_back_in_order_and_the_descriptor_says_so() {
 fn no_token_is_lost_or_doubled_between_threads() {
     const THREADS: u64 = 4;
     const EACH: u64 = 2000;
-    isolated(|| {
+    tidy(|| {
         let (host, mut seen) = (&HostHandle::new().unwrap(), Vec::new());
         std::thread::scope(|scope| {
             for thread in 0..THREADS {
@@ -65,7 +65,7 @@ fn no_token_is_lost_or_doubled_between_threads() {
 
 #[test]
 fn a_notification_comes_when_the_stream_gets_there() {
-    isolated(|| {
+    tidy(|| {
         let (host, stream) = (HostHandle::new().unwrap(), new_stream(&primary()));
         while_held_back(stream.raw().unwrap(), || {
             host.notify(&stream, 42).unwrap();
@@ -85,7 +85,7 @@ fn a_notification_comes_when_the_stream_gets_there() {
 
 #[test]
 fn detaching_waits_out_a_callback_and_stops_the_rest() {
-    isolated(|| {
+    tidy(|| {
         let [host, other] = [(); 2].map(|()| HostHandle::new().unwrap());
         let [running, skipped, unaffected] = [(); 3].map(|()| Witness::default());
         let ((entered, until_entered), (finish, until_finished)) = (mpsc::channel(), mpsc::channel::<()>());
@@ -118,7 +118,7 @@ fn detaching_waits_out_a_callback_and_stops_the_rest() {
 
 #[test]
 fn a_callback_cannot_wait_for_itself() {
-    isolated(|| {
+    tidy(|| {
         let (host, (outcome, outcomes)) = (HostHandle::new().unwrap(), mpsc::channel());
         let inner = host.clone();
         drop(host.owner(None, move || outcome.send(inner.detach(None)).unwrap()));
@@ -129,7 +129,7 @@ fn a_callback_cannot_wait_for_itself() {
 
 #[test]
 fn a_host_function_that_is_already_queued_does_not_enter_a_detached_host() {
-    isolated(|| {
+    tidy(|| {
         let (host, stream) = (c_get!(cuh_host_create(_)), new_stream(&primary()));
         let reference = Reference::new(stream.clone());
         let [before, after] = [(); 2].map(|()| Witness::default());

@@ -1,6 +1,7 @@
 //! What a row makes its subject from.
 
 use std::rc::Rc;
+use std::sync::LazyLock;
 
 use cuhandle::raw::{CUcontext, CUstream};
 use cuhandle::{
@@ -10,7 +11,7 @@ use cuhandle::{
 
 use crate::common::*;
 
-/// What lasts for a whole process. Making it leaves the primary context current.
+/// What lasts for a whole test. Making it leaves the primary context current.
 pub struct Stage {
     pub context: ContextHandle,
     /// Another context on the same device, which the library does not know yet.
@@ -24,6 +25,7 @@ pub struct Stage {
 
 impl Stage {
     pub fn new() -> Rc<Stage> {
+        static OTHER_CONTEXT: LazyLock<Sent<CUcontext>> = LazyLock::new(|| Sent(create_raw_context(0)));
         let context = primary();
         cu!(cuCtxSetCurrent(context.raw().unwrap()));
         make_what_lasts_until_exit(&context);
@@ -34,7 +36,7 @@ impl Stage {
         };
         Rc::new(Stage {
             context,
-            other_context: create_raw_context(0),
+            other_context: OTHER_CONTEXT.get(),
             pool: pool(|_| ()),
             cached_pool: pool(|options| options.cached = true),
             host_pool: pool(|options| options.pinned_host = true),
@@ -50,7 +52,7 @@ fn make_what_lasts_until_exit(context: &ContextHandle) {
     DevicePtrHandle::alloc(&stream, 1).unwrap();
     stream.end_capture().unwrap();
     drop(stream);
-    eventually("the graph lets go", || cuhandle::live_count(None) == 0);
+    flush();
 }
 
 /// The varieties of stream that a resource can belong to.

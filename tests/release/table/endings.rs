@@ -7,7 +7,7 @@ use std::time::Duration;
 use cuhandle::ffi::CUH_ERROR_FORKED;
 use cuhandle::{DevicePtrHandle, Kind, StreamHandle};
 
-use super::{Cell, process, variants};
+use super::{Cell, variants};
 use crate::common::*;
 use crate::kinds::{Scene, Stage};
 use crate::support::*;
@@ -27,7 +27,7 @@ fn release_all(cells: &mut [Cell]) {
 
 #[test]
 fn in_a_forked_child() {
-    process().run(|| {
+    isolated(|| {
         let mut cells = every_cell(&Stage::new());
         flush();
         in_forked_child(|| {
@@ -46,7 +46,7 @@ fn in_a_forked_child() {
 
 #[test]
 fn after_a_reset() {
-    process().run(|| {
+    isolated(|| {
         let stage = Stage::new();
         let mut cells = every_cell(&stage);
         let second = new_stream(&stage.context);
@@ -72,7 +72,7 @@ fn after_a_reset() {
 
 #[test]
 fn after_a_kernel_fault() {
-    process().run_unchecked(|| {
+    Process::new().run_unchecked(|| {
         log::collect();
         let stage = Stage::new();
         let mut cells = every_cell(&stage);
@@ -121,7 +121,7 @@ fn during_exit() {
             thirds[1..].iter_mut().map(|cells| cells.iter_mut().map(Cell::take).collect()).collect();
         std::process::exit(0);
     };
-    process().inspect(body, |ended| {
+    Process::new().inspect(body, |ended| {
         assert!(ended.status.success() && ended.stderr.is_empty(), "{ended:#?}");
         assert_eq!(ended.stdout, "released\nreleased\n");
     });

@@ -1,6 +1,6 @@
 //! The hazard table: every row of `kinds`, released in every situation.
 //!
-//! Each test is a group of columns, in a process of its own. `CUHANDLE_TEST_ROW` narrows it to the rows whose
+//! Each test is a group of columns. `CUHANDLE_TEST_ROW` narrows it to the rows whose
 //! names contain that text.
 
 mod cell;
@@ -8,7 +8,6 @@ mod endings;
 mod situations;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::time::Duration;
 
 use cell::Cell;
 use situations::*;
@@ -102,10 +101,6 @@ fn out_of_order() {
     ]);
 }
 
-fn process() -> Process {
-    Process::new().timeout(Duration::from_secs(300))
-}
-
 fn variants() -> Vec<(Row, Home)> {
     let wanted = std::env::var("CUHANDLE_TEST_ROW").unwrap_or_default();
     let rows = kinds::rows().into_iter().filter(|row| row.name.contains(&wanted));
@@ -114,7 +109,7 @@ fn variants() -> Vec<(Row, Home)> {
 
 fn try_every_row_in(situations: &[Situation]) {
     const MOST_FAILURES: usize = 8;
-    process().run(|| {
+    tidy(|| {
         let (stage, mut failures) = (Stage::new(), Vec::new());
         for (situation, release) in situations {
             for (row, home) in variants() {
