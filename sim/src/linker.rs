@@ -1,0 +1,9 @@
+//! The JIT linker.
+
+use crate::machine::prelude::*;
+
+pub const FAMILY: Family = Family::of(ENTRIES);
+
+pub type Own = ();
+
+entry_points!();
