@@ -293,6 +293,7 @@ impl PoolHandle {
         if self.0.cached {
             cache::drain(|_| true, Some(self.0.number))?;
         }
+        cache::synchronize_side_streams()?;
         // SAFETY: the pool is alive.
         relaxed(|| unsafe { driver::cuMemPoolTrimTo(self.raw(), bytes_to_keep) })
     }

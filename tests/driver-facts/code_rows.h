@@ -9,7 +9,7 @@ static CUresult load_with_log(CUlibrary *out, const char *ptx) {
     values[0] = jit_log; values[1] = (void *)sizeof jit_log; jit_log[0] = 0;
     return cuLibraryLoadData(out, ptx, options, values, 2, 0, 0, 0);
 }
-/* The driver compiles lazily, at the first lookup, and then writes to the log that the load was given. */
+/* A load of code that does not compile succeeds. The first lookup fails, whatever name it asks for. */
 static void lazy_compilation(void) {
     CUlibrary library; CUkernel kernel;
     MUST(cuInit(0));

@@ -14,7 +14,9 @@ pub(crate) use shelves::{Block, SizeClass, StreamCache};
 use shelves::{DEVICE_LIMIT, DEVICES, STREAM_LIMIT};
 
 use super::common::*;
-use super::{Capture, ContextHandle, Pool, PoolHandle, Stream, StreamHandle, check_device, is_ready};
+use super::{
+    Capture, Context, ContextHandle, Pool, PoolHandle, Stream, StreamHandle, check_device, is_ready,
+};
 use crate::runtime::gate::CAPTURES;
 use crate::runtime::release;
 use crate::{Result, driver, process};
@@ -75,7 +77,7 @@ pub fn statistics(device: i32) -> Result<Statistics> {
 /// Frees the cached blocks of `device` into their pools, apart from those of capturing streams.
 pub fn trim(device: i32) -> Result<()> {
     check_device(device)?;
-    drain(|on| on == device, None).map(drop)
+    drain(|on| on == device, None)
 }
 
 fn streams_of(device: impl Fn(i32) -> bool) -> Vec<StreamHandle> {
@@ -83,20 +85,29 @@ fn streams_of(device: impl Fn(i32) -> bool) -> Vec<StreamHandle> {
     all.filter(|stream| stream.is_bound() && device(stream.context().device())).map(StreamHandle).collect()
 }
 
-/// Empties caches of the blocks of `pool`, or of all. Returns the streams on which it queued frees.
-pub(crate) fn drain(device: impl Fn(i32) -> bool, pool: Option<u64>) -> Result<Vec<StreamHandle>> {
+/// Empties caches of the blocks of `pool`, or of all.
+pub(crate) fn drain(device: impl Fn(i32) -> bool, pool: Option<u64>) -> Result<()> {
     process::check()?;
-    let mut drained = Vec::new();
     for stream in streams_of(device) {
-        let had_blocks = !stream.0.cache.is_empty();
         let _pass = CAPTURES.pass();
-        match stream.0.drain_cache(pool) {
-            Ok(()) if had_blocks => drained.push(stream.clone()),
-            Err(Wait::Failed(error)) => return Err(error),
-            _ => {}
+        if let Err(Wait::Failed(error)) = stream.0.drain_cache_if(pool, Stream::is_idle) {
+            return Err(error);
         }
     }
-    Ok(drained)
+    Ok(())
+}
+
+/// Lets the pools see that the frees on our side streams are done, which they are at once.
+pub(crate) fn synchronize_side_streams() -> Result<()> {
+    for context in registry::all::<Context>(None) {
+        if let Some(stream) = context.side_stream_if_made()
+            && !context.is_dead()?
+        {
+            // SAFETY: the side stream lives as long as its context.
+            relaxed(|| unsafe { driver::cuStreamSynchronize(stream) })?;
+        }
+    }
+    Ok(())
 }
 
 /// `drain`, for a pool's last release.
@@ -127,7 +138,11 @@ fn reclaim() -> Result<()> {
         // First, because deferred releases end in the caches. What it does not finish, we do without.
         let _ = release::flush(Some(RECLAIM_PATIENCE));
     }
-    wait_for_streams(drain(|_| true, None)?, Some(deadline));
+    wait_for_streams(
+        streams_of(|_| true).into_iter().filter(|stream| !stream.0.cache.is_empty()),
+        Some(deadline),
+    );
+    drain(|_| true, None)?;
     PoolHandle::all_for_alloc().try_for_each(|pool| pool.trim(0))
 }
 
@@ -149,7 +164,7 @@ impl Stream {
             streams_of(|on| on == device).iter().for_each(|stream| stream.0.cache.shrink(device));
         }
         while !self.cache.put(block, device) {
-            let Some(victim) = self.cache.evict(None) else { return self.free(block.address) };
+            let Some(victim) = self.cache.evict() else { return self.free(block.address) };
             self.free(victim.address).inspect_err(|_| self.cache.restore(victim))?;
         }
         Ok(())
@@ -162,27 +177,40 @@ impl Stream {
 
     /// Frees the cached blocks of `pool`, or of all. The caller holds a pass through `CAPTURES`.
     pub(crate) fn drain_cache(&self, pool: Option<u64>) -> Result<(), Wait> {
-        let (_, _, mut bytes_left) = self.cache.counts();
-        if bytes_left > 0 {
-            let is_dead = self.context().0.is_dead()?;
+        self.drain_cache_if(pool, |_| Ok(false))
+    }
+
+    /// A pool gives up only memory whose free has been synchronized (`trim_after_free` in the probe), and we may
+    /// not wait for a caller's stream. So if that `is_idle`, its blocks are freed on the side stream instead.
+    fn drain_cache_if(
+        &self,
+        pool: Option<u64>,
+        is_idle: impl FnOnce(&Stream) -> Result<bool>,
+    ) -> Result<(), Wait> {
+        let context = self.context();
+        let mut blocks = self.cache.take_all(pool);
+        let free_all = |blocks: &mut Vec<Block>| {
+            let is_dead = context.0.is_dead()?;
             if !is_dead && self.capture()? != Capture::None {
                 return Err(Wait::Capture);
             }
-            // Bounded, since other threads may be filling the cache meanwhile.
-            while let Some(block) = (bytes_left > 0).then(|| self.cache.evict(pool)).flatten() {
-                let freed =
-                    if is_dead { self.context().free_idle(block.address) } else { self.free(block.address) };
-                freed.inspect_err(|_| self.cache.restore(block))?;
-                bytes_left = bytes_left.saturating_sub(block.class.bytes());
+            // Asked after the blocks were taken, so that it covers their last uses.
+            let is_idle = is_dead || is_idle(self)?;
+            while let Some(block) = blocks.last() {
+                if is_idle { context.free_idle(block.address) } else { self.free(block.address) }?;
+                blocks.pop();
             }
-            if !is_dead {
-                // A pool can only give up memory whose free the host has seen complete.
-                // SAFETY: the stream is alive.
-                self.enter(|| relaxed(|| is_ready(unsafe { driver::cuStreamQuery(self.raw.0) })))?;
-            }
-        }
-        self.cache.shrink(self.context().device());
-        Ok(())
+            Ok(())
+        };
+        let outcome = if blocks.is_empty() { Ok(()) } else { free_all(&mut blocks) };
+        blocks.into_iter().for_each(|block| self.cache.restore(block));
+        self.cache.shrink(context.device());
+        outcome
+    }
+
+    fn is_idle(&self) -> Result<bool> {
+        // SAFETY: the stream is alive, and its caller has found no capture.
+        self.enter(|| relaxed(|| is_ready(unsafe { driver::cuStreamQuery(self.raw.0) })))
     }
 
     /// Queues the free of pool memory. The caller holds a pass through `CAPTURES`, and has found no capture.

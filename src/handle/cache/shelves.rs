@@ -68,9 +68,13 @@ pub(crate) struct Block {
 
 /// Blocks whose every use is ordered before whatever the stream queues next.
 #[derive(Default)]
+#[repr(C)]
 pub(crate) struct StreamCache {
+    // Padded off its neighbours' cache lines. Aligning it would make creating a stream slow.
+    _before: [u64; 8],
     shelves: Lock<Shelves>,
     pub shortcut: OnceLock<Shortcut>,
+    _after: [u64; 8],
 }
 
 #[derive(Default)]
@@ -122,10 +126,22 @@ impl StreamCache {
         fits
     }
 
-    /// Takes out a block of `pool`, or of any.
-    pub fn evict(&self, pool: Option<u64>) -> Option<Block> {
+    /// Takes out the blocks of `pool`, or of all.
+    pub fn take_all(&self, pool: Option<u64>) -> Vec<Block> {
+        let (shelves, mut blocks) = (&mut *self.shelves.lock(), Vec::new());
+        for shelf in shelves.by_pool.extract_if(.., |shelf| pool.is_none_or(|pool| pool == shelf.pool)) {
+            for (class, bin) in (0..).map(SizeClass).zip(shelf.bins) {
+                shelves.bytes -= bin.len() * class.bytes();
+                blocks.extend(bin.into_iter().map(|address| Block { pool: shelf.pool, class, address }));
+            }
+        }
+        blocks
+    }
+
+    /// Takes out one block.
+    pub fn evict(&self) -> Option<Block> {
         let shelves = &mut *self.shelves.lock();
-        for shelf in shelves.by_pool.iter_mut().filter(|shelf| pool.is_none_or(|pool| pool == shelf.pool)) {
+        for shelf in &mut shelves.by_pool {
             for index in (1..=CLASSES).map(|step| (shelves.hand + step) % CLASSES) {
                 if let Some(address) = shelf.bins[index].pop() {
                     let class = SizeClass(index);
@@ -137,7 +153,7 @@ impl StreamCache {
         None
     }
 
-    /// Takes back an evicted block that could not be freed, whatever the limits.
+    /// Takes back a block that could not be freed, whatever the limits.
     pub fn restore(&self, block: Block) {
         self.shelves.lock().shelve(block);
     }

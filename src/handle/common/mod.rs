@@ -4,6 +4,7 @@
 mod declare;
 mod fence;
 mod hold;
+mod host_function;
 mod submit;
 mod teardown;
 mod uses;
@@ -11,6 +12,7 @@ mod uses;
 pub(crate) use declare::{Handle, Raw, non_null};
 pub(crate) use fence::{Fence, wait_for_streams};
 pub(crate) use hold::Hold;
+pub(crate) use host_function::{call_host_function, host_function};
 pub(crate) use teardown::{Cost, Teardown, run_user_code};
 pub(crate) use uses::{Reach, StreamOnThread, Uses};
 

@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use smallvec::SmallVec;
+
 use super::{Cost, Description, Fence, Site, Teardown, Wait};
 use crate::diagnostics::log;
 use crate::handle::{ContextHandle, Stream, StreamHandle};
@@ -81,10 +83,11 @@ enum Use {
     In(ContextHandle),
 }
 
+type List = SmallVec<[Use; 1]>;
+
 /// Boxed, so that a resource with none, which is most, is quick to make and to drop.
 #[derive(Default)]
-#[allow(clippy::box_collection)]
-pub(crate) struct Uses(Option<Box<Vec<Use>>>);
+pub(crate) struct Uses(Option<Box<List>>);
 
 impl Uses {
     #[inline]
@@ -92,7 +95,7 @@ impl Uses {
         self.0.as_ref().is_none_or(|uses| uses.is_empty())
     }
 
-    fn list(&mut self) -> &mut Vec<Use> {
+    fn list(&mut self) -> &mut List {
         self.0.get_or_insert_default()
     }
 

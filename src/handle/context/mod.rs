@@ -301,6 +301,10 @@ impl Context {
         unsafe { scope::in_context(self.raw.0, operation, drop) }
     }
 
+    pub fn side_stream_if_made(&self) -> Option<CUstream> {
+        self.side_stream.get().map(|stream| stream.0)
+    }
+
     /// The caller has just checked the context.
     pub fn side_stream(&self) -> Result<CUstream> {
         if let Some(stream) = self.side_stream.get() {

@@ -135,6 +135,10 @@ fn try_cache(
         }
         *progress = Progress::PastGraph;
     }
+    // No one waits for a block to reach the cache, so a poller that is awake anyway spares the caller a query.
+    if !uses.is_empty() && site.can_leave_to_poller() {
+        return Err(Wait::Poll);
+    }
     uses.settle(site)?;
     Ok(stream.cache.put(block, stream.context().device()))
 }

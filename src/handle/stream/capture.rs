@@ -255,13 +255,13 @@ impl StreamHandle {
                     "only a relaxed capture can end on another thread than it began on",
                 ));
             }
-            let mut graph = null_mut();
+            let (hold, mut graph) = (Hold::find_of_capture(&stream.0), null_mut());
             // SAFETY: the stream is alive.
             let ended = unsafe { driver::cuStreamEndCapture(stream.0.raw.0, &mut graph) };
             if ended.is_ok() || stream.0.capture().is_ok_and(|capture| capture == Capture::None) {
                 stream.0.note_end();
             }
-            ended.map(|()| GraphHandle::captured(vacancy, graph, stream.0.context()))
+            ended.map(|()| GraphHandle::captured(vacancy, graph, stream.0.context()).inheriting(hold))
         })
     }
 

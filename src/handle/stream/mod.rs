@@ -37,8 +37,6 @@ bitflags::bitflags! {
     }
 }
 
-// Aligned so that the caches of two streams share no cache line.
-#[repr(align(128))]
 pub(crate) struct Stream {
     pub raw: Raw<CUstream_st>,
     /// `None` in an unbound default stream.

@@ -1,20 +1,9 @@
 //! Waiting for streams, ordering them, and host functions.
 
-use std::collections::BTreeMap;
-use std::ffi::c_void;
-use std::panic::catch_unwind;
-use std::ptr::without_provenance_mut;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
-
-use ::log::Level;
-
 use super::{Capture, StreamHandle};
-use crate::diagnostics::log;
-use crate::handle::common::Fence;
-use crate::handle::{EventHandle, OwnerHandle, Recorded, is_ready};
+use crate::handle::common::{Fence, call_host_function, host_function};
+use crate::handle::{EventHandle, Recorded, is_ready};
 use crate::runtime::gate::CAPTURES;
-use crate::runtime::{lock, release};
 use crate::{AnyHandle, Error, Result, driver};
 
 impl StreamHandle {
@@ -79,32 +68,10 @@ impl StreamHandle {
     /// Queues `function` to run on a thread of the driver's, once for each launch if it is captured. It must not
     /// call CUDA, but may drop handles. It is dropped when it can no longer run, and never inside the driver.
     pub fn launch_host_function(&self, function: impl Fn() + Send + Sync + 'static) -> Result<()> {
-        static NUMBERS: AtomicUsize = AtomicUsize::new(0);
-        let number = NUMBERS.fetch_add(1, Relaxed);
-        let owner = OwnerHandle::uncounted(move || {
-            let function = lock(&HOST_FUNCTIONS).remove(&number);
-            drop(function);
-        })?;
-        lock(&HOST_FUNCTIONS).insert(number, Arc::new(function));
+        let (owner, argument) = host_function(function)?;
         self.submit([owner.as_ref()], |submission| {
-            // SAFETY: the stream is alive, and the callback takes any number.
-            unsafe {
-                driver::cuLaunchHostFunc(submission.raw(), call_host_function, without_provenance_mut(number))
-            }
+            // SAFETY: the stream is alive, and the callback takes any argument.
+            unsafe { driver::cuLaunchHostFunc(submission.raw(), call_host_function, argument) }
         })
-    }
-}
-
-/// The driver gets a number rather than a pointer: after a fault we must let go of a function without knowing
-/// whether it is still running, or yet to run.
-static HOST_FUNCTIONS: Mutex<BTreeMap<usize, Arc<dyn Fn() + Send + Sync>>> = Mutex::new(BTreeMap::new());
-
-extern "C" fn call_host_function(number: *mut c_void) {
-    let call = || {
-        let function = lock(&HOST_FUNCTIONS).get(&number.addr()).cloned();
-        function.into_iter().for_each(|function| function());
-    };
-    if catch_unwind(|| release::only_queue(call)).is_err() {
-        log::emit(Level::Error, format_args!("a host function panicked"));
     }
 }

@@ -154,6 +154,10 @@ impl<T> Queue<T> {
         }
     }
 
+    pub fn has_jobs_to_poll(&self) -> bool {
+        !self.lock().polling.is_empty()
+    }
+
     /// Ends a batch. `unfinished` are those of its jobs that must be tried again.
     pub fn finish(&self, receipt: Receipt, unfinished: Vec<(Job<T>, Next)>) {
         let mut state = self.lock();

@@ -1,7 +1,7 @@
 //! Where a release is being tried, and what it may do there.
 
 use super::queue::Lane;
-use super::{Wait, is_deferred};
+use super::{Wait, is_deferred, workers};
 use crate::process;
 use crate::runtime::gate::{self, Guard};
 use crate::runtime::scope;
@@ -56,6 +56,11 @@ impl Site {
     pub fn permit_waiting(&self) -> Result<(), Wait> {
         let here = self.local.releases.lane.get() == Some(Lane::Waiting) && self.permit().is_ok();
         if here { Ok(()) } else { Err(Wait::Lane(Lane::Waiting)) }
+    }
+
+    /// Whether this is a caller's thread, and ours is polling at its quickest.
+    pub fn can_leave_to_poller(&self) -> bool {
+        self.local.releases.lane.get().is_none() && workers::is_polling_briskly()
     }
 
     /// Whether all the work of a context has been waited for since this release was queued.

@@ -18,6 +18,14 @@ const LONGEST_REST: Duration = Duration::from_millis(50);
 
 pub(super) static QUEUE: LazyLock<Queue<Deferred>> = LazyLock::new(Queue::new);
 
+/// Whether the latest poll had at least `BRISK_BATCH` jobs, finished some, and has more coming.
+static BRISK: AtomicCell<bool> = AtomicCell::new(false);
+const BRISK_BATCH: usize = 8;
+
+pub(super) fn is_polling_briskly() -> bool {
+    BRISK.load()
+}
+
 pub(super) fn push(deferred: Deferred, next: Next) {
     QUEUE.push(deferred, next, thread::local().releases.epoch.get());
     start(next);
@@ -98,6 +106,7 @@ fn work(lane: Lane) {
                 SHORTEST_POLL
             };
             poll_at = Instant::now() + interval;
+            BRISK.store(!in_vain && taken >= BRISK_BATCH && QUEUE.has_jobs_to_poll());
         }
         QUEUE.finish(batch.receipt, unfinished);
     }
