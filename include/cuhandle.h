@@ -2446,7 +2446,7 @@ cuh_status cuh_device_sm_partitions(int32_t device,
 /// is destroyed in the background.
 ///
 /// Owns: `out` carries a reference.
-/// Waits: no, but it takes a while.
+/// Waits: yes, it can.
 /// Fails: as cuh_device_sm_partitions does. CUH_ERROR_INVALID_ARGUMENT past the last partition.
 cuh_status cuh_context_create_green(int32_t device,
                                     uint32_t min_sm_count,

@@ -34,7 +34,7 @@ pub extern "C" fn cuh_device_sm_partitions(
 /// is destroyed in the background.
 ///
 /// Owns: `out` carries a reference.
-/// Waits: no, but it takes a while.
+/// Waits: yes, it can.
 /// Fails: as cuh_device_sm_partitions does. CUH_ERROR_INVALID_ARGUMENT past the last partition.
 #[unsafe(no_mangle)]
 pub extern "C" fn cuh_context_create_green(

@@ -3,6 +3,7 @@
 use std::ptr::{null_mut, without_provenance_mut};
 
 use super::common::*;
+use super::stream::{LEGACY, PER_THREAD};
 use super::{Context, ContextHandle, StreamHandle, check_device, device_attribute, undo_on_error};
 use crate::driver::{self, CUcontext, CUdevResource, CUgreenCtx, CUgreenCtx_st};
 use crate::{AnyHandle, Error, Result, Status};
@@ -58,7 +59,8 @@ fn split(device: i32, min_sm_count: u32) -> Result<Vec<CUdevResource>> {
 
 impl ContextHandle {
     /// Creates a green context, whose kernels run on one of the [`sm_partitions`], counted from 0. It shares
-    /// memory, arrays, textures and modules with the device's primary context. It is destroyed in the background.
+    /// memory, arrays, textures and modules with the device's primary context. It is destroyed in the background,
+    /// after its work. Its streams must be non-blocking, and it has no per-thread stream.
     pub fn create_green(device: i32, min_sm_count: u32, partition: u32) -> Result<ContextHandle> {
         let primary = ContextHandle::primary_uncounted(device)?;
         relaxed(|| {
@@ -134,14 +136,32 @@ impl StreamHandle {
 impl Green {
     /// What makes the current context, which is of `device`, a green one.
     pub fn of_current_context(device: i32) -> Result<Option<Green>> {
-        const PER_THREAD_STREAM: usize = 2;
-        let mut raw = null_mut();
-        // SAFETY: a default stream always exists. Asking the legacy one would void a blocking stream's capture.
-        match unsafe { driver::cuStreamGetGreenCtx(without_provenance_mut(PER_THREAD_STREAM), &mut raw) } {
-            Err(error) if error.status() != Status::UNSUPPORTED => Err(error),
-            _ if raw.is_null() => Ok(None),
-            _ => Ok(Some(Green { raw: Raw(raw), primary: ContextHandle::primary_uncounted(device)? })),
+        let ask = |stream: usize| {
+            let mut raw = null_mut();
+            // SAFETY: it is a default stream.
+            unsafe { driver::cuStreamGetGreenCtx(without_provenance_mut(stream), &mut raw) }.map(|()| raw)
+        };
+        // Asking the legacy stream voids a blocking stream's capture, except in a green context, which has no
+        // blocking streams, and no per-thread stream either (`green_captures` in the probe).
+        let raw = match ask(PER_THREAD) {
+            Err(error) if error.is(driver::CUDA_ERROR_INVALID_HANDLE) => ask(LEGACY)?,
+            Err(error) if error.status() == Status::UNSUPPORTED => null_mut(),
+            answer => answer?,
+        };
+        if raw.is_null() {
+            return Ok(None);
         }
+        Ok(Some(Green { raw: Raw(raw), primary: ContextHandle::primary_uncounted(device)? }))
+    }
+
+    /// The last step of the release of `context`, which is this one and is ours.
+    pub fn destroy(&self, context: &Context, site: &Site) -> Result<(), Wait> {
+        // The driver would not wait for the work of its destroyed streams. Synchronizing it waits for no other
+        // context, holds up no one, and can void no capture but its own, which it no longer has (`green_waits`).
+        site.permit_waiting()?;
+        Teardown::new(Cost::Prompt).inside(context).run(site, driver::cuCtxSynchronize)?;
+        // SAFETY: it is ours, and all our streams in it have gone, since they would hold it.
+        Teardown::new(Cost::Prompt).of(context).run(site, || unsafe { driver::cuGreenCtxDestroy(self.raw.0) })
     }
 }
 

@@ -93,10 +93,13 @@ impl LinkerHandle {
     fn step<T>(&self, step: impl FnOnce(CUlinkState) -> Result<T>) -> Result<T> {
         self.0.with_raw(|raw| {
             let log = lock(&self.0.state.log);
-            step(raw).map_err(|error| match &*log {
-                // SAFETY: the driver writes to it only during a step, and we have the lock.
-                Some(log) => error.with_compiler_log(unsafe { log.text() }),
-                None => error,
+            // SAFETY: the driver writes to it only during a step, and we have the lock.
+            let text = || log.as_ref().map(|log| unsafe { log.text() }).unwrap_or_default();
+            // The driver appends to what earlier steps wrote.
+            let earlier = text();
+            step(raw).map_err(|error| {
+                let text = text();
+                error.with_compiler_log(text.strip_prefix(&earlier).unwrap_or(&text).trim_start().into())
             })
         })
     }
@@ -104,7 +107,7 @@ impl LinkerHandle {
 
 impl MemberKind for Linker {
     type Target = CUlinkState_st;
-    const COST: Cost = Cost::HeldUp;
+    const COST: Cost = Cost::Prompt;
 
     unsafe fn destroy(raw: CUlinkState) -> Result<()> {
         // SAFETY: the caller's promise.

@@ -99,8 +99,10 @@ impl<K: MemberKind> Lifecycle for Member<K> {
         if !self.ownership.is_owned() {
             return Ok(());
         }
+        // What was made in a green context outlives it, so it goes by the primary one.
+        let context = self.context.0.root();
         // SAFETY: it is ours, this is the last use, and the teardown enters its context.
-        Teardown::new(K::COST).inside(&self.context.0).run(site, || unsafe { K::destroy(self.raw.0) })
+        Teardown::new(K::COST).inside(context).run(site, || unsafe { K::destroy(self.raw.0) })
     }
 
     fn describe(&self, description: &mut Description) {

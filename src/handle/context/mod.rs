@@ -285,12 +285,14 @@ impl Context {
     #[cold]
     pub fn note_fault(&self, error: &Error) -> bool {
         let is_fault = driver::codes::is_sticky(error.status().code());
-        if is_fault && !self.faulted.swap(true, Relaxed) {
+        // A green context faults together with its primary one.
+        if is_fault && !self.root().faulted.swap(true, Relaxed) {
             log::failure(
                 format_args!("a kernel faulted on device {}, so its resources cannot be freed", self.device),
                 error,
             );
         }
+        self.faulted.fetch_or(is_fault, Relaxed);
         is_fault
     }
 

@@ -98,12 +98,19 @@ impl Context {
 
     /// The last step of an owned context's release.
     pub(super) fn destroy(&self, site: &Site) -> Result<(), Wait> {
-        // SAFETY: it is ours, and everything of ours in it has gone, since that would hold it.
-        Teardown::new(Cost::Waits).of(self).run(site, || unsafe {
-            match &self.green {
-                Some(green) => driver::cuGreenCtxDestroy(green.raw.0),
-                None => driver::cuCtxDestroy(self.raw.0),
-            }
+        if let Some(green) = &self.green {
+            return green.destroy(self, site);
+        }
+        site.permit()?;
+        if self.is_lost()? {
+            return Ok(());
+        }
+        // It waits for the streams of other contexts too (`context_destroy` in the probe), so the teardown is
+        // not of this one, and its wait for those is long enough for someone to destroy it.
+        Teardown::new(Cost::Waits).run(site, || match self.is_lost()? {
+            true => Ok(()),
+            // SAFETY: it is ours, and everything of ours in it has gone, since that would hold it.
+            false => unsafe { driver::cuCtxDestroy(self.raw.0) },
         })
     }
 }

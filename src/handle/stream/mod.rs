@@ -20,8 +20,8 @@ use crate::runtime::Lock;
 use crate::runtime::gate::CAPTURES;
 use crate::{AnyHandle, Error, Result, Status};
 
-const LEGACY: usize = 1;
-const PER_THREAD: usize = 2;
+pub(super) const LEGACY: usize = 1;
+pub(super) const PER_THREAD: usize = 2;
 
 handle! {
     /// A CUDA stream. It holds its context, except for an unbound default stream, which follows the current one.
@@ -60,6 +60,10 @@ impl StreamHandle {
     /// Creates a stream in `context`. A lower `priority` runs sooner, and 0 is the default.
     pub fn create(context: &ContextHandle, flags: StreamFlags, priority: i32) -> Result<StreamHandle> {
         check_flags(flags.bits(), StreamFlags::all().bits())?;
+        // The driver would make it non-blocking without a word.
+        if context.0.green.is_some() && !flags.contains(StreamFlags::NON_BLOCKING) {
+            return Err(Error::invalid("a stream of a green context must be non-blocking"));
+        }
         context.invoke(|| {
             let (vacancy, mut raw) = (Vacancy::new()?, null_mut());
             driver::cuStreamCreateWithPriority(&mut raw, flags.bits(), priority)?;
@@ -90,6 +94,9 @@ impl StreamHandle {
     }
 
     fn default_of(which: usize, context: Option<&ContextHandle>) -> Result<StreamHandle> {
+        if which == PER_THREAD && context.is_some_and(|context| context.0.green.is_some()) {
+            return Err(Error::new(Status::UNSUPPORTED, "a green context has no per-thread stream"));
+        }
         let raw = without_provenance_mut(which);
         let key = Key::within(context.map_or(u64::MAX, |context| context.0.id), raw);
         let make = || Ok(Vacancy::new()?.fill_uncounted(Stream::new(raw, context.cloned())));
