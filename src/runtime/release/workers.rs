@@ -110,4 +110,8 @@ fn work(lane: Lane) {
         }
         QUEUE.finish(batch.receipt, unfinished);
     }
+    // Ending the thread would run the driver's thread-local destructors while exit tears the driver down.
+    loop {
+        std::thread::park();
+    }
 }
