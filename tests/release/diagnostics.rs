@@ -144,7 +144,7 @@ fn a_label_is_copied_out_as_by_snprintf_and_dies_with_its_handle() {
         c!(cuh_handle_set_label(owner.value(), c"weights".as_ptr()));
         assert_eq!(try_c!(cuh_handle_set_label(owner.value(), null())), CUH_ERROR_INVALID_ARGUMENT);
         assert_eq!([32, 4].map(label), [("weights".into(), 7), ("wei".into(), 7)]);
-        owner.release();
+        owner.release_without_looking();
         assert_eq!(Witness::default().owner().label().unwrap(), "");
     });
 }

@@ -254,6 +254,8 @@ pub fn start_a_waiting_free(memory: DevicePtrHandle) {
 /// The kernel that traps, already loaded into the current context, so that its launch waits for no stream.
 pub fn loaded_fault_kernel() -> KernelHandle {
     let kernel = kernels::kernel(c"fault");
-    let _: *mut c_void = cu_get!(cuKernelGetFunction(_, kernel.raw()));
+    if !is_simulator() {
+        let _: *mut c_void = cu_get!(cuKernelGetFunction(_, kernel.raw()));
+    }
     kernel
 }

@@ -46,7 +46,8 @@ fn in_a_forked_child() {
 
 #[test]
 fn after_a_reset() {
-    isolated(|| {
+    Process::new().run_unchecked(|| {
+        log::collect();
         let stage = Stage::new();
         let mut cells = every_cell(&stage);
         let second = new_stream(&stage.context);
@@ -67,6 +68,15 @@ fn after_a_reset() {
         assert!(newcomers.iter().all(|buffer| driver_knows(buffer.address())), "a new buffer was freed");
         drop(newcomers);
         cells.iter().for_each(Cell::assert_gone);
+
+        drop((cells, stage, stream));
+        checks::assert_no_live_handle();
+        checks::assert_no_complaint();
+        // The driver keeps the user objects of executables that died in the reset, and the library its own pool.
+        for kind in if is_simulator() { sim::kinds() } else { Vec::new() } {
+            let may_stay = ["user_object", "context", "stream", "event", "pool"].contains(&kind);
+            assert!(may_stay || sim::live(kind) == 0, "a {kind} is left");
+        }
     });
 }
 

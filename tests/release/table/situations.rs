@@ -257,7 +257,8 @@ pub fn after_its_stream(cell: &mut Cell) {
 
 pub fn while_deferred(cell: &mut Cell) {
     let _deferral = Deferral::begin().unwrap();
-    let calls = || is_simulator().then(|| sim::call_count(None));
+    // A flush asks for the context, to tell whether it is inside a callback.
+    let calls = || is_simulator().then(|| sim::call_count(None) - sim::call_count(Some("cuCtxGetCurrent")));
     let before = calls();
     cell.take().release_without_looking();
     let_the_background_run();
