@@ -84,7 +84,7 @@ pub fn read_raw(stream: &StreamHandle, address: u64, size: usize) -> Vec<u8> {
     let mut bytes = vec![0u8; size];
     with_current(&stream.context().unwrap(), || {
         cu!(cuStreamSynchronize(stream.raw().unwrap()));
-        cu!(cuMemcpyDtoH_v2(bytes.as_mut_ptr(), address, size));
+        cu!(cuMemcpy(bytes.as_mut_ptr(), address, size));
     });
     bytes
 }

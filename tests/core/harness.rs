@@ -34,7 +34,7 @@ fn a_leaked_handle_fails() {
 
 #[test]
 fn a_gate_holds_its_stream_back() {
-    isolated(|| {
+    tidy(|| {
         let stream = c_get!(cuh_stream_create(c_get!(cuh_context_primary(0, _)), 0, 0, _));
         let raw: CUstream = c_get!(cuh_stream_raw(stream, _));
         let gate = Gate::close_raw(raw);

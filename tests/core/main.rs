@@ -3,4 +3,22 @@
 #[path = "../common/mod.rs"]
 mod common;
 
+mod bad_input;
+mod buffers;
+mod cache;
+mod contexts;
+mod deallocation;
+mod default_streams;
+mod devices;
+mod events;
+mod handles;
 mod harness;
+mod heap;
+mod identity;
+mod launches;
+mod loading;
+mod memory_resources;
+mod pools;
+mod restoring;
+mod streams;
+mod support;
