@@ -102,9 +102,13 @@ impl<'a> Teardown<'a> {
     /// wait for. Once for a batch is enough.
     fn let_streams_catch_up(&self, site: &Site) {
         let batch = site.local.releases.batch.get();
-        if self.context.is_none_or(|context| context.caught_up_in_batch.swap(batch, Relaxed) != batch) {
-            let streams = registry::all::<Stream>(self.context.map(|context| context.id));
-            let ours = streams.into_iter().filter(|stream| !stream.is_default() && stream.is_assured());
+        // A primary context and its green contexts wait for each other's streams.
+        let root = self.context.map(Context::root);
+        if root.is_none_or(|root| root.caught_up_in_batch.swap(batch, Relaxed) != batch) {
+            let related = |stream: &Stream| root.is_none_or(|root| stream.context().0.root().id == root.id);
+            let streams = registry::all::<Stream>(None).into_iter();
+            let ours =
+                streams.filter(|stream| !stream.is_default() && stream.is_assured() && related(stream));
             wait_for_streams(ours.map(StreamHandle), None);
         }
     }

@@ -55,7 +55,7 @@ pub(super) enum Free {
 impl Backing for InContext {
     fn free(&mut self, address: u64, _: usize, site: &Site) -> Result<(), Wait> {
         // SAFETY: the buffer owned the memory, which came from the call that this one undoes.
-        Teardown::new(Cost::Waits).inside(&self.context.0).run(site, || unsafe {
+        Teardown::new(Cost::Waits).inside(self.context.0.root()).run(site, || unsafe {
             match &self.free {
                 Free::Device => driver::cuMemFree(address),
                 Free::Host => driver::cuMemFreeHost(address as *mut c_void),
