@@ -76,11 +76,11 @@ pub fn is_building(state: &State, graph: Raw) -> bool {
 
 /// Voids the captures that `spoils` picks, and fails with `code` if there are any.
 fn refuse(state: &mut State, code: Code, spoils: impl Fn(&Capture) -> bool) -> Result {
-    let spoiled = state.capture.iter_mut().filter(|capture| spoils(capture));
-    spoiled.fold(Ok(()), |_, capture| {
-        capture.is_void = true;
-        Err(code)
-    })
+    let mut outcome = Ok(());
+    for capture in state.capture.iter_mut().filter(|capture| spoils(capture)) {
+        (capture.is_void, outcome) = (true, Err(code));
+    }
+    outcome
 }
 
 pub fn refuse_unsafe_call(state: &mut State) -> Result {

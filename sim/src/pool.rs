@@ -1,6 +1,6 @@
 //! Memory pools, and allocation in stream order. Both outlive contexts.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use crate::machine::clock::{Point, WHOLE};
@@ -17,6 +17,8 @@ pub const FAMILY: Family = Family { census, ..Family::of(ENTRIES) };
 
 /// A pool reserves memory in multiples of this.
 const CHUNK: usize = 2 << 20;
+/// How many of the latest queued frees an allocation looks at.
+const REUSE_DEPTH: usize = 64;
 
 pub const PINNED: i32 = 1;
 pub const FILE_DESCRIPTOR: i32 = 1;
@@ -81,7 +83,8 @@ pub struct Pool {
     /// The most that it has held since the host last synchronized. A trim cannot go below that.
     unsynchronized: usize,
     /// Blocks whose free is queued, each with its size.
-    leaving: Vec<(u64, usize)>,
+    leaving: VecDeque<(u64, usize)>,
+    leaving_bytes: usize,
 }
 
 #[derive(Default)]
@@ -99,7 +102,12 @@ impl Level {
 impl Pool {
     /// What it cannot give up.
     fn held(&self) -> usize {
-        self.used.now + self.leaving.iter().map(|(_, size)| size).sum::<usize>()
+        self.used.now + self.leaving_bytes
+    }
+
+    fn forget_leaving(&mut self, address: u64) {
+        let index = self.leaving.iter().position(|(own, _)| *own == address);
+        self.leaving_bytes -= index.and_then(|index| self.leaving.remove(index)).map_or(0, |(_, size)| size);
     }
 }
 
@@ -179,7 +187,8 @@ pub fn free_queued(state: &mut State, address: u64) {
     let Some(&Region { pool: Some(id), size, .. }) = state.regions.find(address) else { return };
     if let Some(pool) = by_id(state, id).ok().filter(|pool| !pool.is_imported) {
         pool.used.now -= size;
-        pool.leaving.push((address, size));
+        pool.leaving_bytes += size;
+        pool.leaving.push_back((address, size));
     }
 }
 
@@ -189,7 +198,7 @@ pub fn give_back(state: &mut State, region: &Region) {
         return;
     };
     match region.freed_after {
-        Some(_) => pool.leaving.retain(|(address, _)| *address != region.address),
+        Some(_) => pool.forget_leaving(region.address),
         None => pool.used.now -= region.size,
     }
     if let Pool { handle: 0, id, .. } = *pool {
@@ -205,8 +214,9 @@ fn reuse(state: &mut State, id: u64, size: usize, stream: Stream) -> Option<Arc<
         let freed_after = || state.regions.find_even_freed(address)?.freed_after.as_ref();
         own_size == size && freed_after().is_some_and(|after| after.points().all(is_past))
     };
-    let index = state.pool.pools.get(&id)?.leaving.iter().rposition(fits)?;
-    let (address, _) = by_id(state, id).ok()?.leaving.remove(index);
+    let (address, _) =
+        state.pool.pools.get(&id)?.leaving.iter().copied().rev().take(REUSE_DEPTH).find(fits)?;
+    by_id(state, id).ok()?.forget_leaving(address);
     state.regions.find_even_freed(address)?.storage.clone()
 }
 

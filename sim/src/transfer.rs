@@ -51,7 +51,7 @@ pub fn fill_work<T: Copy + Send + Sync + 'static>(
     value: T,
     count: usize,
 ) -> Result<Work> {
-    require(to % size_of::<T>() as u64 == 0, INVALID_VALUE)?;
+    require(to.is_multiple_of(size_of::<T>() as u64), INVALID_VALUE)?;
     let spans = Span::cover_device(state, to, count.checked_mul(size_of::<T>()).ok_or(INVALID_VALUE)?)?;
     let run = move || {
         let start = to as *mut T;

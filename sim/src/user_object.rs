@@ -46,7 +46,7 @@ pub fn release(state: &mut State, raw: Raw, count: u64) -> Result {
         match table.remove(raw)? {
             UserObject { destructor, launches: None, .. } => state.user_object.due.push(destructor),
             UserObject { destructor, launches: Some(launches), .. } => workers::spawn(state, move |sim| {
-                sim.synchronize(&launches);
+                sim.lanes.observe(&launches);
                 destructor.call(sim);
             }),
         }

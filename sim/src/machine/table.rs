@@ -106,7 +106,7 @@ impl<T> Table<T> {
 
     fn index(&self, raw: Raw) -> Option<usize> {
         let offset = raw.wrapping_sub(self.base);
-        (offset % STRIDE == 0 && offset / STRIDE < self.slots.len()).then_some(offset / STRIDE)
+        (offset.is_multiple_of(STRIDE) && offset / STRIDE < self.slots.len()).then_some(offset / STRIDE)
     }
 
     fn vacate(&mut self, raw: Raw, mark: Slot<T>) -> Option<T> {
