@@ -42,6 +42,8 @@ pub fn set_limits(stream_bytes: usize, device_bytes: usize) -> Result<()> {
     process::check()?;
     let before = (STREAM_LIMIT.swap(stream_bytes, Relaxed), DEVICE_LIMIT.swap(device_bytes, Relaxed));
     if stream_bytes < before.0 || device_bytes < before.1 {
+        // A capturing stream keeps its blocks for now, and sheds them as it next caches one.
+        streams_of(|_| true).iter().for_each(|stream| stream.0.cache.revoke(stream.0.context().device()));
         drain(|_| true, None)?;
     }
     Ok(())

@@ -181,6 +181,12 @@ impl StreamCache {
         shelves.by_pool.retain(|shelf| !shelf.is_empty());
     }
 
+    /// Takes the whole allowance away, so that the next block to come in is held against the limits anew.
+    pub fn revoke(&self, device: i32) {
+        let allowance = std::mem::take(&mut self.shelves.lock().allowance);
+        DEVICES[device as usize].allowances.fetch_sub(allowance, Relaxed);
+    }
+
     /// Hands an empty cache's allowance and counts to the device.
     pub fn close(&self, device: i32) {
         let (shelves, totals) = (std::mem::take(&mut *self.shelves.lock()), &DEVICES[device as usize]);
