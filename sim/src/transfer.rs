@@ -66,7 +66,7 @@ pub fn fill_work<T: Copy + Send + Sync + 'static>(
             }
         }
     };
-    Ok(Work { op: if count == 0 { Op::Nothing } else { Op::Memory(Arc::new(run)) }, spans })
+    Ok(Work { op: if count == 0 { Op::Nothing } else { Op::Fill(Arc::new(run)) }, spans })
 }
 
 /// Outside a capture, the call reads pageable memory before it returns, and waits in order to write it.

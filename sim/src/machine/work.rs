@@ -39,6 +39,8 @@ pub enum Op {
     Hold(u64),
     /// Work on memory, which is safe to touch meanwhile. It runs with the state locked.
     Memory(Arc<dyn Fn() + Send + Sync>),
+    /// Like `Memory`, but another type of node in a graph.
+    Fill(Arc<dyn Fn() + Send + Sync>),
     Host(HostFunction),
     Kernel(Arc<Launch>),
     /// It may block, so it runs unlocked, on a worker.
@@ -145,7 +147,7 @@ impl Item {
     pub(super) fn run_quickly(&self, state: &mut State) {
         match &self.work.op {
             Op::Bookkeeping(run) => run(state),
-            Op::Memory(run) if self.can_run(state) => run(),
+            Op::Memory(run) | Op::Fill(run) if self.can_run(state) => run(),
             _ => {}
         }
     }
