@@ -78,7 +78,8 @@ pub fn create(state: &mut State, flags: u32) -> Result<Raw> {
     require(flags & !(BLOCKING_SYNC | DISABLE_TIMING | INTERPROCESS) == 0, INVALID_VALUE)?;
     require(flags & (DISABLE_TIMING | INTERPROCESS) != INTERPROCESS, INVALID_VALUE)?;
     let context = context::current(state)?;
-    Ok(state.event.insert(Event { context, flags, shared: None, last: Record::Never }))
+    let shared = (flags & INTERPROCESS != 0).then(crate::ipc::share_event).transpose()?;
+    Ok(state.event.insert(Event { context, flags, shared, last: Record::Never }))
 }
 
 /// An event whose context is usable.

@@ -11,7 +11,7 @@ use crate::machine::storage::{SharedFile, Storage};
 use crate::machine::work::Op;
 use crate::memory::{FREEABLE, HOST_MEMORY};
 use crate::stream::{self, Stream};
-use crate::{capture, context, device, graph};
+use crate::{capture, context, device, graph, ipc};
 
 pub const FAMILY: Family = Family { census, ..Family::of(ENTRIES) };
 
@@ -24,7 +24,7 @@ pub const PINNED: i32 = 1;
 pub const FILE_DESCRIPTOR: i32 = 1;
 pub const ON_DEVICE: i32 = 1;
 const ON_HOST: i32 = 2;
-const ON_HOST_NUMA: i32 = 3;
+pub const ON_HOST_NUMA: i32 = 3;
 const READ_WRITE: u32 = 3;
 
 #[derive(Clone, Copy)]
@@ -75,6 +75,7 @@ pub struct Pool {
     pub file: Option<Arc<SharedFile>>,
     /// Nothing can be allocated from it.
     pub is_imported: bool,
+    pub sharing: ipc::PoolSharing,
     max_size: usize,
     forbidden_reuse: [bool; 3],
     threshold: u64,
@@ -136,6 +137,11 @@ pub fn create(state: &mut State, device: Option<usize>, adjust: impl FnOnce(&mut
 pub fn get(state: &mut State, raw: Raw) -> Result<&mut Pool> {
     let id = state.pool.handles.get(raw).map_err(|_| INVALID_VALUE)?.0;
     by_id(state, id)
+}
+
+/// Like `get`, for a call that an imported pool refuses.
+fn get_own(state: &mut State, raw: Raw) -> Result<&mut Pool> {
+    Some(get(state, raw)?).filter(|pool| !pool.is_imported).ok_or(INVALID_VALUE)
 }
 
 pub fn by_id(state: &mut State, id: u64) -> Result<&mut Pool> {
@@ -243,8 +249,7 @@ fn allocate(state: &mut State, size: usize, pool: Option<Raw>, stream: Raw) -> R
     let stream = stream::resolve(state, stream)?;
     let pool =
         pool.map_or_else(|| of_device(state, stream.context.device as i32).map(|pools| pools.1), Ok)?;
-    let &mut Pool { id, device, accessible_to, is_imported, .. } = get(state, pool)?;
-    require(!is_imported, NOT_SUPPORTED)?;
+    let &mut Pool { id, device, accessible_to, .. } = get_own(state, pool)?;
     if capture::is_capturing(state, stream) {
         return graph::capture_allocation(state, stream, size);
     }
@@ -288,6 +293,10 @@ entry_points!(
     #[since(11020, UNSAFE_IN_CAPTURE)]
     fn cuMemPoolDestroy(sim: &mut Sim, pool: Raw) -> Result {
         require(sim.pool.of_devices.iter().all(|(default, _)| *default != pool), INVALID_VALUE)?;
+        let known = sim.pool.handles.find(pool).and_then(|id| sim.pool.pools.get(&id.0));
+        if known.is_some_and(|known| known.sharing.further_imports > 0) {
+            return get(sim, pool).map(|pool| pool.sharing.further_imports -= 1);
+        }
         let id = sim.pool.handles.remove(pool).map_err(|_| INVALID_VALUE)?.0;
         for (default, current) in sim.pool.of_devices.iter_mut().filter(|(_, current)| *current == pool) {
             *current = *default;
@@ -300,7 +309,7 @@ entry_points!(
     #[since(11020, UNSAFE_IN_CAPTURE)]
     fn cuMemPoolGetAttribute(sim: &mut Sim, pool: Raw, which: i32, value: MaybeOut<u64>) -> Result {
         require(!value.is_null(), INVALID_VALUE)?;
-        let pool = get(sim, pool)?;
+        let pool = get_own(sim, pool)?;
         match which {
             1..=3 => value.cast().set(i32::from(!pool.forbidden_reuse[which as usize - 1])),
             4 => value.set(pool.threshold),
@@ -328,7 +337,7 @@ entry_points!(
 
     #[since(11020, UNSAFE_IN_CAPTURE)]
     fn cuMemPoolTrimTo(sim: &mut Sim, pool: Raw, keep: usize) -> Result {
-        let &mut Pool { id, unsynchronized, .. } = get(sim, pool)?;
+        let &mut Pool { id, unsynchronized, .. } = get_own(sim, pool)?;
         trim(sim, id, keep.max(unsynchronized));
         Ok(())
     }

@@ -5,41 +5,64 @@ use std::fs::File;
 use std::sync::Arc;
 
 use crate::device;
+use crate::ipc::{self, Header, Holds};
 use crate::machine::prelude::*;
 use crate::machine::regions::{self, Kind, REMAPPABLE, Region};
 use crate::machine::storage::{self, Storage};
-use crate::pool::{Access, Location, ON_DEVICE, PINNED};
+use crate::memory::HOST_MEMORY;
+use crate::pool::{Access, FILE_DESCRIPTOR, Location, ON_DEVICE, ON_HOST_NUMA, PINNED};
 
 pub const FAMILY: Family = Family { census, ..Family::of(ENTRIES) };
 
 const GRANULE: usize = 2 << 20;
+/// The most addresses that all reservations together can have.
+const ADDRESS_SPACE: usize = 1 << 40;
 const MAPPING: Kind = Kind::Other(c"mapping");
 
 #[derive(Default)]
 pub struct Own {
-    /// By their aligned address, each with its size.
-    reservations: BTreeMap<u64, (usize, Storage)>,
-    handles: Table<Arc<Physical>>,
-    mappings: BTreeMap<u64, Arc<Physical>>,
+    /// One range holds every reservation, so that they can be neighbours.
+    space: Option<(Storage, usize)>,
+    /// The start and the end of each.
+    reservations: BTreeMap<u64, u64>,
+    handles: Table<Allocation>,
+    mappings: BTreeMap<u64, Mapping>,
+}
+
+struct Allocation {
+    physical: Arc<Physical>,
+    references: usize,
 }
 
 struct Physical {
+    /// A page for the header, then the memory.
     file: File,
     size: usize,
-    device: usize,
+    /// `None` on the host.
+    device: Option<usize>,
+    handle_types: i32,
+    /// Its device's bytes are then another process's.
+    is_imported: bool,
 }
 
-/// The beginning of `CUmemAllocationProp`.
+struct Mapping {
+    physical: Arc<Physical>,
+    /// By device, or `None` for the host.
+    access: BTreeMap<Option<usize>, u32>,
+}
+
+/// `CUmemAllocationProp`.
 #[derive(Clone, Copy)]
 #[repr(C)]
 struct Properties {
     allocation_type: i32,
-    _handle_types: i32,
+    handle_types: i32,
     location: Location,
+    rest: [u64; 2],
 }
 
 fn census(state: &State) -> Census {
-    let Own { reservations, handles, mappings } = &state.virtual_memory;
+    let Own { reservations, handles, mappings, .. } = &state.virtual_memory;
     vec![
         (c"reservation", reservations.len()),
         (c"physical_memory", handles.len()),
@@ -48,28 +71,75 @@ fn census(state: &State) -> Census {
 }
 
 fn check_size(size: usize) -> Result {
-    require(size > 0 && size % GRANULE == 0, INVALID_VALUE)
+    require(size > 0 && size.is_multiple_of(GRANULE), INVALID_VALUE)
 }
 
-fn reservation_around(state: &State, address: u64, size: usize) -> Result<&Storage> {
-    let (start, (length, storage)) =
-        state.virtual_memory.reservations.range(..=address).next_back().ok_or(INVALID_VALUE)?;
-    require((address - start).saturating_add(size as u64) <= *length as u64, INVALID_VALUE).map(|()| storage)
-}
-
-/// The addresses of the whole mappings that make up a range.
-fn mappings_of(state: &State, address: u64, size: usize) -> Result<Vec<u64>> {
-    reservation_around(state, address, size)?;
-    let (mut found, mut next) = (Vec::new(), address);
-    while next < address + size as u64 {
-        found.push(next);
-        next += state.virtual_memory.mappings.get(&next).ok_or(INVALID_VALUE)?.size as u64;
+/// A device, or `None` for the host.
+fn place(state: &State, location: Location) -> Result<Option<usize>> {
+    match location {
+        Location { kind: ON_DEVICE, id } => device::index(state, id).map(Some),
+        Location { kind: ON_HOST_NUMA, id: 0 } => Ok(None),
+        _ => Err(INVALID_VALUE),
     }
-    require(size > 0 && next == address + size as u64, INVALID_VALUE).map(|()| found)
+}
+
+impl Own {
+    /// As much as the process may have, which under a sanitizer or a limit is less.
+    fn space(&mut self) -> Result<&(Storage, usize)> {
+        if self.space.is_none() {
+            let mut sizes = (0..12).map(|halvings| ADDRESS_SPACE >> halvings);
+            self.space = sizes.find_map(|size| Some((Storage::reserve(size).ok()?, size)));
+        }
+        self.space.as_ref().ok_or(OUT_OF_MEMORY)
+    }
+
+    /// At `hint` if that is free, and else in the first gap.
+    fn reserve(&mut self, size: u64, alignment: u64, hint: u64) -> Result<u64> {
+        let (first, last) =
+            self.space().map(|(space, size)| (space.address, space.address + *size as u64))?;
+        let is_free = |start: &u64| {
+            let end = start.saturating_add(size);
+            let before = self.reservations.range(..end).next_back();
+            first <= *start && end <= last && before.is_none_or(|(_, taken_to)| taken_to <= start)
+        };
+        let candidates = [hint, first].into_iter().chain(self.reservations.values().copied());
+        let mut aligned = candidates.filter_map(|start| start.checked_next_multiple_of(alignment));
+        let start = aligned.find(is_free).ok_or(OUT_OF_MEMORY)?;
+        self.reservations.insert(start, start + size);
+        Ok(start)
+    }
+
+    fn check_reserved(&self, address: u64, size: usize) -> Result {
+        let (_, end) = self.reservations.range(..=address).next_back().ok_or(INVALID_VALUE)?;
+        require(size > 0 && address.saturating_add(size as u64) <= *end, INVALID_VALUE)
+    }
+
+    /// The addresses of the whole mappings that make up a range.
+    fn mappings_of(&self, address: u64, size: usize) -> Result<Vec<u64>> {
+        let (mut found, mut next, end) = (Vec::new(), address, address.saturating_add(size as u64));
+        while next < end {
+            found.push(next);
+            next += self.mappings.get(&next).ok_or(INVALID_VALUE)?.physical.size as u64;
+        }
+        require(size > 0 && next == end, INVALID_VALUE).map(|()| found)
+    }
+
+    fn mapping_at(&self, address: u64) -> Result<&Mapping> {
+        let (start, mapping) = self.mappings.range(..=address).next_back().ok_or(INVALID_VALUE)?;
+        require(address - start < mapping.physical.size as u64, INVALID_VALUE).map(|()| mapping)
+    }
+
+    fn physical(&self, handle: Raw) -> Result<&Arc<Physical>> {
+        self.handles.get(handle).map(|allocation| &allocation.physical).map_err(|_| INVALID_VALUE)
+    }
+
+    fn new_handle(&mut self, physical: impl Into<Arc<Physical>>) -> Raw {
+        self.handles.insert(Allocation { physical: physical.into(), references: 1 })
+    }
 }
 
 fn let_go(state: &mut State, physical: Arc<Physical>) {
-    if let Some(Physical { size, device, .. }) = Arc::into_inner(physical) {
+    if let Some(Physical { size, device: Some(device), is_imported: false, .. }) = Arc::into_inner(physical) {
         device::refund(state, device, size);
     }
 }
@@ -77,11 +147,13 @@ fn let_go(state: &mut State, physical: Arc<Physical>) {
 entry_points!(
     #[since(10020, PLAIN)]
     fn cuMemGetAllocationGranularity(
-        _sim: &mut Sim,
+        sim: &mut Sim,
         size: Out<usize>,
-        _of: In<Properties>,
-        _option: i32,
+        properties: In<Properties>,
+        option: u32,
     ) -> Result {
+        place(sim, properties.get()?.location)?;
+        require(option <= 1, INVALID_VALUE)?;
         size.set(GRANULE)
     }
 
@@ -91,23 +163,26 @@ entry_points!(
         address: Out<u64>,
         size: usize,
         alignment: usize,
-        _wanted: u64,
+        hint: u64,
         flags: u64,
     ) -> Result {
         check_size(size)?;
         require(flags == 0 && (alignment == 0 || alignment.is_power_of_two()), INVALID_VALUE)?;
-        let alignment = alignment.max(GRANULE);
-        let storage = Storage::reserve(size.checked_add(alignment).ok_or(OUT_OF_MEMORY)?)?;
-        let start = storage.address.next_multiple_of(alignment as u64);
-        sim.virtual_memory.reservations.insert(start, (size, storage));
-        address.set(start)
+        require(hint.is_multiple_of(GRANULE as u64), INVALID_VALUE)?;
+        address.set(sim.virtual_memory.reserve(size as u64, alignment.max(GRANULE) as u64, hint)?)
     }
 
     #[since(10020, PLAIN)]
     fn cuMemAddressFree(sim: &mut Sim, address: u64, size: usize) -> Result {
         let Own { reservations, mappings, .. } = &mut sim.virtual_memory;
-        require(reservations.get(&address).is_some_and(|(length, _)| *length == size), INVALID_VALUE)?;
-        require(mappings.range(address..address + size as u64).next().is_none(), INVALID_VALUE)?;
+        let Some(&end) = reservations.get(&address) else {
+            violation::record(Violation::DoubleFree, format_args!("{address:#x} is not reserved"));
+            return Err(INVALID_VALUE);
+        };
+        require(
+            end - address == size as u64 && mappings.range(address..end).next().is_none(),
+            INVALID_VALUE,
+        )?;
         reservations.remove(&address);
         Ok(())
     }
@@ -120,59 +195,159 @@ entry_points!(
         properties: In<Properties>,
         flags: u64,
     ) -> Result {
-        let Properties { allocation_type, location, .. } = properties.get()?;
+        let Properties { allocation_type, handle_types, location, .. } = properties.get()?;
         check_size(size)?;
-        require(flags == 0 && allocation_type == PINNED && location.kind == ON_DEVICE, INVALID_VALUE)?;
-        let (device, file) = (device::index(sim, location.id)?, storage::memory_file(size as u64)?);
-        device::charge(sim, device, size)?;
-        handle.set(sim.virtual_memory.handles.insert(Arc::new(Physical { file, size, device })))
+        require(flags == 0 && allocation_type == PINNED, INVALID_VALUE)?;
+        require(matches!(handle_types, 0 | FILE_DESCRIPTOR), NOT_SUPPORTED)?;
+        let device = place(sim, location)?;
+        require(
+            size <= if device.is_some() { sim.config.device_memory } else { HOST_MEMORY },
+            OUT_OF_MEMORY,
+        )?;
+        let file = storage::memory_file((storage::page_size() + size) as u64)?;
+        device.map_or(Ok(()), |device| device::charge(sim, device, size))?;
+        handle.set(sim.virtual_memory.new_handle(Physical {
+            file,
+            size,
+            device,
+            handle_types,
+            is_imported: false,
+        }))
+    }
+
+    #[since(11000, PLAIN)]
+    fn cuMemRetainAllocationHandle(sim: &mut Sim, handle: Out<Raw>, address: u64) -> Result {
+        let own = &mut sim.virtual_memory;
+        let physical = own.mapping_at(address)?.physical.clone();
+        let known = own.handles.iter().find(|(_, known)| Arc::ptr_eq(&known.physical, &physical));
+        match known.map(|(raw, _)| raw) {
+            Some(raw) => {
+                own.handles.get_mut(raw)?.references += 1;
+                handle.set(raw)
+            }
+            None => handle.set(own.new_handle(physical)),
+        }
     }
 
     #[since(10020, PLAIN)]
     fn cuMemRelease(sim: &mut Sim, handle: Raw) -> Result {
-        let physical = sim.virtual_memory.handles.remove(handle).map_err(|_| INVALID_VALUE)?;
+        let handles = &mut sim.virtual_memory.handles;
+        if let Some(allocation) = handles.find_mut(handle).filter(|allocation| allocation.references > 1) {
+            allocation.references -= 1;
+            return Ok(());
+        }
+        let physical = handles.remove(handle).map_err(|_| INVALID_VALUE)?.physical;
         let_go(sim, physical);
         Ok(())
     }
 
     #[since(10020, PLAIN)]
-    fn cuMemMap(sim: &mut Sim, address: u64, size: usize, offset: usize, handle: Raw, flags: u64) -> Result {
-        let physical = sim.virtual_memory.handles.get(handle).map_err(|_| INVALID_VALUE)?.clone();
-        require(offset == 0 && size == physical.size, NOT_SUPPORTED)?;
-        let reservation = reservation_around(sim, address, size)?;
-        let region =
-            Region { accessible_to: 0, ..Region::new(REMAPPABLE, MAPPING, address, size, physical.device) };
+    fn cuMemGetAllocationPropertiesFromHandle(
+        sim: &mut Sim,
+        properties: Out<Properties>,
+        handle: Raw,
+    ) -> Result {
+        let Physical { device, handle_types, .. } = **sim.virtual_memory.physical(handle)?;
+        let location = match device {
+            Some(device) => Location { kind: ON_DEVICE, id: device as i32 },
+            None => Location { kind: ON_HOST_NUMA, id: 0 },
+        };
+        properties.set(Properties { allocation_type: PINNED, handle_types, location, rest: [0; 2] })
+    }
+
+    #[since(10020, PLAIN)]
+    fn cuMemExportToShareableHandle(
+        sim: &mut Sim,
+        fd: Out<i32>,
+        handle: Raw,
+        handle_type: i32,
+        flags: u64,
+    ) -> Result {
+        let physical = sim.virtual_memory.physical(handle)?;
         require(
-            flags == 0 && address % GRANULE as u64 == 0 && !sim.regions.overlaps(&region.range()),
+            flags == 0 && handle_type == FILE_DESCRIPTOR && physical.handle_types == handle_type,
             INVALID_VALUE,
         )?;
-        reservation.overlay(address, size, Some((&physical.file, 0)))?;
-        sim.regions.insert(region);
-        sim.virtual_memory.mappings.insert(address, physical);
+        let header = Header { holds: Holds::PhysicalMemory, device: physical.device };
+        fd.set(header.export(&physical.file, libc::F_DUPFD_CLOEXEC)?)
+    }
+
+    #[since(10020, PLAIN)]
+    fn cuMemImportFromShareableHandle(
+        sim: &mut Sim,
+        handle: Out<Raw>,
+        fd: usize,
+        handle_type: i32,
+    ) -> Result {
+        let (file, device) = Header::import(sim, fd, handle_type, Holds::PhysicalMemory)?;
+        let size = (ipc::metadata(&file)?.len() as usize).saturating_sub(storage::page_size());
+        handle.set(sim.virtual_memory.new_handle(Physical {
+            file,
+            size,
+            device,
+            handle_types: 0,
+            is_imported: true,
+        }))
+    }
+
+    #[since(10020, PLAIN)]
+    fn cuMemMap(sim: &mut Sim, address: u64, size: usize, offset: usize, handle: Raw, flags: u64) -> Result {
+        let physical = sim.virtual_memory.physical(handle)?.clone();
+        require(offset == 0 && size == physical.size, NOT_SUPPORTED)?;
+        require(flags == 0 && address.is_multiple_of(GRANULE as u64), INVALID_VALUE)?;
+        sim.virtual_memory.check_reserved(address, size)?;
+        let region = Region::new(REMAPPABLE, MAPPING, address, size, physical.device.unwrap_or(0));
+        require(!sim.regions.overlaps(&region.range()), INVALID_VALUE)?;
+        let memory = (&physical.file, storage::page_size() as u64);
+        sim.virtual_memory.space()?.0.overlay(address, size, Some(memory))?;
+        sim.regions.insert(Region { accessible_to: 0, is_on_host: physical.device.is_none(), ..region });
+        sim.virtual_memory.mappings.insert(address, Mapping { physical, access: BTreeMap::new() });
         Ok(())
     }
 
     #[since(10020, PLAIN)]
     fn cuMemUnmap(sim: &mut Sim, address: u64, size: usize) -> Result {
-        for start in mappings_of(sim, address, size)? {
+        if sim.virtual_memory.check_reserved(address, size).is_ok()
+            && !sim.regions.overlaps(&(address..address + size as u64))
+        {
+            // The driver lets this pass.
+            violation::record(Violation::DoubleFree, format_args!("{address:#x} is not mapped"));
+            return Ok(());
+        }
+        for start in sim.virtual_memory.mappings_of(address, size)? {
             regions::free_now(sim, start);
-            if let Some(physical) = sim.virtual_memory.mappings.remove(&start) {
-                let_go(sim, physical);
+            if let Some(mapping) = sim.virtual_memory.mappings.remove(&start) {
+                let_go(sim, mapping.physical);
             }
         }
-        reservation_around(sim, address, size)?.overlay(address, size, None)
+        sim.virtual_memory.space()?.0.overlay(address, size, None)
     }
 
     #[since(10020, PLAIN)]
     fn cuMemSetAccess(sim: &mut Sim, address: u64, size: usize, changes: In<Access>, count: usize) -> Result {
-        let starts = mappings_of(sim, address, size)?;
+        require(count > 0, INVALID_VALUE)?;
+        let starts = sim.virtual_memory.mappings_of(address, size)?;
         for Access { location, flags } in changes.to_vec(count)? {
-            let bit = 1 << device::index(sim, location.id)?;
+            require(matches!(flags, 0 | 1 | 3), INVALID_VALUE)?;
+            let accessor = place(sim, location)?;
             for start in &starts {
-                let devices = &mut sim.regions.find_mut(*start).ok_or(INVALID_VALUE)?.accessible_to;
-                *devices = if flags == 0 { *devices & !bit } else { *devices | bit };
+                let mapping = sim.virtual_memory.mappings.get_mut(start).ok_or(INVALID_VALUE)?;
+                require(accessor.is_some() || mapping.physical.device.is_none(), NOT_SUPPORTED)?;
+                mapping.access.insert(accessor, flags);
+                let granted =
+                    mapping.access.iter().filter_map(|(device, flags)| device.filter(|_| *flags != 0));
+                let devices = granted.map(|device| 1 << device).sum();
+                sim.regions.find_mut(*start).ok_or(INVALID_VALUE)?.accessible_to = devices;
             }
         }
         Ok(())
+    }
+
+    #[since(10020, PLAIN)]
+    fn cuMemGetAccess(sim: &mut Sim, flags: Out<u64>, location: In<Location>, address: u64) -> Result {
+        let accessor = place(sim, location.get()?)?;
+        flags.set(
+            sim.virtual_memory.mapping_at(address)?.access.get(&accessor).map_or(0, |flags| (*flags).into()),
+        )
     }
 );

@@ -8,7 +8,7 @@ use super::arguments::Callback;
 use super::clock::{Point, overlap};
 use super::lanes::Item;
 use super::prelude::*;
-use super::regions::REMAPPABLE;
+use super::regions::{REMAPPABLE, Region};
 use super::{storage, thread};
 use crate::launch::Launch;
 use crate::{context, graph};
@@ -74,6 +74,11 @@ impl Span {
         let (mut spans, mut next) = (Vec::new(), address);
         while let Some((range, region)) = Span::region_at(state, next) {
             require(spans.is_empty() || region == REMAPPABLE, INVALID_VALUE)?;
+            let has_no_access = |mapping: &Region| mapping.accessible_to == 0;
+            require(
+                region != REMAPPABLE || !state.regions.find(next).is_some_and(has_no_access),
+                INVALID_VALUE,
+            )?;
             spans.push(Span { range: next..end.min(range.end), region });
             if end <= range.end {
                 return Ok(spans);
