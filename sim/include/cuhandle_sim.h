@@ -130,6 +130,12 @@ void cuhsim_settle(void);
 /* How many threads are waiting inside a driver call: for queued work, or held up by a free that is. */
 uint32_t cuhsim_waiting_threads(void);
 
+/* ---- Graphics interop ---- */
+
+/* Stands in for a call such as cuGraphicsGLRegisterBuffer: registers a new buffer of `size` bytes with the
+ * current context, and gives its CUgraphicsResource. Its contents last from one mapping to the next. */
+int cuhsim_graphics_register(size_t size, void **out_resource);
+
 /* ---- Kernels ---- */
 
 /* One launch of a registered kernel; valid until its function returns. */

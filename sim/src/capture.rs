@@ -100,7 +100,7 @@ pub fn refuse_on_stream(state: &mut State, stream: Stream) -> Result {
 }
 
 pub fn refuse_in_context(state: &mut State, context: Raw) -> Result {
-    let is_inside = |stream: &Stream| stream.context.raw == context || stream.context.root == context;
+    let is_inside = |stream: &Stream| stream.context.raw == context;
     refuse(state, STREAM_CAPTURE_UNSUPPORTED, |capture| capture.has(is_inside))
 }
 

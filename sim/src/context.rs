@@ -3,7 +3,7 @@
 use crate::machine::lanes::{self, Owner};
 use crate::machine::prelude::*;
 use crate::machine::regions;
-use crate::{FAMILIES, capture, device, pool, stream};
+use crate::{FAMILIES, capture, device, green, pool, stream};
 
 pub const FAMILY: Family = Family { census, ..Family::of(ENTRIES) };
 
@@ -17,6 +17,7 @@ struct Context {
     about: About,
     /// Only a primary context is ever found inactive: it keeps its address.
     is_active: bool,
+    flags: u32,
     fault: Option<Code>,
     peers: Vec<Raw>,
 }
@@ -32,6 +33,10 @@ pub struct About {
 }
 
 impl About {
+    pub fn is_green(self) -> bool {
+        self.raw != self.root
+    }
+
     pub fn owner(self, stream_id: u64, role: lanes::Role) -> Owner {
         Owner { stream_id, context: self.raw, root: self.root, role }
     }
@@ -61,7 +66,7 @@ pub fn start(state: &mut State) {
 pub fn create(state: &mut State, device: usize, root: Option<Raw>) -> Raw {
     let about = About { raw: 0, root: 0, id: state.new_id(), device };
     let table = &mut state.context.table;
-    let raw = table.insert(Context { about, is_active: true, fault: None, peers: Vec::new() });
+    let raw = table.insert(Context { about, is_active: true, flags: 0, fault: None, peers: Vec::new() });
     if let Some(context) = table.find_mut(raw) {
         context.about = About { raw, root: root.unwrap_or(raw), ..about };
     }
@@ -151,22 +156,26 @@ pub fn end(sim: &mut Sim, raw: Raw) {
             break;
         }
     }
-    for member in members(sim) {
-        FAMILIES.iter().for_each(|family| (family.context_ended)(sim, member));
-        regions::context_ended(sim, member);
-        let Own { table, primaries } = &mut sim.context;
-        table.values_mut().for_each(|context| context.peers.retain(|peer| *peer != member));
-        match table.find_mut(member) {
-            Some(context) if primaries[context.about.device].raw == member => {
-                *context = Context { about: context.about, is_active: false, fault: None, peers: Vec::new() };
-            }
-            _ => drop(table.remove(member)),
+    members(sim).into_iter().for_each(|member| remove(sim, member));
+}
+
+/// Destroys a context and all that it owns, without waiting.
+pub fn remove(state: &mut State, raw: Raw) {
+    FAMILIES.iter().for_each(|family| (family.context_ended)(state, raw));
+    regions::context_ended(state, raw);
+    let Own { table, primaries } = &mut state.context;
+    table.values_mut().for_each(|context| context.peers.retain(|peer| *peer != raw));
+    match table.find_mut(raw) {
+        Some(context) if primaries[context.about.device].raw == raw => {
+            *context = Context { is_active: false, fault: None, peers: Vec::new(), ..*context };
         }
+        _ => drop(table.remove(raw)),
     }
 }
 
-fn create_and_push(state: &mut State, out: Out<Raw>, device: i32) -> Result {
+fn create_and_push(state: &mut State, out: Out<Raw>, flags: u32, device: i32) -> Result {
     let raw = create(state, device::index(state, device)?, None);
+    state.context.table.get_mut(raw)?.flags = flags;
     state.threads.current().contexts.push(raw);
     out.set(raw)
 }
@@ -205,7 +214,9 @@ entry_points!(
 
     #[since(7000, PLAIN)]
     fn cuDevicePrimaryCtxReset_v2(sim: &mut Sim, device: i32) -> Result {
-        end(sim, sim.context.primaries[device::index(sim, device)?].raw);
+        let device = device::index(sim, device)?;
+        require(!green::any_on(sim, device), NOT_PERMITTED)?;
+        end(sim, sim.context.primaries[device].raw);
         Ok(())
     }
 
@@ -224,8 +235,8 @@ entry_points!(
     }
 
     #[since(3020, HELD_UP)]
-    fn cuCtxCreate_v2(sim: &mut Sim, context: Out<Raw>, _flags: u32, device: i32) -> Result {
-        create_and_push(sim, context, device)
+    fn cuCtxCreate_v2(sim: &mut Sim, context: Out<Raw>, flags: u32, device: i32) -> Result {
+        create_and_push(sim, context, flags, device)
     }
 
     #[since(11040, HELD_UP)]
@@ -234,21 +245,15 @@ entry_points!(
         context: Out<Raw>,
         _affinities: In<u8>,
         _count: i32,
-        _flags: u32,
+        flags: u32,
         device: i32,
     ) -> Result {
-        create_and_push(sim, context, device)
+        create_and_push(sim, context, flags, device)
     }
 
     #[since(12050, HELD_UP)]
-    fn cuCtxCreate_v4(
-        sim: &mut Sim,
-        context: Out<Raw>,
-        _options: In<u8>,
-        _flags: u32,
-        device: i32,
-    ) -> Result {
-        create_and_push(sim, context, device)
+    fn cuCtxCreate_v4(sim: &mut Sim, context: Out<Raw>, _options: In<u8>, flags: u32, device: i32) -> Result {
+        create_and_push(sim, context, flags, device)
     }
 
     #[since(4000, PLAIN)]
@@ -256,6 +261,8 @@ entry_points!(
         require(context != 0, INVALID_VALUE)?;
         let about = sim.context.table.get_to_destroy(context).map_err(|_| INVALID_CONTEXT)?.about;
         require(sim.context.primaries[about.device].raw != about.root, INVALID_CONTEXT)?;
+        // It waits for the primary context too, whose streams stay held back.
+        sim.stall(sim.context.primaries[about.device].raw);
         end(sim, context);
         sim.threads.current().contexts.pop_if(|top| *top == context);
         Ok(())
@@ -293,6 +300,13 @@ entry_points!(
     fn cuCtxGetId(sim: &mut Sim, context: Raw, id: Out<u64>) -> Result {
         let context = or_current(sim, context)?;
         id.set(alive(sim, context)?.id)
+    }
+
+    #[since(7000, CONTEXT)]
+    fn cuCtxGetFlags(sim: &mut Sim, flags: Out<u32>) -> Result {
+        let About { root, device, .. } = current(sim)?;
+        let primary = &sim.context.primaries[device];
+        flags.set(if primary.raw == root { primary.flags } else { known(sim, root)?.flags })
     }
 
     #[since(2000, PLAIN)]

@@ -3,6 +3,7 @@
 use std::ffi::c_char;
 
 use crate::launch::{Registered, Running};
+use crate::machine::arguments::Argument;
 use crate::machine::calls::Fault;
 use crate::machine::clock::Clock;
 use crate::machine::entry::Name;
@@ -204,6 +205,14 @@ unsafe extern "C" fn cuhsim_kernel_register(
 #[unsafe(no_mangle)]
 unsafe extern "C" fn cuhsim_kernel_memory(launch: Option<&Running>, address: u64, size: usize) -> u64 {
     if launch.is_some_and(|launch| launch.reach(&mut Sim::lock(), address, size)) { address } else { 0 }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn cuhsim_graphics_register(size: usize, resource: Out<Raw>) -> i32 {
+    with_state(|state| {
+        require(resource.is_valid(), INVALID_VALUE)?;
+        resource.set(crate::graphics::register(state, size)?)
+    })
 }
 
 #[unsafe(no_mangle)]

@@ -77,7 +77,9 @@ impl Awaited {
 pub fn create(state: &mut State, flags: u32) -> Result<Raw> {
     require(flags & !(BLOCKING_SYNC | DISABLE_TIMING | INTERPROCESS) == 0, INVALID_VALUE)?;
     require(flags & (DISABLE_TIMING | INTERPROCESS) != INTERPROCESS, INVALID_VALUE)?;
-    let context = context::current(state)?;
+    // One made in a green context belongs to the primary one.
+    let root = context::current(state)?.root;
+    let context = context::check(state, root)?;
     let shared = (flags & INTERPROCESS != 0).then(crate::ipc::share_event).transpose()?;
     Ok(state.event.insert(Event { context, flags, shared, last: Record::Never }))
 }

@@ -64,6 +64,10 @@ pub fn with_view(state: &State, view: Raw) -> Option<Raw> {
     state.green.contexts.iter().find(|(_, green)| green.view == view).map(|(raw, _)| raw)
 }
 
+pub fn any_on(state: &State, device: usize) -> bool {
+    state.green.contexts.iter().any(|(_, green)| green.device == device)
+}
+
 entry_points!(
     #[since(12040, PLAIN)]
     fn cuDeviceGetDevResource(sim: &mut Sim, device: i32, resource: Out<Resource>, kind: i32) -> Result {
@@ -76,6 +80,20 @@ entry_points!(
     fn cuGreenCtxGetDevResource(sim: &mut Sim, green: Raw, resource: Out<Resource>, kind: i32) -> Result {
         require(kind == MULTIPROCESSORS, INVALID_RESOURCE_TYPE)?;
         resource.set(Resource::of(sim.green.contexts.get(green)?.multiprocessors))
+    }
+
+    #[since(12040, PLAIN)]
+    fn cuCtxGetDevResource(sim: &mut Sim, context: Raw, resource: Out<Resource>, kind: i32) -> Result {
+        require(kind == MULTIPROCESSORS, INVALID_RESOURCE_TYPE)?;
+        let green =
+            with_view(sim, context::alive(sim, context)?.raw).and_then(|raw| sim.green.contexts.find(raw));
+        resource.set(Resource::of(green.map_or(device::MULTIPROCESSORS, |green| green.multiprocessors)))
+    }
+
+    #[since(12040, PLAIN)]
+    fn cuStreamGetGreenCtx(sim: &mut Sim, stream: Raw, green: Out<Raw>) -> Result {
+        let context = stream::resolve(sim, stream)?.context;
+        green.set(with_view(sim, context.raw).unwrap_or(0))
     }
 
     #[since(12040, PLAIN)]
@@ -121,10 +139,11 @@ entry_points!(
         green.set(sim.green.contexts.insert(Green { view, device, multiprocessors }))
     }
 
-    #[since(12040, HELD_UP)]
+    /// It does not wait: the work that is queued goes on.
+    #[since(12040, PLAIN)]
     fn cuGreenCtxDestroy(sim: &mut Sim, green: Raw) -> Result {
         let Green { view, device, .. } = sim.green.contexts.remove(green)?;
-        context::end(sim, view);
+        context::remove(sim, view);
         context::release_primary(sim, device)
     }
 

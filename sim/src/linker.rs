@@ -1,9 +1,84 @@
-//! The JIT linker.
+//! The JIT linker. There is nothing to run machine code with, so what it calls a cubin is its inputs, joined.
 
+use std::ffi::CString;
+
+use crate::library::ErrorLog;
 use crate::machine::prelude::*;
+use crate::{context, ptx};
 
-pub const FAMILY: Family = Family::of(ENTRIES);
+pub const FAMILY: Family = Family {
+    entries: ENTRIES,
+    census: |state| vec![(c"linker", state.linker.len())],
+    context_ended: |state, context| drop(state.linker.lose(|linker| linker.context == context)),
+};
 
-pub type Own = ();
+const PTX: i32 = 1;
 
-entry_points!();
+pub type Own = Table<Linker>;
+
+pub struct Linker {
+    context: Raw,
+    log: ErrorLog,
+    errors: Vec<String>,
+    code: String,
+    linked: Option<CString>,
+}
+
+entry_points!(
+    #[since(6050, CONTEXT)]
+    fn cuLinkCreate_v2(
+        sim: &mut Sim,
+        count: u32,
+        options: In<i32>,
+        values: In<usize>,
+        linker: Out<Raw>,
+    ) -> Result {
+        let (context, log) = (context::current(sim)?.root, ErrorLog::from_options(options, values, count)?);
+        linker.set(sim.linker.insert(Linker {
+            context,
+            log,
+            errors: Vec::new(),
+            code: String::new(),
+            linked: None,
+        }))
+    }
+
+    #[since(6050, PLAIN)]
+    fn cuLinkAddData_v2(
+        sim: &mut Sim,
+        linker: Raw,
+        kind: i32,
+        code: Text,
+        _size: usize,
+        _name: Text,
+        _count: u32,
+        _options: In<i32>,
+        _values: In<usize>,
+    ) -> Result {
+        let linker = sim.linker.get_mut(linker)?;
+        require(linker.linked.is_none(), INVALID_VALUE)?;
+        require(kind == PTX, NO_BINARY_FOR_GPU)?;
+        let code = code.get()?;
+        if let Err(error) = ptx::compile(&code) {
+            linker.errors.push(error);
+            linker.log.write(&linker.errors.join("\n"));
+            return Err(INVALID_PTX);
+        }
+        linker.code.extend([&code, "\n"]);
+        Ok(())
+    }
+
+    #[since(5050, PLAIN)]
+    fn cuLinkComplete(sim: &mut Sim, linker: Raw, code: Out<usize>, size: MaybeOut<usize>) -> Result {
+        let linker = sim.linker.get_mut(linker)?;
+        require(linker.linked.is_none(), INVALID_HANDLE)?;
+        let linked = linker.linked.insert(CString::new(&*linker.code).map_err(|_| INVALID_PTX)?);
+        size.set(linked.as_bytes_with_nul().len());
+        code.set(linked.as_ptr() as usize)
+    }
+
+    #[since(5050, PLAIN)]
+    fn cuLinkDestroy(sim: &mut Sim, linker: Raw) -> Result {
+        sim.linker.remove(linker).map(drop)
+    }
+);

@@ -58,15 +58,20 @@ fn allocate_pinned(state: &mut State, out: Out<u64>, size: usize, flags: u32) ->
     if size == 0 { out.set(0) } else { insert_new(state, out, Kind::Pinned, size, flags | DEVICE_MAP) }
 }
 
+/// Waits for the streams of `context` as a free does. The context must be usable before and after.
+pub fn wait_to_free(sim: &mut Sim, context: Raw) -> Result {
+    context::check(sim, context)?;
+    sim.stall(context);
+    context::check(sim, context).map(drop)
+}
+
 /// Waits for the streams of the memory's context, if it has one, and frees it.
 pub fn free(sim: &mut Sim, address: u64, kinds: &[Kind]) -> Result {
     if address == 0 {
         return Ok(());
     }
     if let Some(context) = sim.regions.to_free(address, kinds)?.context {
-        context::check(sim, context)?;
-        sim.stall(context);
-        context::check(sim, context)?;
+        wait_to_free(sim, context)?;
         sim.regions.to_free(address, kinds)?;
     }
     regions::free_now(sim, address);

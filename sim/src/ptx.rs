@@ -60,6 +60,20 @@ pub fn compile(source: &str) -> Result<Vec<Entry>, String> {
     Ok(entries)
 }
 
+/// The name and size of each global variable that `source` defines.
+pub fn globals(source: &str) -> Vec<(String, usize)> {
+    let global = |statement: &str| {
+        let at = statement
+            .match_indices(".global ")
+            .map(|(at, _)| at)
+            .find(|at| statement[..*at].chars().next_back().is_none_or(char::is_whitespace))?;
+        let declaration = statement[at..].split('=').next()?;
+        let name = declaration.split('[').next()?.split_whitespace().last()?;
+        Some((name.into(), layout(declaration)?.0)).filter(|_| !statement.contains(".extern"))
+    };
+    without_comments(source).split(';').filter_map(global).collect()
+}
+
 /// Lines keep their numbers.
 fn without_comments(source: &str) -> String {
     let (mut text, mut rest) = (String::new(), source);

@@ -77,7 +77,8 @@ fn default_stream(state: &mut State, context: About, thread: Option<u64>) -> Str
 
 pub fn create(state: &mut State, context: About, flags: u32, priority: i32) -> Result<Raw> {
     require(flags <= NON_BLOCKING, INVALID_VALUE)?;
-    let role = if flags == NON_BLOCKING { Role::NonBlocking } else { blocking_role(state, context) };
+    let is_blocking = flags != NON_BLOCKING && !context.is_green();
+    let role = if is_blocking { blocking_role(state, context) } else { Role::NonBlocking };
     let stream = open(state, context, role, priority.clamp(GREATEST_PRIORITY, 0));
     Ok(state.stream.table.insert(stream))
 }
@@ -90,6 +91,7 @@ pub fn is_default(raw: Raw) -> bool {
 pub fn find(state: &mut State, raw: Raw) -> Result<Stream> {
     if is_default(raw) {
         let context = context::current(state)?;
+        require(raw != PER_THREAD || !context.is_green(), INVALID_HANDLE)?;
         return Ok(default_stream(state, context, (raw == PER_THREAD).then(thread::id)));
     }
     let stream = *state.stream.table.get(raw)?;

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use crate::context;
 use crate::launch::Running;
 use crate::machine::clock::{Clock, History, WHOLE};
 use crate::machine::prelude::*;
+use crate::{array, context};
 
 pub const FAMILY: Family = Family {
     entries: ENTRIES,
@@ -19,6 +19,15 @@ pub const FAMILY: Family = Family {
 };
 
 const ARRAY: i32 = 0;
+const MIPMAPPED_ARRAY: i32 = 1;
+const LINEAR: i32 = 2;
+const PITCHED: i32 = 3;
+
+const ALIGNMENT: usize = 512;
+const PITCH_ALIGNMENT: usize = 32;
+
+/// `CUDA_TEXTURE_DESC`. It is kept, but texels are read unfiltered.
+type Sampling = [u32; 26];
 
 /// By context and number.
 type Objects = BTreeMap<(Raw, u64), Object>;
@@ -34,6 +43,7 @@ pub struct Own {
 
 struct Object {
     resource: Resource,
+    sampling: Sampling,
     history: History,
 }
 
@@ -42,18 +52,57 @@ struct Object {
 #[repr(C)]
 struct Resource {
     kind: i32,
+    /// Or the address.
     handle: Raw,
-    rest: [u32; 30],
+    format: i32,
+    channels: u32,
+    /// Of linear memory, the size in bytes.
+    width: usize,
+    height: usize,
+    pitch: usize,
+    reserved: [u32; 22],
     flags: u32,
 }
 
-fn create(state: &mut State, which: Which, resource: Resource) -> Result<u64> {
-    require(resource.kind == ARRAY, NOT_SUPPORTED)?;
+/// Where the elements of a resource lie; of a mipmapped array, those of its first level.
+struct Elements {
+    address: u64,
+    size: usize,
+    lengths: [usize; 3],
+    pitch: usize,
+    /// The driver takes memory of any context, but not arrays.
+    context: Option<Raw>,
+}
+
+impl Resource {
+    fn elements(&self, state: &State) -> Result<Elements> {
+        if matches!(self.kind, ARRAY | MIPMAPPED_ARRAY) {
+            let raw = if self.kind == ARRAY { self.handle } else { array::level(state, self.handle, 0)? };
+            let array::Array { context, descriptor, address, .. } = array::get(state, raw)?;
+            let (size, lengths) = (descriptor.element_size()?, descriptor.lengths());
+            return Ok(Elements { address, size, lengths, pitch: size * lengths[0], context: Some(context) });
+        }
+        let size = array::element_size(self.format, self.channels)?;
+        let (lengths, pitch) = match self.kind {
+            LINEAR => ([self.width / size, 1, 1], 0),
+            PITCHED => ([self.width, self.height, 1], self.pitch),
+            _ => return Err(INVALID_VALUE),
+        };
+        require(self.handle % ALIGNMENT == 0 && pitch % PITCH_ALIGNMENT == 0, INVALID_VALUE)?;
+        Ok(Elements { address: self.handle as u64, size, lengths, pitch, context: None })
+    }
+}
+
+/// Textures and surfaces draw on the same numbers.
+fn create(state: &mut State, which: Which, resource: Resource, sampling: Sampling) -> Result<u64> {
     let context = context::current(state)?.root;
-    require(state.array.get(resource.handle)?.context == context, PEER_ACCESS_NOT_ENABLED)?;
-    let objects = which(&mut state.texture);
-    let number = (1..).find(|number| !objects.contains_key(&(context, *number))).ok_or(OUT_OF_MEMORY)?;
-    objects.insert((context, number), Object { resource, history: History::default() });
+    require(resource.elements(state)?.context.is_none_or(|own| own == context), PEER_ACCESS_NOT_ENABLED)?;
+    let Own { textures, surfaces } = &state.texture;
+    let is_free =
+        |number: &u64| [textures, surfaces].iter().all(|objects| !objects.contains_key(&(context, *number)));
+    let number = (1..).find(is_free).ok_or(OUT_OF_MEMORY)?;
+    which(&mut state.texture)
+        .insert((context, number), Object { resource, sampling, history: History::default() });
     Ok(number)
 }
 
@@ -67,9 +116,9 @@ fn destroy(state: &mut State, which: Which, number: u64) -> Result {
     Ok(())
 }
 
-fn resource_of(state: &mut State, which: Which, number: u64) -> Result<Resource> {
+fn get(state: &mut State, which: Which, number: u64) -> Result<&Object> {
     let context = context::current(state)?.root;
-    Ok(which(&mut state.texture).get(&(context, number)).ok_or(INVALID_VALUE)?.resource)
+    which(&mut state.texture).get(&(context, number)).ok_or(INVALID_VALUE)
 }
 
 /// The address of a texture's element of `size` bytes, for a kernel that reads it.
@@ -82,13 +131,11 @@ pub fn texel(state: &mut State, running: &Running, number: u64, at: [u32; 3], si
         return Err(INVALID_HANDLE);
     };
     object.history.add(&state.lanes, running.point, WHOLE);
-    let array = *state.array.get(object.resource.handle)?;
-    let (extent, at) = (array.descriptor.extent.map(|length| length.max(1)), at.map(|index| index as usize));
-    require(
-        size == array.descriptor.element_size()? && (0..3).all(|axis| at[axis] < extent[axis]),
-        INVALID_VALUE,
-    )?;
-    let address = array.address + (((at[2] * extent[1] + at[1]) * extent[0] + at[0]) * size) as u64;
+    let resource = object.resource;
+    let (elements, [x, y, z]) = (resource.elements(state)?, at.map(|index| index as usize));
+    let [width, height, depth] = elements.lengths;
+    require(size == elements.size && x < width && y < height && z < depth, INVALID_VALUE)?;
+    let address = elements.address + ((z * height + y) * elements.pitch + x * size) as u64;
     require(running.reach(state, address, size), ILLEGAL_ADDRESS).map(|()| address)
 }
 
@@ -98,11 +145,10 @@ entry_points!(
         sim: &mut Sim,
         texture: Out<u64>,
         resource: In<Resource>,
-        sampling: In<u8>,
+        sampling: In<Sampling>,
         _view: In<u8>,
     ) -> Result {
-        require(!sampling.is_null(), INVALID_VALUE)?;
-        texture.set(create(sim, |own| &mut own.textures, resource.get()?)?)
+        texture.set(create(sim, |own| &mut own.textures, resource.get()?, sampling.get()?)?)
     }
 
     #[since(5000, CONTEXT | UNSAFE_IN_CAPTURE | HELD_UP)]
@@ -112,12 +158,18 @@ entry_points!(
 
     #[since(5000, CONTEXT)]
     fn cuTexObjectGetResourceDesc(sim: &mut Sim, resource: Out<Resource>, texture: u64) -> Result {
-        resource.set(resource_of(sim, |own| &mut own.textures, texture)?)
+        resource.set(get(sim, |own| &mut own.textures, texture)?.resource)
+    }
+
+    #[since(5000, CONTEXT)]
+    fn cuTexObjectGetTextureDesc(sim: &mut Sim, sampling: Out<Sampling>, texture: u64) -> Result {
+        sampling.set(get(sim, |own| &mut own.textures, texture)?.sampling)
     }
 
     #[since(5000, CONTEXT | UNSAFE_IN_CAPTURE | HELD_UP)]
     fn cuSurfObjectCreate(sim: &mut Sim, surface: Out<u64>, resource: In<Resource>) -> Result {
-        surface.set(create(sim, |own| &mut own.surfaces, resource.get()?)?)
+        require(resource.get()?.kind == ARRAY, INVALID_VALUE)?;
+        surface.set(create(sim, |own| &mut own.surfaces, resource.get()?, Sampling::default())?)
     }
 
     #[since(5000, CONTEXT | UNSAFE_IN_CAPTURE | HELD_UP)]
@@ -127,6 +179,6 @@ entry_points!(
 
     #[since(5000, CONTEXT)]
     fn cuSurfObjectGetResourceDesc(sim: &mut Sim, resource: Out<Resource>, surface: u64) -> Result {
-        resource.set(resource_of(sim, |own| &mut own.surfaces, surface)?)
+        resource.set(get(sim, |own| &mut own.surfaces, surface)?.resource)
     }
 );

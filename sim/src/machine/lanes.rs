@@ -40,6 +40,7 @@ pub struct Item {
     pub work: Work,
     pub before: Clock,
     pub point: Point,
+    /// Never a green one, whose work outlives it.
     pub context: Raw,
 }
 
@@ -153,7 +154,7 @@ pub fn submit(state: &mut State, id: LaneId, mut work: Work) -> Point {
     lane.queued = point.tick;
     lane.clock.0.clone_from(&before.0);
     lane.clock.add(point);
-    lane.queue.push_back(Item { work, before, point, context: lane.owner.context });
+    lane.queue.push_back(Item { work, before, point, context: lane.owner.root });
     // Nothing can be waiting for this item yet, so no other lane is affected.
     advance(state, id);
     if !state.lanes.all[id].queue.is_empty() && !state.lanes.busy.contains(&id) {
