@@ -1,5 +1,6 @@
 //! What happens when a resource's last reference goes: at once what is safe at once, the rest in the background.
 
+mod loans;
 mod queue;
 mod site;
 mod workers;
@@ -11,6 +12,7 @@ use std::sync::{self};
 use std::time::{Duration, Instant};
 
 use ::log::Level;
+pub(crate) use loans::{Loan, NotDue};
 pub(crate) use queue::Lane;
 use queue::{Next, Unflushed};
 pub(crate) use site::Site;
@@ -231,7 +233,7 @@ pub fn flush(timeout: Option<Duration>) -> Result<()> {
     }
     workers::retry_failed_starts()?;
     let deadline = timeout.and_then(|timeout| Instant::now().checked_add(timeout));
-    QUEUE.flush(deadline).map_err(|unflushed| match unflushed {
+    loans::flush_with_returns(deadline, || QUEUE.flush(deadline)).map_err(|unflushed| match unflushed {
         Unflushed::TimedOut => Error::new(Status::TIMEOUT, "deferred releases are still pending"),
         Unflushed::Paused => would_deadlock("releases cannot finish while they are deferred"),
     })
