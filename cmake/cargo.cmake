@@ -17,6 +17,13 @@ set(shared_library "libcuhandle.so.${PROJECT_VERSION}")
 file(CREATE_LINK "${shared_library}" "${staging}/libcuhandle.so.0" SYMBOLIC)
 file(CREATE_LINK libcuhandle.so.0 "${staging}/libcuhandle.so" SYMBOLIC)
 
+# Only Ninja must be told where the files come from. With makefiles, CMake warns about installing byproducts.
+set(byproducts "")
+if(CMAKE_GENERATOR MATCHES Ninja)
+    set(byproducts BYPRODUCTS "${staging}/${shared_library}" "${staging}/libcuhandle.a"
+        "${staging}/cuhandle/libcuhandle_sim.so" "${PROJECT_BINARY_DIR}/cuhandle-info")
+endif()
+
 # It runs at every build, since only Cargo knows what is stale. Unchanged files keep their times.
 set(copy "${CMAKE_COMMAND}" -E copy_if_different)
 add_custom_target(cuhandle_cargo ALL
@@ -28,7 +35,6 @@ add_custom_target(cuhandle_cargo ALL
     COMMAND ${copy} "${built}/libcuhandle.a" "${staging}"
     COMMAND ${copy} "${built}/libcuhandle_sim.so" "${staging}/cuhandle"
     COMMAND ${copy} "${built}/cuhandle-info" "${PROJECT_BINARY_DIR}"
-    BYPRODUCTS "${staging}/${shared_library}" "${staging}/libcuhandle.a"
-               "${staging}/cuhandle/libcuhandle_sim.so" "${PROJECT_BINARY_DIR}/cuhandle-info"
+    ${byproducts}
     WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}"
     USES_TERMINAL VERBATIM)

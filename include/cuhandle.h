@@ -405,12 +405,6 @@ struct DLManagedTensorVersioned;
 /// The physical memory can be exported to other processes.
 #define CUH_PHYSICAL_MEMORY_SHAREABLE 2
 
-/// What a `cuh_graph_exec` points to, in name only.
-typedef struct cuh_graph_exec_s cuh_graph_exec_s;
-
-/// What a `cuh_graph_node` points to, in name only.
-typedef struct cuh_graph_node_s cuh_graph_node_s;
-
 /// 0 is success, a positive value is the driver's CUresult, a negative value is ours.
 typedef int32_t cuh_status;
 

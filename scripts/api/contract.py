@@ -48,9 +48,9 @@ def transfers(owns: str, names: list[str]) -> dict[str, str]:
         for match in re.finditer(phrase, owns)
         for name in names_in(match[1])
     }
-    if re.search(r"takes the \w+ over", owns):
+    if re.search(r"takes the \w+( over|\.)", owns):
         # The thing itself has no name, as memory has none, so it is the parameter that locates it.
-        locators = [name for name in names if name in ("address", "raw", "tensor", "fd")]
+        locators = [name for name in names if name in ("address", "pointer")]
         if not locators:
             raise ApiError("`Owns:` must name what the call adopts: takes `name` over")
         found[locators[0]] = "adopted"
@@ -114,6 +114,8 @@ def describe_function(doc: str, signature: Json, outputs: set[str], kinds: dict[
         if way != "out":
             if name in changed or kind(type_) != "number":
                 parameter["ownership"] = changed.get(name, "borrowed")
+            if name in changed and "even if it fails" in owns:
+                parameter["even_on_failure"] = True
         elif pointee == "handle":
             if owns.startswith("nothing"):
                 raise ApiError(f"`Owns:` must say that `{name}` carries a reference")
@@ -124,9 +126,12 @@ def describe_function(doc: str, signature: Json, outputs: set[str], kinds: dict[
         elif pointee == "pointer":
             parameter["ownership"] = "borrowed"
 
+    result = {"returns": signature["returns"]}
+    if target(signature["returns"]):
+        result["result_ownership"] = "borrowed" if owns.startswith("nothing") else "owned"
     return {
         "doc": prose,
-        "returns": signature["returns"],
+        **result,
         "parameters": parameters,
         "may_wait": lines["Waits"].startswith("yes"),
         "may_call_back": not re.match(r"no\b|never\b", lines.get("Calls back", "no")),

@@ -132,6 +132,10 @@ class Generator(unittest.TestCase):
             ("cuh_stream_raw", "out", {"direction": "out", "ownership": "borrowed"}),
             ("cuh_stream_hold", "handle", {"ownership": "borrowed"}),
             ("cuh_device_ptr_adopt", "address", {"ownership": "adopted"}),
+            ("cuh_dlpack_import", "tensor", {"ownership": "adopted", "even_on_failure": True}),
+            ("cuh_torch_free", "pointer", {"ownership": "adopted", "even_on_failure": None}),
+            ("cuh_pool_export", "out_fd", {"direction": "out", "ownership": "owned"}),
+            ("cuh_graph_nodes", "out_nodes", {"ownership": "new_reference", "length": "capacity"}),
             ("cuh_device_ptr_release_on", "ptr", {"ownership": "consumed"}),
             ("cuh_device_ptr_read", "to", {"direction": "out", "length": "size"}),
             ("cuh_context_current", "out", {"nullable": False, "result_nullable": True}),
@@ -140,6 +144,8 @@ class Generator(unittest.TestCase):
         ]:
             found = find(find(functions, function)["parameters"], parameter)
             self.assertEqual({key: found.get(key) for key in expected}, expected, function)
+        self.assertEqual(find(functions, "cuh_torch_alloc")["result_ownership"], "owned")
+        self.assertEqual(find(functions, "cuh_status_name")["result_ownership"], "borrowed")
         for name, expected in [("cuh_release", (False, True)), ("cuh_stream_synchronize", (True, False))]:
             function = find(functions, name)
             self.assertEqual((function["may_wait"], function["may_call_back"]), expected)
