@@ -49,7 +49,7 @@ fn every_transfer_records_its_use() {
     tidy(|| {
         let stream = new_stream(&primary());
         let (memory, other) = (alloc(&stream, 64), alloc(&stream, 64));
-        let uses: [&dyn Fn(&DevicePtrHandle) -> Result<()>; 4] = [
+        let uses: [&dyn Fn(&DevicePtrHandle) -> _; 4] = [
             &|buffer| buffer.fill(0, 64, 1, &stream),
             &|buffer| buffer.copy_from(0, &other, 0, 64, &stream),
             &|buffer| other.copy_from(0, buffer, 0, 64, &stream),
