@@ -28,7 +28,7 @@ pub unsafe extern "C" fn cuh_torch_alloc(size: usize, device: i32, stream: *mut 
 /// The `free` of PyTorch's CUDAPluggableAllocator. It is a release, and needs only `pointer`.
 ///
 /// Optional: `pointer`, `stream`.
-/// Owns: takes the memory.
+/// Owns: takes `pointer` over.
 /// Waits: no.
 /// Calls back: those of a release.
 /// Fails: with a message in the log, for a pointer that is not live.
@@ -74,7 +74,7 @@ pub extern "C" fn cuh_cupy_alloc(stream: cuh_stream, size: usize, device: i32) -
 /// The `free` of CuPy's CFunctionAllocator. It is a release, and needs only `pointer`.
 ///
 /// Optional: `stream`, `pointer`.
-/// Owns: takes the memory.
+/// Owns: takes `pointer` over.
 /// Waits: no.
 /// Calls back: those of a release.
 /// Fails: with a message in the log, for a pointer that is not live.

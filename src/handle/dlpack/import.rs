@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::ptr::NonNull;
 
-use super::{DLDevice, DLTensor, Layout, Loan, ManagedTensor, abi, check_dimensions};
+use super::{DLDataType, DLDevice, DLTensor, Layout, Loan, ManagedTensor, abi, check_dimensions};
 use crate::handle::common::*;
 use crate::handle::{
     Buffer, DevicePtrHandle, HostHandle, Location, Origin, OwnerHandle, StreamHandle, check_device,
@@ -93,12 +93,23 @@ unsafe fn layout_of(tensor: &DLTensor, flags: u64) -> Result<Layout> {
     let shape = if count == 0 { Some(&[][..]) } else { read(tensor.shape) };
     let shape = shape.ok_or_else(|| Error::invalid(format!("the shape of {count} dimension(s) is NULL")))?;
     let row_major = Layout::row_major(tensor.dtype, shape)?;
+    let strides = read(tensor.strides).unwrap_or(&row_major.strides);
     Ok(Layout {
-        strides: read(tensor.strides).map_or_else(|| row_major.strides.clone(), <[i64]>::to_vec),
+        strides: strides.iter().map(|stride| with_its_sign(*stride, tensor.dtype)).collect(),
         read_only: flags & abi::READ_ONLY != 0,
         padded: flags & abi::PADDED != 0,
         ..row_major
     })
+}
+
+/// CuPy divides a negative stride in bytes by the element's size as if it were unsigned. Multiplying gives
+/// those bytes back, and no stride that large could mean anything else.
+fn with_its_sign(stride: i64, dtype: DLDataType) -> i64 {
+    let size = u64::from(dtype.bits / 8) * u64::from(dtype.lanes);
+    match (stride as u64).checked_mul(size).map(|bytes| bytes as i64) {
+        Some(bytes @ ..0) if size.is_power_of_two() => bytes / size as i64,
+        _ => stride,
+    }
 }
 
 fn addresses(tensor: &DLTensor, extent: Range<i64>) -> Result<Range<u64>> {
