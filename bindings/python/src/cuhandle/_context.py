@@ -1,0 +1,129 @@
+"""Devices and contexts."""
+
+from __future__ import annotations
+
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple, Self
+
+from . import _host, native
+from ._handle import Handle
+from ._library import read_text
+
+
+def driver_version() -> int:
+    """The CUDA version that the driver supports, as 1000 * major + 10 * minor."""
+    return native.cuh_driver_version()
+
+
+def driver_path() -> str:
+    """The file that the driver was loaded from."""
+    return read_text(native.cuh_driver_path)
+
+
+def device_count() -> int:
+    """How many devices there are. They are numbered from 0."""
+    return native.cuh_device_count()
+
+
+class MemoryUsage(NamedTuple):
+    """The bytes in the buffers that the library owns."""
+
+    live: int
+    awaiting_release: int
+
+
+class CacheStatistics(NamedTuple):
+    """How the caches of a device have done, and what they hold now."""
+
+    hits: int
+    misses: int
+    bytes: int
+
+
+@dataclass(frozen=True)
+class Device:
+    """Questions about a device, which is no resource and so has no handle."""
+
+    number: int = 0
+
+    @property
+    def name(self) -> str:
+        return read_text(partial(native.cuh_device_name, self.number))
+
+    @property
+    def uuid(self) -> uuid.UUID:
+        return uuid.UUID(bytes=bytes(native.cuh_device_uuid(self.number)))
+
+    @property
+    def total_memory(self) -> int:
+        return native.cuh_device_total_memory(self.number)
+
+    def attribute(self, attribute: int) -> int:
+        """One of the driver's CU_DEVICE_ATTRIBUTE_ values."""
+        return native.cuh_device_get_attribute(self.number, attribute)
+
+    def memory_usage(self) -> MemoryUsage:
+        return MemoryUsage(*native.cuh_device_memory_usage(self.number))
+
+    def cache_statistics(self) -> CacheStatistics:
+        return CacheStatistics(*native.cuh_cache_statistics(self.number))
+
+
+class Context(Handle):
+    """A context. Calls on it, and on what was made in it, work whichever context is current."""
+
+    __slots__ = ()
+    KIND = native.CUH_KIND_CONTEXT
+
+    @classmethod
+    def primary(cls, device: int = 0) -> Self:
+        """The context that the CUDA runtime, PyTorch and CuPy use too."""
+        return cls._take(native.cuh_context_primary(device))
+
+    @classmethod
+    def green(cls, device: int, min_sm_count: int, partition: int = 0) -> Self:
+        """A context whose kernels run on one of the device's equal partitions of at least `min_sm_count`."""
+        return cls._take(native.cuh_context_create_green(device, min_sm_count, partition))
+
+    @classmethod
+    def current(cls) -> Self | None:
+        return cls._take_optional(native.cuh_context_current())
+
+    @classmethod
+    def borrow(cls, raw: int, *, keep_alive: object = None) -> Self:
+        """A handle that never destroys the CUcontext `raw`, and holds `keep_alive`."""
+        return cls._take(native.cuh_context_borrow(raw, _host.owner_of(keep_alive)))
+
+    @property
+    def raw(self) -> int:
+        return native.cuh_context_raw(self)
+
+    @property
+    def device(self) -> int:
+        return native.cuh_context_device(self)
+
+    @property
+    def sm_count(self) -> int:
+        """How many multiprocessors its kernels run on."""
+        return native.cuh_context_sm_count(self)
+
+    @property
+    def stream_priority_range(self) -> tuple[int, int]:
+        """The least and the greatest priority. The greatest is the lower number."""
+        return native.cuh_context_stream_priority_range(self)
+
+    def synchronize(self) -> None:
+        native.cuh_context_synchronize(self)
+
+    @contextmanager
+    def made_current(self) -> Iterator[Self]:
+        """Makes it this thread's context for a `with` block, for code that needs one."""
+        previous = Context._take_optional(native.cuh_context_set_current(self))
+        try:
+            yield self
+        finally:
+            Context._take_optional(native.cuh_context_set_current(previous))

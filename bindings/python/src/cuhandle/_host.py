@@ -1,0 +1,92 @@
+"""This interpreter, as the library sees it: Python objects that handles keep alive, and callbacks.
+
+A kept object goes back as a token that a thread of ours polls for, so a release never runs Python code.
+Callbacks are cut off before the interpreter dies.
+"""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import ctypes
+import itertools
+import select
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from . import native
+from ._errors import Error
+from ._handle import Handle
+
+_EXIT_PATIENCE_MS = 5000
+
+_kept: dict[int, Any] = {}
+_tokens = itertools.count(1)
+_starting = threading.RLock()
+_polling = threading.RLock()
+_host: Handle | None = None
+
+
+def host() -> Handle:
+    global _host
+    if _host is None:
+        with _starting:
+            if _host is None:
+                _host = Handle._take(native.cuh_host_create())
+                waits_on = (native.cuh_host_fd(_host),)
+                threading.Thread(target=_watch, args=waits_on, name="cuhandle", daemon=True).start()
+    return _host
+
+
+def is_started() -> bool:
+    return _host is not None
+
+
+def keep(value: object) -> tuple[int, Handle]:
+    """A token for `value`, and an owner that keeps it alive."""
+    token = next(_tokens)
+    owner = Handle._take(native.cuh_host_token_owner(host(), token))
+    _kept[token] = value
+    return token, owner
+
+
+def owner_of(value: object) -> Handle | None:
+    """`value` as a keep-alive argument. A handle is held as a resource, so closing it changes nothing."""
+    return value if value is None or isinstance(value, Handle) else keep(value)[1]
+
+
+def let_go() -> bool:
+    """Drops the objects whose owners are gone, and says whether there were any."""
+    tokens, found = (ctypes.c_uint64 * 64)(), False
+    with _polling:
+        while _host is not None and (count := native.cuh_host_poll(_host, tokens, len(tokens))):
+            found = True
+            for token in tokens[:count]:
+                _kept.pop(token, None)
+    return found
+
+
+def _watch(descriptor: int) -> None:
+    poller = select.poll()
+    poller.register(descriptor, select.POLLIN)
+    while poller.poll():
+        let_go()
+
+
+_call_kept = native.cuh_callback(lambda token: _kept[token]())
+
+
+def callback(function: Callable[[], object]) -> tuple[Handle, object, int, Handle]:
+    """The host, the function, the user data and the keep-alive that a host function takes."""
+    if not callable(function):
+        raise TypeError(f"a {type(function).__name__} cannot be called")
+    return host(), _call_kept, *keep(function)
+
+
+@atexit.register
+def _detach() -> None:
+    if _host is not None:
+        # After a timeout or in a forked child, no new callback starts all the same.
+        with contextlib.suppress(Error):
+            native.cuh_host_detach(_host, _EXIT_PATIENCE_MS)

@@ -1,0 +1,121 @@
+"""The shared library, and what the generated layer needs to call it.
+
+Importing the package makes no call: after the first one, a forked child could not use the library.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import operator
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, Protocol, TypeAlias
+
+from ._errors import BY_STATUS_NAME, DriverError, Error, InvalidArgumentError
+
+PATH = Path(__file__).with_name("libcuhandle.so")
+_INVALID_ARGUMENT = -1
+
+# CDLL lets go of the interpreter's lock during each call, so a call that waits blocks no callback.
+_library = ctypes.CDLL(str(PATH))
+
+
+class _StandsForHandle(Protocol):
+    _as_parameter_: int
+
+
+HandleLike: TypeAlias = int | _StandsForHandle
+
+
+class Struct(ctypes.Structure):
+    """A struct that refuses a number which ctypes would cut short."""
+
+    def __setattr__(self, name: str, value: object) -> None:
+        if not hasattr(type(self), name):
+            raise AttributeError(f"{type(self).__name__} has no field {name!r}")
+        super().__setattr__(name, value)
+        stored = getattr(self, name)
+        if isinstance(stored, int) and stored != value:
+            raise out_of_range(type(self).__name__, name, value)
+        if isinstance(value, tuple) and any(isinstance(a, int) and a != b for a, b in zip(stored, value)):
+            raise out_of_range(type(self).__name__, name, value)
+
+
+class Options(Struct):
+    """A struct that begins with its own size."""
+
+    def __init__(self, **fields: object) -> None:
+        super().__init__(ctypes.sizeof(self), **fields)
+
+
+def bind(name: str, result: Any, *arguments: Any) -> Any:
+    function = _library[name]
+    function.restype, function.argtypes = result, arguments
+    return function
+
+
+def address_of(name: str) -> int:
+    """The address of an exported function."""
+    return ctypes.cast(_library[name], ctypes.c_void_p).value or 0
+
+
+def encode(text: str | bytes | None) -> bytes | None:
+    encoded = None if text is None else os.fsencode(text)
+    if encoded is not None and b"\0" in encoded:
+        raise invalid(f"{text!r} contains a NUL character")
+    return encoded
+
+
+def read_text(copy: Callable[[Any, int], int]) -> str:
+    """The whole text from a function that copies it as snprintf does, and returns its length."""
+    buffer = ctypes.create_string_buffer(256)
+    while (length := copy(buffer, len(buffer))) >= len(buffer):
+        buffer = ctypes.create_string_buffer(length + 1)
+    return buffer.value.decode(errors="replace")
+
+
+def writable_bytes(memory: Any) -> ctypes.Array[ctypes.c_char]:
+    """A bytes-like object's own memory, as an argument."""
+    view = memoryview(memory)
+    return (ctypes.c_char * view.nbytes).from_buffer(view)
+
+
+def readable_bytes(data: Any) -> bytes | ctypes.Array[ctypes.c_char]:
+    """A bytes-like object as an argument, copied only if ctypes could not point at it."""
+    if isinstance(data, bytes):
+        return data
+    view = memoryview(data)
+    return view.tobytes() if view.readonly or not view.c_contiguous else writable_bytes(view)
+
+
+def handle_array(handles: Sequence[_StandsForHandle]) -> tuple[Any, int]:
+    """An array argument and its count. The caller keeps the handles until the call is over."""
+    return (ctypes.c_void_p * len(handles))(*(each._as_parameter_ for each in handles)), len(handles)
+
+
+def integers(values: Any) -> tuple[int, ...]:
+    """An integer or a sequence of them, as a tuple."""
+    return tuple(map(operator.index, values if hasattr(values, "__len__") else [values]))
+
+
+_status_name = bind("cuh_status_name", ctypes.c_char_p, ctypes.c_int32)
+_message = bind("cuh_error_message", ctypes.c_size_t, ctypes.c_int32, ctypes.c_char_p, ctypes.c_size_t)
+
+
+def failure(status: int) -> Error:
+    """The exception for the call that has just failed on this thread."""
+    message = read_text(lambda buffer, size: int(_message(status, buffer, size)))
+    error = BY_STATUS_NAME.get(_status_name(status).decode(), DriverError if status > 0 else Error)(message)
+    error.status = status
+    return error
+
+
+def invalid(message: str) -> InvalidArgumentError:
+    error = InvalidArgumentError(message)
+    error.status = _INVALID_ARGUMENT
+    return error
+
+
+def out_of_range(owner: str, name: str, value: object) -> InvalidArgumentError:
+    return invalid(f"{owner}: {name} is out of range: {value}")

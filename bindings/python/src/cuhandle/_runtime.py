@@ -1,0 +1,63 @@
+"""The library as a whole: deferred releases, caches and diagnostics."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Literal
+
+from . import _host, native
+from ._handle import Handle
+from ._library import invalid, read_text
+
+
+def flush(timeout: float | None = None) -> None:
+    """Waits for the releases that went to the background, and drops the Python objects that they kept.
+
+    It does not wait for what an open capture or a live graph holds. `timeout` is in seconds.
+    """
+    milliseconds = -1 if timeout is None else max(0, math.ceil(timeout * 1000))
+    # Dropping a kept object can release more, on this thread or on the one that polls.
+    _host.let_go()
+    native.cuh_flush(milliseconds)
+    while True:
+        found = _host.let_go()
+        native.cuh_flush(milliseconds)
+        if not (_host.let_go() or found):
+            return
+
+
+@contextmanager
+def deferred_releases() -> Iterator[None]:
+    """Makes releases on every thread only queue. Put it around other code's capture if one may race it."""
+    native.cuh_defer_begin()
+    try:
+        yield
+    finally:
+        native.cuh_defer_end()
+
+
+def live_count(kind: type[Handle] = Handle) -> int:
+    """How many resources of a class, or of all, are not gone yet, deferred releases included."""
+    own_host = kind.KIND == native.CUH_KIND_ANY and _host.is_started()
+    return native.cuh_live_count(kind.KIND) - own_host
+
+
+def report(*, graphviz: bool = False) -> str:
+    """Describes what is alive and what holds it."""
+    layout = native.CUH_REPORT_GRAPHVIZ if graphviz else native.CUH_REPORT_TEXT
+    return read_text(partial(native.cuh_report, layout))
+
+
+def set_log_level(level: Literal["off", "error", "warn", "info", "debug"]) -> None:
+    """Sets which messages go to stderr."""
+    if (number := getattr(native, f"CUH_LOG_{level.upper()}", None)) is None:
+        raise invalid(f"{level!r} is no log level")
+    native.cuh_log_set_level(number)
+
+
+def set_cache_limits(*, stream_bytes: int, device_bytes: int) -> None:
+    """Sets the most that one stream's cache, and that all the caches of one device, may hold."""
+    native.cuh_cache_set_limits(stream_bytes, device_bytes)

@@ -1,0 +1,117 @@
+"""Questions to the driver, behind the library's back, and ways to hold work up."""
+
+import contextlib
+import ctypes
+import gc
+import os
+import re
+import subprocess
+import sys
+import textwrap
+import threading
+import time
+from pathlib import Path
+
+import cuhandle
+
+REPOSITORY = Path(__file__).parents[3]
+driver = ctypes.CDLL(os.environ.get("CUHANDLE_DRIVER") or "libcuda.so.1")
+ON_SIMULATOR = hasattr(driver, "cuhsim_violation_count")
+
+
+def call(name, *arguments):
+    widened = [ctypes.c_uint64(each) if isinstance(each, int) else each for each in arguments]
+    assert getattr(driver, name)(*widened) == 0, name
+
+
+def pool_bytes_in_use():
+    """In the library's pool, once all that can be given back has been."""
+    settle()
+    cuhandle.native.cuh_cache_trim(0)
+    pool, used = cuhandle.Pool.library(), ctypes.c_uint64()
+    call("cuMemPoolGetAttribute", pool.raw, 7, ctypes.byref(used))
+    return used.value
+
+
+def is_in_our_pool(address):
+    pool = ctypes.c_uint64()
+    call("cuPointerGetAttribute", ctypes.byref(pool), 17, address)
+    return pool.value == cuhandle.Pool.library().raw
+
+
+def settle():
+    gc.collect()
+    cuhandle.flush(30)
+
+
+def eventually(condition):
+    deadline = time.monotonic() + 10
+    while not condition():
+        assert time.monotonic() < deadline, cuhandle.report()
+        time.sleep(0.001)
+
+
+def settle_until(condition):
+    """For what a graph held: the driver lets go of that in its own time."""
+    eventually(lambda: settle() or condition())
+
+
+@contextlib.contextmanager
+def held(stream):
+    """Work queued on `stream` inside the block starts after it."""
+    gate = threading.Event()
+    stream.launch_host_function(gate.wait)
+    try:
+        yield
+    finally:
+        gate.set()
+
+
+def in_a_cycle(*values):
+    """Leaves `values` to the cyclic collector."""
+    cycle = list(values)
+    cycle.append(cycle)
+
+
+def run_python(source, *arguments, fds=(), **environment):
+    """Runs a program that must succeed and print no error. Returns what it printed."""
+    path = os.pathsep.join([str(Path(__file__).parent), *sys.path])
+    command = [sys.executable, "-W", "ignore", "-c", textwrap.dedent(source), *arguments]
+    environment = os.environ | {"PYTHONPATH": path} | environment
+    ended = subprocess.run(
+        command, env=environment, capture_output=True, text=True, timeout=120, pass_fds=fds, check=False
+    )
+    assert (ended.returncode, ended.stderr) == (0, ""), ended.stderr
+    return ended.stdout
+
+
+class Launch(ctypes.Structure):
+    _fields_ = (("shape", ctypes.c_uint32 * 8), ("parameters", ctypes.POINTER(ctypes.c_void_p)))
+
+
+@ctypes.CFUNCTYPE(ctypes.c_int, ctypes.POINTER(Launch))
+def simulated_add_one(launch):
+    address, count = launch.contents.parameters[:2]
+    address, count = ctypes.c_uint64.from_address(address), ctypes.c_uint32.from_address(count).value
+    driver.cuhsim_kernel_memory.restype = ctypes.POINTER(ctypes.c_uint32)
+    values = driver.cuhsim_kernel_memory(launch, address, ctypes.c_size_t(4 * count))
+    for index in range(count):
+        values[index] += 1
+    return 0
+
+
+def add_one():
+    """The kernel add_one(uint32_t *values, uint32_t count)."""
+    if ON_SIMULATOR:
+        call("cuhsim_kernel_register", b"add_one", simulated_add_one, None, (ctypes.c_size_t * 2)(8, 4), 2)
+    return cuhandle.Library.from_file(REPOSITORY / "tests/common/kernels.ptx").kernel("add_one")
+
+
+def manual_samples(*, with_frameworks):
+    pages = [*REPOSITORY.glob("*.md"), *REPOSITORY.glob("docs/*.md")]
+    text = "\n".join(page.read_text() for page in sorted(pages))
+    samples = re.findall(r"^```python\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
+    framework = re.compile(r"^(import|from) (torch|cupy|cuda)\b", re.MULTILINE)
+    chosen = [sample for sample in samples if bool(framework.search(sample)) == with_frameworks]
+    assert chosen
+    return chosen
