@@ -1563,7 +1563,7 @@ void *cuh_torch_alloc(size_t size,
 /// The `free` of PyTorch's CUDAPluggableAllocator. It is a release, and needs only `pointer`.
 ///
 /// Optional: `pointer`, `stream`.
-/// Owns: takes the memory.
+/// Owns: takes `pointer` over.
 /// Waits: no.
 /// Calls back: those of a release.
 /// Fails: with a message in the log, for a pointer that is not live.
@@ -1592,7 +1592,7 @@ void *cuh_cupy_alloc(cuh_stream stream, size_t size, int32_t device);
 /// The `free` of CuPy's CFunctionAllocator. It is a release, and needs only `pointer`.
 ///
 /// Optional: `stream`, `pointer`.
-/// Owns: takes the memory.
+/// Owns: takes `pointer` over.
 /// Waits: no.
 /// Calls back: those of a release.
 /// Fails: with a message in the log, for a pointer that is not live.

@@ -1,0 +1,3 @@
+module cuhandle
+
+go 1.21
