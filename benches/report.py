@@ -1,4 +1,4 @@
-"""Turns the benchmarks' lines on stdin into Markdown tables, and optionally a chart: report.py [CHART.svg]."""
+"""Turns result lines on stdin into Markdown tables, and optionally a chart: report.py [CHART.svg]."""
 
 import math
 import statistics
@@ -24,13 +24,55 @@ RACES = [
 ]
 # Title, the baseline's result, ours, and the most that we aim for: a factor, or an amount if that is larger.
 COSTS = [
-    ("uncached allocate + release, ns", ("baseline", "uncached", 1), (US, "uncached", 1), 1.15, 100),
-    ("stream create + release, ns", ("baseline", "stream", 1), (US, "stream", 1), 1.15, 100),
-    ("kernel launch with one buffer, ns", ("baseline", "launch", 1), (US, "launch", 1), 1.15, 100),
-    ("retain + release against `shared_ptr`, ns", ("baseline", "retain", 1), (US, "retain", 1), 1.5, 0),
-    ("peak reserved in churn, 1 thread, MiB", ("driver", "reserved", 1), (US, "reserved", 1), 1.5, 0),
-    ("peak reserved in churn, 8 threads, MiB", ("driver", "reserved", 8), (US, "reserved", 8), 1.5, 0),
-    ("a handle among 1,000,000 against 100,000, ns", (US, "among_100000", 1), (US, "among_1000000", 1), 1.1, 0),
+    (
+        "uncached allocate + release, ns",
+        ("baseline", "uncached", 1),
+        (US, "uncached", 1),
+        1.15,
+        100,
+    ),
+    (
+        "stream create + release, ns",
+        ("baseline", "stream", 1),
+        (US, "stream", 1),
+        1.15,
+        100,
+    ),
+    (
+        "kernel launch with one buffer, ns",
+        ("baseline", "launch", 1),
+        (US, "launch", 1),
+        1.15,
+        100,
+    ),
+    (
+        "retain + release against `shared_ptr`, ns",
+        ("baseline", "retain", 1),
+        (US, "retain", 1),
+        1.5,
+        0,
+    ),
+    (
+        "peak reserved in churn, 1 thread, MiB",
+        ("driver", "reserved", 1),
+        (US, "reserved", 1),
+        1.5,
+        0,
+    ),
+    (
+        "peak reserved in churn, 8 threads, MiB",
+        ("driver", "reserved", 8),
+        (US, "reserved", 8),
+        1.5,
+        0,
+    ),
+    (
+        "a handle among 1,000,000 against 100,000, ns",
+        (US, "among_100000", 1),
+        (US, "among_1000000", 1),
+        1.1,
+        0,
+    ),
 ]
 
 
@@ -69,14 +111,23 @@ def tables(results: Results) -> Iterable[str]:
     for title, baseline_key, our_key, factor, amount in COSTS:
         baseline, ours = results[baseline_key], results[our_key]
         met = ours <= max(baseline * factor, baseline + amount)
-        yield row(title, f"{baseline:,.0f}", f"{ours:,.0f}", f"{ours / baseline:.2f}x", f"{factor}x", verdict(met))
+        yield row(
+            title,
+            f"{baseline:,.0f}",
+            f"{ours:,.0f}",
+            f"{ours / baseline:.2f}x",
+            f"{factor}x",
+            verdict(met),
+        )
 
 
 def chart(results: Results) -> str:
     """Return an SVG with a bar for each contender in each race, on a logarithmic axis from 10 ns."""
     left, decade, bar = 110, 130, 15
     shapes, y = [], 24
-    shapes.append(f'<text x="8" y="{y}">Nanoseconds per operation, logarithmic. Shorter is better.</text>')
+    shapes.append(
+        f'<text x="8" y="{y}">Nanoseconds per operation, logarithmic. Shorter is better.</text>'
+    )
     for title, case, threads, _ in RACES:
         y += 28
         shapes.append(f'<text x="8" y="{y}" font-weight="bold">{title}</text>')

@@ -257,10 +257,9 @@ fn the_legacy_streams_of_two_contexts_do_not_share_blocks() {
 #[test]
 fn memory_goes_back_when_the_stream_dies_and_on_either_trim() {
     with_cache(|| {
-        let ways: [&dyn Fn(&mut _); 3] =
-            [&|stream| *stream = None, &|_| c!(cuh_cache_trim(0)), &|_| {
-                PoolHandle::library(0).unwrap().trim(0).unwrap()
-            }];
+        let ways: [&dyn Fn(&mut _); 3] = [&|stream| *stream = None, &|_| c!(cuh_cache_trim(0)), &|_| {
+            PoolHandle::library(0).unwrap().trim(0).unwrap()
+        }];
         for give_back in ways {
             let mut stream = Some(new_stream(&primary()));
             stock(stream.as_ref().unwrap(), 3);

@@ -17,6 +17,7 @@ pub(crate) use queue::Lane;
 use queue::{Next, Unflushed};
 pub(crate) use site::Site;
 use workers::QUEUE;
+pub(crate) use workers::with_signals_blocked;
 
 use super::table::{AnyHandle, Parked, Retired};
 use super::thread::{self, Local};

@@ -65,7 +65,7 @@ fn start_lane(lane: Lane) -> Result<()> {
 }
 
 /// A new thread inherits the mask, so the program's signals never land on ours.
-fn with_signals_blocked<T>(spawn: impl FnOnce() -> T) -> T {
+pub(crate) fn with_signals_blocked<T>(spawn: impl FnOnce() -> T) -> T {
     // SAFETY: the sets are plain data, initialized by these calls before they are read.
     unsafe {
         let (mut all, mut previous) = (std::mem::zeroed(), std::mem::zeroed());
