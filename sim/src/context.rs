@@ -110,9 +110,7 @@ pub fn fault(state: &mut State, root: Raw, code: Code) {
     if let Some(context) = state.context.table.find_mut(root) {
         context.fault.get_or_insert(code);
     }
-    // Its queued work will touch no memory, so nothing need wait for that work before an unmap.
-    let ended = state.lanes.end_of_context(root);
-    state.lanes.observe(&ended);
+    state.lanes.abandon(root);
 }
 
 pub fn has_peer(state: &State, context: Raw, peer: Raw) -> bool {

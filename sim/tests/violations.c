@@ -163,6 +163,29 @@ static void kernel_reaches_memory_that_no_parameter_names(void) {
     VIOLATED(USE_AFTER_FREE, "a kernel");
 }
 
+static int fault(const cuhsim_launch *launch) { (void)launch; return CUDA_ERROR_LAUNCH_FAILED; }
+
+static void fault_excuses_the_work_of_its_own_context_only(void) {
+    CUdeviceptr none = 0;
+    CUcontext doomed;
+    int value = 0;
+    start();
+    register_work(fault, NULL);
+    CUdeviceptr used_here = new_block(), used_there = new_block();
+    hold(b);
+    use(used_here, b);
+    OK(cuEventRecord(event, b));
+    OK(cuCtxCreate(&doomed, NULL, 0, 0));
+    CUstream waiting = new_stream(CU_STREAM_NON_BLOCKING);
+    OK(cuStreamWaitEvent(waiting, event, 0));
+    use(used_there, waiting);
+    OK(launch("work", NULL, (void *[]){&none, &value}));
+    EQUAL(cuStreamSynchronize(NULL), CUDA_ERROR_LAUNCH_FAILED);
+    OK(cuMemFreeAsync(used_there, a));
+    OK(cuMemFreeAsync(used_here, a));
+    VIOLATED(UNORDERED, "is freed");
+}
+
 static void destroy_array(void *array) { cuArrayDestroy((CUarray)array); }
 
 static void hang(void) {
@@ -197,7 +220,8 @@ int main(void) {
         TEST(leak), TEST(double_free), TEST(use_after_free), TEST(graph_outlives_memory_whose_address_is_reused),
         TEST(finished_is_not_ordered), TEST(every_way_to_order), TEST(legacy_stream_orders_blocking_streams_only),
         TEST(waiting_free_covers_its_own_context_only), TEST(new_owner),
-        TEST(kernel_reaches_memory_that_no_parameter_names), TEST(hang), TEST(crash),
+        TEST(kernel_reaches_memory_that_no_parameter_names), TEST(fault_excuses_the_work_of_its_own_context_only),
+        TEST(hang), TEST(crash),
     };
     return RUN(tests);
 }

@@ -65,7 +65,7 @@ impl History {
         let earlier = |old: &Access| old.point.lane == point.lane && old.point.tick <= point.tick;
         let covered =
             |old: &Access| earlier(old) && range.start <= old.range.start && old.range.end <= range.end;
-        self.0.retain(|old| !lanes.is_known(old.point) && !covered(old));
+        self.0.retain(|old| !lanes.is_harmless(old.point) && !covered(old));
         if self.0.iter().filter(|old| earlier(old)).count() >= RANGES_PER_LANE
             && let Some(oldest) = self.0.iter().position(earlier)
         {
@@ -77,7 +77,7 @@ impl History {
     /// Records a violation unless every use of `range` is covered by `clock`, or known to be complete.
     /// `what` says what happens to the resource.
     pub fn check(&self, lanes: &Lanes, clock: &Clock, range: &Range<u64>, what: impl std::fmt::Display) {
-        let is_ordered = |point| clock.covers(point) || lanes.is_known(point);
+        let is_ordered = |point| clock.covers(point) || lanes.is_harmless(point);
         if let Some(access) = self.0.iter().find(|old| overlap(&old.range, range) && !is_ordered(old.point)) {
             let by = access.by.map_or("a kernel".into(), |name| name.text().to_string_lossy());
             let stream = lanes.stream_id(access.point.lane);

@@ -54,6 +54,8 @@ struct Lane {
     queued: u64,
     done: u64,
     known: u64,
+    /// Work up to here will touch no memory, because its context has faulted.
+    abandoned: u64,
 }
 
 #[derive(Default)]
@@ -93,6 +95,17 @@ impl Lanes {
     /// Whether the host has been told that `point` has passed.
     pub fn is_known(&self, point: Point) -> bool {
         self.all[point.lane].known >= point.tick
+    }
+
+    /// Whether a free need not be ordered after `point`.
+    pub fn is_harmless(&self, point: Point) -> bool {
+        self.is_known(point) || self.all[point.lane].abandoned >= point.tick
+    }
+
+    /// Notes that a context has faulted. What its streams wait for in other contexts is not affected.
+    pub fn abandon(&mut self, root: Raw) {
+        let lanes = self.all.iter_mut().filter(|lane| lane.owner.root == root);
+        lanes.for_each(|lane| lane.abandoned = lane.queued);
     }
 
     pub fn has_passed(&self, clock: &Clock) -> bool {
