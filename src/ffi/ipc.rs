@@ -106,7 +106,7 @@ pub extern "C" fn cuh_pool_export(
 /// Owns: `out` carries a reference. The file descriptor stays the caller's, who may close it at once.
 /// Waits: yes, it can, as the driver's call does.
 /// Fails: as cuh_ipc_descriptor_info does. CUH_ERROR_WRONG_KIND for a descriptor of another kind.
-/// CUH_ERROR_INVALID_ARGUMENT for a file descriptor that is not open, or the process's own pool.
+/// CUH_ERROR_INVALID_ARGUMENT for a file descriptor that is not open, or is another pool's.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn cuh_pool_import(
     descriptor: *const c_void,

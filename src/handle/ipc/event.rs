@@ -15,7 +15,7 @@ impl EventHandle {
     pub fn export(&self) -> Result<IpcDescriptor> {
         self.0.check_exportable()?;
         let (raw, mut data) = (self.raw()?, CUipcEventHandle::default());
-        // SAFETY: the event is alive.
+        // SAFETY: the event is alive, and its context is current: in another, the driver crashes.
         self.context().invoke(|| relaxed(|| unsafe { driver::cuIpcGetEventHandle(&mut data, raw) }))?;
         Ok(IpcDescriptor {
             driver_data: data.reserved,

@@ -20,7 +20,14 @@ static IMPORTS: Mutex<Imports> = Mutex::new(Imports { raw: BTreeMap::new(), shar
 
 struct Imports {
     raw: BTreeMap<Source, u64>,
-    shares: BTreeMap<(Kind, Key), (Source, usize)>,
+    shares: BTreeMap<(Kind, Key), Shares>,
+}
+
+#[derive(Default)]
+struct Shares {
+    count: usize,
+    /// Those that lead to this raw value.
+    sources: Vec<Source>,
 }
 
 /// What was imported, and into which scope. It leaves out the size, which is only a claim.
@@ -38,6 +45,11 @@ pub(super) trait Import {
     /// Asks the driver for the raw value.
     fn open(&self) -> Result<u64>;
 
+    /// `open` has given a raw value that another descriptor gave before. Unless this fails, the two share it.
+    fn opened_again(&self, _raw: u64) -> Result<()> {
+        Ok(())
+    }
+
     /// A resource that owns a share of `raw`, and that calls [`give_up`] when it retires.
     fn own(&self, raw: u64) -> Self::Resource;
 
@@ -53,19 +65,33 @@ pub(super) fn import<I: Import>(descriptor: &IpcDescriptor, steps: &I) -> Result
     let source = (descriptor.kind, scope, descriptor.id, descriptor.driver_data);
     let (resource, verdict) = relaxed(|| {
         let mut imports = lock(&IMPORTS);
-        let known = imports.raw.get(&source).copied();
-        if let Some(live) = known.and_then(|raw| registry::find(Key { scope, raw })) {
+        let raw = imports.raw.get(&source).copied().map_or_else(|| imports.open(source, steps), Ok)?;
+        let key = Key { scope, raw };
+        let shares = imports.shares.get_mut(&(descriptor.kind, key)).expect("it is open");
+        // With no share, whatever the registry has under this key is a stale borrow.
+        if let Some(live) = (shares.count > 0).then(|| registry::find(key)).flatten() {
             return Ok((live, Ok(())));
         }
-        let raw = known.map_or_else(|| steps.open(), Ok)?;
-        let (key, resource) = (Key { scope, raw }, vacancy.fill(steps.own(raw)));
-        imports.raw.insert(source, raw);
-        imports.shares.entry((descriptor.kind, key)).or_insert((source, 0)).1 += 1;
+        let resource = vacancy.fill(steps.own(raw));
+        shares.count += 1;
         let verdict = steps.verify(&resource).inspect(|()| registry::insert(key, &resource));
         Ok((resource, verdict))
     })?;
     // Only now, since the undo needs the lock.
     verdict.map(|()| resource)
+}
+
+impl Imports {
+    fn open(&mut self, source: Source, steps: &impl Import) -> Result<u64> {
+        let ((kind, scope, ..), raw) = (source, steps.open()?);
+        let key = (kind, Key { scope, raw });
+        if self.shares.contains_key(&key) {
+            steps.opened_again(raw)?;
+        }
+        self.raw.insert(source, raw);
+        self.shares.entry(key).or_default().sources.push(source);
+        Ok(raw)
+    }
 }
 
 /// Gives up one share of the import under `key`, and runs `close` if it is the last.
@@ -75,14 +101,15 @@ pub(crate) fn give_up<T: Resource>(key: Key, close: impl FnOnce() -> Result<(), 
         Err(TryLockError::Poisoned(poisoned)) => poisoned.into_inner(),
         Err(TryLockError::WouldBlock) => return Err(Wait::Poll),
     };
-    match imports.shares.get_mut(&(T::KIND, key)).expect("an imported resource has a share") {
-        &mut (source, 1) => {
-            close()?;
-            imports.raw.remove(&source);
-            imports.shares.remove(&(T::KIND, key));
-        }
-        (_, shares) => *shares -= 1,
+    let Imports { raw, shares: all } = &mut *imports;
+    let shares = all.get_mut(&(T::KIND, key)).expect("an imported resource has a share");
+    if shares.count > 1 {
+        shares.count -= 1;
+        return Ok(());
     }
+    close()?;
+    shares.sources.iter().for_each(|source| _ = raw.remove(source));
+    all.remove(&(T::KIND, key));
     Ok(())
 }
 

@@ -56,6 +56,13 @@ impl Import for ImportPool<'_> {
         Ok(raw as u64)
     }
 
+    /// Its buffers are checked against its id, so it cannot have two.
+    fn opened_again(&self, raw: u64) -> Result<()> {
+        // SAFETY: the driver counts a pool's imports, and this gives back the one just made.
+        unsafe { driver::cuMemPoolDestroy(raw as CUmemoryPool) }?;
+        Err(Error::invalid("the file descriptor is of a pool that was imported with another descriptor"))
+    }
+
     fn own(&self, raw: u64) -> Pool {
         let pool = Pool::new(
             raw as CUmemoryPool,
@@ -77,6 +84,9 @@ impl DevicePtrHandle {
         let pool = self.0.pool().ok_or_else(|| {
             Error::invalid("the buffer is empty, a view, an import, or was not allocated from a pool")
         })?;
+        if pool.0.shareable != Some(false) && pool.0.sharing.id.get().is_none() {
+            return Err(Error::invalid("the buffer's pool must be exported first"));
+        }
         let (descriptor, mut data) = (pool.descriptor(Kind::DEVICE_PTR)?, CUmemPoolPtrExportData::default());
         // SAFETY: the block is allocated.
         relaxed(|| unsafe { driver::cuMemPoolExportPointer(&mut data, self.address()) })?;
@@ -100,7 +110,7 @@ impl DevicePtrHandle {
         }
         let home = stream.bound()?;
         let steps = ImportBlock { descriptor, pool, home: &home };
-        let buffer = home.0.context().0.enter(|| import(descriptor, &steps).map(DevicePtrHandle))?;
+        let buffer = DevicePtrHandle(import(descriptor, &steps)?);
         if buffer.size() != descriptor.size {
             return Err(descriptor.false_size());
         }

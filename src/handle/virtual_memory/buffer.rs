@@ -120,8 +120,9 @@ impl Mapped {
         if size <= mapped {
             return Ok(self);
         }
-        let extra = round_up(size - mapped, virtual_memory_granularity(self.device, &self.options)?)?;
-        let memory = PhysicalMemoryHandle::create(self.device, extra, &self.options)?;
+        let size = round_up(size, virtual_memory_granularity(self.device, &self.options)?)?;
+        let memory = PhysicalMemoryHandle::create(self.device, size - mapped, &self.options)?;
+        let extra = memory.size();
         let grants =
             self.mappings.last().map_or_else(|| Ok(first_grants(self.device)), MappingHandle::grants)?;
         // Twice what is needed, so that a buffer that grows in small steps seldom needs more addresses.

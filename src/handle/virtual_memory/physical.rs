@@ -77,6 +77,11 @@ impl PhysicalMemoryHandle {
     pub fn create(device: i32, size: usize, options: &PhysicalMemoryOptions) -> Result<PhysicalMemoryHandle> {
         let properties = options.properties(device)?;
         let size = round_up(size, granularity_of(&properties)?)?;
+        // The driver may fill the device before it refuses.
+        if !options.pinned_host && size > device_total_memory(device)? {
+            let cause = format!("{size} bytes are more than device {device} has");
+            return Err(Error::new(Status::from_code(driver::CUDA_ERROR_OUT_OF_MEMORY), cause));
+        }
         let create = || {
             let (vacancy, mut raw) = (Vacancy::new()?, 0);
             driver::cuMemCreate(&mut raw, size, &properties, 0)?;
