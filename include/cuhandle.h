@@ -2574,7 +2574,7 @@ cuh_status cuh_pool_export(cuh_pool pool, struct cuh_ipc_descriptor *out, int32_
 /// Owns: `out` carries a reference. The file descriptor stays the caller's, who may close it at once.
 /// Waits: yes, it can, as the driver's call does.
 /// Fails: as cuh_ipc_descriptor_info does. CUH_ERROR_WRONG_KIND for a descriptor of another kind.
-/// CUH_ERROR_INVALID_ARGUMENT for a file descriptor that is not open, or the process's own pool.
+/// CUH_ERROR_INVALID_ARGUMENT for a file descriptor that is not open, or is another pool's.
 cuh_status cuh_pool_import(const void *descriptor, size_t size, int32_t fd, cuh_pool *out);
 
 /// Describes a buffer from a shareable pool to processes that have imported the pool. They may use it once

@@ -13,6 +13,9 @@ use crate::handle::common::*;
 use crate::handle::{Backing, Buffer, DevicePtrHandle, Location, Origin, StreamHandle};
 use crate::{Error, Result};
 
+/// A growing buffer reserves multiples of this, since the driver ignores the hint for a small reservation.
+const ADDRESS_STEP: usize = 64 << 20;
+
 #[derive(Clone)]
 struct Mapped {
     /// In ascending order, with no gaps.
@@ -126,8 +129,9 @@ impl Mapped {
         let grants =
             self.mappings.last().map_or_else(|| Ok(first_grants(self.device)), MappingHandle::grants)?;
         // Twice what is needed, so that a buffer that grows in small steps seldom needs more addresses.
-        let capacity = self.capacity.max(if mapped == 0 { extra } else { 2 * (mapped + extra) });
-        match self.claim_after_end(extra, capacity - mapped)? {
+        let wanted = if mapped == 0 { extra } else { round_up(2 * (mapped + extra), ADDRESS_STEP)? };
+        let capacity = self.capacity.max(wanted);
+        match self.claim_after_end(extra, wanted)? {
             Some(claim) => self.mappings.push(MappingHandle::map(claim, &memory, &grants)?),
             None => {
                 let old =
