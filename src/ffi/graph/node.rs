@@ -185,7 +185,7 @@ pub unsafe extern "C" fn cuh_graph_node_attach(
 ///
 /// Owns: the graph lets go of what the node holds. The caller still releases `node`.
 /// Waits: no.
-/// Fails: the driver's error for a graph with allocation or free nodes.
+/// Fails: CUDA_ERROR_NOT_SUPPORTED for a graph with allocation or free nodes.
 #[unsafe(no_mangle)]
 pub extern "C" fn cuh_graph_node_remove(node: cuh_graph_node) -> cuh_status {
     entry("cuh_graph_node_remove", || get(node)?.remove())

@@ -35,6 +35,8 @@ pub(super) struct Contents {
     nodes: HashMap<usize, Path>,
     /// Whether other code has a raw value, with which it can make copies and edits that we do not see.
     exposed: bool,
+    /// Whether it may have loans that we do not know of, as a capture that other code ended has.
+    pub may_carry_loans: bool,
     /// Changes with every node and dependency. Two graphs that share it have the same node in the same place.
     shape: u64,
     /// What an edit has let go of. A release can run user code, so these are dropped after the lock.
@@ -81,6 +83,7 @@ impl Contents {
             parts: BTreeMap::from([(Path::new(), Part::new(root))]),
             nodes: HashMap::new(),
             exposed: false,
+            may_carry_loans: false,
             shape: fresh_number(),
             displaced: Vec::new(),
         }
@@ -187,6 +190,7 @@ impl Contents {
 
     /// Makes the graph at `to`, which the driver has just copied from the one at `from` in `source`, hold the same.
     pub fn mirror(&mut self, to: &[u64], source: &mut Contents, from: &[u64]) -> Result<()> {
+        self.may_carry_loans |= source.may_carry_loans;
         // Asked, since other code may have added and removed nodes.
         let mut present = HashSet::from([from.to_vec()]);
         for path in source.paths(from) {
@@ -253,6 +257,7 @@ impl Contents {
 
     /// Comes before other code gets a raw value.
     pub fn expose(&mut self) -> Result<()> {
+        self.may_carry_loans = true;
         let was_exposed = std::mem::replace(&mut self.exposed, true);
         self.lend(&[]).inspect_err(|_| {
             if !was_exposed {

@@ -38,7 +38,7 @@ struct State {
     /// That of the graph that it was made of, whose nodes name its own.
     shape: Option<u64>,
     memory: Vec<MemoryStep>,
-    /// Whether it was made of a graph that other code has had, and so may carry loans.
+    /// Whether other code made it, or a graph that went into it.
     may_carry_loans: bool,
     launches: Launches,
 }
@@ -80,7 +80,7 @@ impl State {
     fn take_after(&mut self, contents: &Contents, path: &[u64], matched: bool) {
         self.replace(&[]);
         self.memory = contents.parts(path).filter_map(|(_, part)| part.memory.clone()).collect();
-        self.may_carry_loans |= contents.is_exposed();
+        self.may_carry_loans |= contents.may_carry_loans;
         for (path, part) in contents.parts(path) {
             let path = if matched { &path[..] } else { &[] };
             self.hold(path, part.uses.handles());
@@ -189,7 +189,9 @@ impl GraphExecHandle {
     /// Gives one node other work of the same type, for later launches. `node` is of the graph that this was made
     /// of, which does not change. What the old work used is let go once the launches that had it are done.
     pub fn update_node(&self, node: &GraphNodeHandle, work: &NodeWork<'_>) -> Result<()> {
-        let (uses, context) = (work.all_uses(), self.0.context.raw()?);
+        // A child's snapshot is held whole, since it may have loans, which only a whole update passes on.
+        let uses: Vec<_> = work.own_uses().iter().chain(work.child().map(AsRef::as_ref)).cloned().collect();
+        let context = self.0.context.raw()?;
         check_holdable(&uses, self.as_ref())?;
         self.change(node.root(), |state, contents| {
             // SAFETY: all three are alive.

@@ -2,17 +2,13 @@
 
 use std::ffi::c_void;
 use std::marker::PhantomData;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr::null_mut;
-use std::sync::Arc;
-
-use ::log::Level;
 
 use super::GraphHandle;
-use crate::diagnostics::log;
 use crate::driver::{self, CUcontext, CUevent, CUgraph, CUgraphExec, CUgraphNode};
-use crate::handle::{DevicePtrHandle, EventHandle, KernelHandle, LaunchConfig, OwnerHandle};
-use crate::runtime::{lock, release};
+use crate::handle::common::{call_host_function, host_function};
+use crate::handle::{DevicePtrHandle, EventHandle, KernelHandle, LaunchConfig};
+use crate::runtime::lock;
 use crate::{AnyHandle, Error, Result};
 
 /// The work of one node, and the handles that it uses. It serves to add a node, and to update one in a graph or
@@ -114,9 +110,9 @@ impl<'a> NodeWork<'a> {
 
     /// A call of `function` on a thread of the driver's. It must not call CUDA, but may drop handles. It is
     /// dropped when it can no longer run, and never inside the driver.
-    pub fn host_function<F: Fn() + Send + Sync + 'static>(function: F) -> Result<NodeWork<'a>> {
-        let (owner, call, user) = for_the_driver(function)?;
-        let call = driver::CUDA_HOST_NODE_PARAMS { function: Some(call), userData: user };
+    pub fn host_function(function: impl Fn() + Send + Sync + 'static) -> Result<NodeWork<'a>> {
+        let (owner, user) = host_function(function)?;
+        let call = driver::CUDA_HOST_NODE_PARAMS { function: Some(call_host_function), userData: user };
         Ok(NodeWork::new(Parameters::Host(call), &[owner.as_ref()]))
     }
 
@@ -289,21 +285,4 @@ fn range(buffer: &DevicePtrHandle, offset: usize, size: usize) -> Result<u64> {
         return Err(Error::invalid("a node cannot work on 0 bytes"));
     }
     buffer.0.range(offset, size)
-}
-
-/// A host function as the driver calls it, and an owner that must live for as long as it can.
-fn for_the_driver<F: Fn() + Send + Sync + 'static>(
-    function: F,
-) -> Result<(OwnerHandle, driver::CUhostFn, *mut c_void)> {
-    unsafe extern "C" fn call<F: Fn()>(function: *mut c_void) {
-        // SAFETY: the owner keeps the function alive for as long as the driver can call it.
-        let function = unsafe { &*function.cast::<F>() };
-        if catch_unwind(AssertUnwindSafe(|| release::only_queue(function))).is_err() {
-            log::emit(Level::Error, format_args!("a host function panicked"));
-        }
-    }
-
-    let function = Arc::new(function);
-    let user = Arc::as_ptr(&function).cast_mut().cast();
-    Ok((OwnerHandle::uncounted(move || drop(function))?, call::<F>, user))
 }
