@@ -35,6 +35,8 @@ pub(super) struct Contents {
     nodes: HashMap<usize, Path>,
     /// Whether other code has a raw value, with which it can make copies and edits that we do not see.
     exposed: bool,
+    /// Whether a loan that exposure calls for could not be made.
+    lacks_loans: bool,
     /// Whether it may have loans that we do not know of, as a capture that other code ended has.
     pub may_carry_loans: bool,
     /// Changes with every node and dependency. Two graphs that share it have the same node in the same place.
@@ -83,6 +85,7 @@ impl Contents {
             parts: BTreeMap::from([(Path::new(), Part::new(root))]),
             nodes: HashMap::new(),
             exposed: false,
+            lacks_loans: false,
             may_carry_loans: false,
             shape: fresh_number(),
             displaced: Vec::new(),
@@ -257,6 +260,9 @@ impl Contents {
 
     /// Comes before other code gets a raw value.
     pub fn expose(&mut self) -> Result<()> {
+        if self.exposed && !std::mem::take(&mut self.lacks_loans) {
+            return Ok(());
+        }
         self.may_carry_loans = true;
         let was_exposed = std::mem::replace(&mut self.exposed, true);
         self.lend(&[]).inspect_err(|_| {
@@ -275,7 +281,8 @@ impl Contents {
             let (graph, context) = (self.graph(&path)?, self.context.clone());
             let Part { uses, attached, .. } = self.part(&path)?;
             // SAFETY: a part that we have is alive.
-            unsafe { uses.lend(graph, &context.0).and_then(|()| attached.lend(graph, &context.0)) }?;
+            unsafe { uses.lend(graph, &context.0).and_then(|()| attached.lend(graph, &context.0)) }
+                .inspect_err(|_| self.lacks_loans = true)?;
         }
         Ok(())
     }
@@ -300,7 +307,8 @@ impl Contents {
             self.paths(path).iter().for_each(|path| self.recall(path));
         }
         let copied = copy(self, graph);
-        let lent = self.lend(path);
+        // Without its loans the raw graph is not safe to copy, which is worth a second try.
+        let lent = self.lend(path).or_else(|_| self.lend(path));
         copied.and_then(|value| lent.map(|()| value))
     }
 

@@ -1,0 +1,269 @@
+//! Executables. A launch queues the nodes one after another, in an order that the edges allow.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::action::{Action, CopyParameters, FillParameters, HostParameters, KernelParameters};
+use super::{Objects, release_all, retain_all};
+use crate::machine::clock::Clock;
+use crate::machine::lanes;
+use crate::machine::prelude::*;
+use crate::machine::work::Op;
+use crate::stream::{self, Stream};
+use crate::{context, user_object};
+
+const AUTO_FREE_ON_LAUNCH: u64 = 1;
+
+const TOPOLOGY_CHANGED: i32 = 2;
+const NODE_TYPE_CHANGED: i32 = 3;
+
+pub struct Exec {
+    pub context: Raw,
+    flags: u64,
+    pub steps: Vec<Step>,
+    objects: Objects,
+    /// The end of its latest launch or upload, which the next one follows.
+    last_use: Clock,
+}
+
+/// A copy of a node. It comes after its dependencies, and a child graph's steps come straight after its own.
+pub struct Step {
+    /// The id of the node that it was instantiated from.
+    node: u64,
+    pub action: Action,
+    /// The places of its dependencies in its own graph's order.
+    after: BTreeSet<usize>,
+    /// How many steps its child graph has, at any depth.
+    inside: usize,
+    is_enabled: bool,
+}
+
+/// A graph's steps, with the user objects of it and of all its children.
+#[derive(Default)]
+struct Plan {
+    steps: Vec<Step>,
+    objects: Objects,
+}
+
+impl Plan {
+    fn of(state: &State, graph: Raw) -> Result<Plan> {
+        let mut plan = Plan::default();
+        plan.add(state, graph).map(|()| plan)
+    }
+
+    /// A cycle answers 1.
+    fn add(&mut self, state: &State, graph: Raw) -> Result {
+        let graph = state.graph.graphs.get(graph)?;
+        graph.objects.iter().for_each(|(object, count)| *self.objects.entry(*object).or_default() += count);
+        let (mut places, mut left) = (BTreeMap::new(), graph.nodes.clone());
+        while !left.is_empty() {
+            let before = places.len();
+            for raw in std::mem::take(&mut left) {
+                let node = state.graph.nodes.get(raw)?;
+                let Some(after) = node.dependencies.iter().map(|node| places.get(node).copied()).collect()
+                else {
+                    left.push(raw);
+                    continue;
+                };
+                places.insert(raw, places.len());
+                let index = self.steps.len();
+                self.steps.push(Step {
+                    node: node.id,
+                    action: node.action.clone(),
+                    after,
+                    inside: 0,
+                    is_enabled: true,
+                });
+                if let Action::Child(child) = node.action {
+                    self.add(state, child)?;
+                    self.steps[index].inside = self.steps.len() - index - 1;
+                }
+            }
+            require(places.len() > before, INVALID_VALUE)?;
+        }
+        Ok(())
+    }
+}
+
+/// Gives each step the action of the one in its place, or else says why not as a `CUgraphExecUpdateResult`.
+fn update(steps: &mut [Step], next: Vec<Step>) -> std::result::Result<(), i32> {
+    if !steps
+        .iter()
+        .map(|step| (&step.after, step.inside))
+        .eq(next.iter().map(|step| (&step.after, step.inside)))
+    {
+        return Err(TOPOLOGY_CHANGED);
+    }
+    if steps.iter().zip(&next).any(|(step, next)| step.action.node_type() != next.action.node_type()) {
+        return Err(NODE_TYPE_CHANGED);
+    }
+    steps.iter_mut().zip(next).for_each(|(step, next)| step.action = next.action);
+    Ok(())
+}
+
+/// The step that was made of `node`, and those inside it.
+fn steps_of(state: &mut State, exec: Raw, node: Raw) -> Result<(&mut Step, &mut [Step])> {
+    let id = state.graph.nodes.get(node)?.id;
+    context::check(state, state.graph.execs.get(exec)?.context)?;
+    let steps = &mut state.graph.execs.get_mut(exec)?.steps;
+    let index = steps.iter().position(|step| step.node == id).ok_or(INVALID_VALUE)?;
+    let (step, later) = steps[index..].split_first_mut().ok_or(INVALID_VALUE)?;
+    let inside = &mut later[..step.inside];
+    Ok((step, inside))
+}
+
+fn set(state: &mut State, exec: Raw, node: Raw, action: Action) -> Result {
+    let (step, _) = steps_of(state, exec, node)?;
+    require(step.action.node_type() == action.node_type(), INVALID_VALUE).map(|()| step.action = action)
+}
+
+/// Queues `actions` after the executable's earlier uses, and returns their end.
+fn take_turn(state: &mut State, raw: Raw, stream: Stream, actions: Vec<Action>) -> Result<Clock> {
+    let exec = state.graph.execs.get(raw)?;
+    context::check(state, exec.context)?;
+    let last_use = exec.last_use.clone();
+    lanes::wait_for(state, stream.lane, &last_use);
+    actions.into_iter().try_for_each(|action| action.perform(state, stream))?;
+    let end = state.lanes.end_of(stream.lane);
+    state.graph.execs.get_mut(raw)?.last_use = end.clone();
+    Ok(end)
+}
+
+fn launch(state: &mut State, raw: Raw, stream: Stream) -> Result {
+    let Exec { flags, steps, objects, .. } = state.graph.execs.get(raw)?;
+    let unfreed = steps.iter().filter_map(|step| state.regions.find(step.action.allocates()?.0.start));
+    let mut actions: Vec<_> = unfreed.map(|region| Action::Free(region.address)).collect();
+    require(actions.is_empty() || flags & AUTO_FREE_ON_LAUNCH != 0, INVALID_VALUE)?;
+    actions.extend(steps.iter().filter(|step| step.is_enabled).map(|step| step.action.clone()));
+    let objects = objects.clone();
+
+    let end = take_turn(state, raw, stream, actions)?;
+    retain_all(state, &objects)?;
+    objects.keys().for_each(|object| user_object::note_launch(state, *object, &end));
+    lanes::submit(state, stream.lane, Op::bookkeeping(move |state| _ = release_all(state, &objects)).into());
+    Ok(())
+}
+
+/// `CUgraphExecUpdateResultInfo`.
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct UpdateInfo {
+    result: i32,
+    nodes: [Raw; 2],
+}
+
+entry_points!(
+    #[since(11040, CONTEXT | UNSAFE_IN_CAPTURE | HELD_UP)]
+    fn cuGraphInstantiateWithFlags(sim: &mut Sim, exec: Out<Raw>, graph: Raw, flags: u64) -> Result {
+        require(flags < 16, INVALID_VALUE)?;
+        let (context, Plan { steps, objects }) = (context::current(sim)?.root, Plan::of(sim, graph)?);
+        if let Some(step) =
+            steps.iter().find(|step| matches!(step.action, Action::Allocate(_) | Action::Free(_)))
+        {
+            let has_another =
+                sim.graph.execs.iter().flat_map(|(_, exec)| &exec.steps).any(|other| other.node == step.node);
+            require(!has_another, NOT_SUPPORTED)?;
+        }
+        retain_all(sim, &objects)?;
+        exec.set(sim.graph.execs.insert(Exec { context, flags, steps, objects, last_use: Clock::default() }))
+    }
+
+    #[since(10000, UNSAFE_IN_CAPTURE | HELD_UP)]
+    fn cuGraphExecDestroy(sim: &mut Sim, exec: Raw) -> Result {
+        let exec = sim.graph.execs.remove(exec)?;
+        release_all(sim, &exec.objects)
+    }
+
+    #[since(10000, HELD_UP)]
+    fn cuGraphLaunch(sim: &mut Sim, exec: Raw, stream: Raw) -> Result {
+        let stream = stream::resolve_uncaptured(sim, stream)?;
+        launch(sim, exec, stream)
+    }
+
+    #[since(11010, HELD_UP)]
+    fn cuGraphUpload(sim: &mut Sim, exec: Raw, stream: Raw) -> Result {
+        let stream = stream::resolve_uncaptured(sim, stream)?;
+        take_turn(sim, exec, stream, Vec::new()).map(drop)
+    }
+
+    #[since(12000, PLAIN)]
+    fn cuGraphExecUpdate_v2(sim: &mut Sim, exec: Raw, graph: Raw, info: Out<UpdateInfo>) -> Result {
+        context::check(sim, sim.graph.execs.get(exec)?.context)?;
+        let Plan { steps, objects } = Plan::of(sim, graph)?;
+        let outcome = update(&mut sim.graph.execs.get_mut(exec)?.steps, steps);
+        info.set(UpdateInfo { result: outcome.err().unwrap_or(0), nodes: [0; 2] })?;
+        outcome.map_err(|_| GRAPH_EXEC_UPDATE_FAILURE)?;
+        retain_all(sim, &objects)?;
+        let old = std::mem::replace(&mut sim.graph.execs.get_mut(exec)?.objects, objects);
+        release_all(sim, &old)
+    }
+
+    #[since(11060, PLAIN)]
+    fn cuGraphNodeSetEnabled(sim: &mut Sim, exec: Raw, node: Raw, enabled: u32) -> Result {
+        let (step, _) = steps_of(sim, exec, node)?;
+        let can_be_skipped = matches!(&step.action, Action::Run(work) if !matches!(work.op, Op::Host(_)));
+        require(can_be_skipped, INVALID_VALUE).map(|()| step.is_enabled = enabled != 0)
+    }
+
+    #[since(12000, PLAIN)]
+    fn cuGraphExecKernelNodeSetParams_v2(
+        sim: &mut Sim,
+        exec: Raw,
+        node: Raw,
+        launch: In<KernelParameters>,
+    ) -> Result {
+        let action = Action::kernel(sim, launch)?;
+        set(sim, exec, node, action)
+    }
+
+    #[since(10020, PLAIN)]
+    fn cuGraphExecMemcpyNodeSetParams(
+        sim: &mut Sim,
+        exec: Raw,
+        node: Raw,
+        copy: In<CopyParameters>,
+        context: Raw,
+    ) -> Result {
+        context::check(sim, context)?;
+        let action = Action::copy(sim, copy)?;
+        set(sim, exec, node, action)
+    }
+
+    #[since(10020, PLAIN)]
+    fn cuGraphExecMemsetNodeSetParams(
+        sim: &mut Sim,
+        exec: Raw,
+        node: Raw,
+        fill: In<FillParameters>,
+        context: Raw,
+    ) -> Result {
+        context::check(sim, context)?;
+        let action = Action::fill(sim, fill)?;
+        set(sim, exec, node, action)
+    }
+
+    #[since(10020, PLAIN)]
+    fn cuGraphExecHostNodeSetParams(sim: &mut Sim, exec: Raw, node: Raw, call: In<HostParameters>) -> Result {
+        let action = Action::host(call)?;
+        set(sim, exec, node, action)
+    }
+
+    #[since(11010, PLAIN)]
+    fn cuGraphExecEventRecordNodeSetEvent(sim: &mut Sim, exec: Raw, node: Raw, event: Raw) -> Result {
+        let action = Action::record(sim, event)?;
+        set(sim, exec, node, action)
+    }
+
+    #[since(11010, PLAIN)]
+    fn cuGraphExecEventWaitNodeSetEvent(sim: &mut Sim, exec: Raw, node: Raw, event: Raw) -> Result {
+        let action = Action::wait(sim, event)?;
+        set(sim, exec, node, action)
+    }
+
+    #[since(11010, PLAIN)]
+    fn cuGraphExecChildGraphNodeSetParams(sim: &mut Sim, exec: Raw, node: Raw, child: Raw) -> Result {
+        let next = Plan::of(sim, child)?.steps;
+        let (step, inside) = steps_of(sim, exec, node)?;
+        require(matches!(step.action, Action::Child(_)), INVALID_VALUE)?;
+        update(inside, next).map_err(|_| GRAPH_EXEC_UPDATE_FAILURE)
+    }
+);

@@ -1,0 +1,303 @@
+//! Graphs: their nodes, edges, copies and user objects.
+
+mod action;
+mod exec;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+
+pub use action::{Action, capture_allocation, capture_free};
+
+use crate::machine::entry::Entry;
+use crate::machine::prelude::*;
+use crate::{capture, user_object};
+
+pub const FAMILY: Family = Family {
+    entries: &joined::<{ ENTRIES.len() + action::ENTRIES.len() + exec::ENTRIES.len() }>([
+        ENTRIES,
+        action::ENTRIES,
+        exec::ENTRIES,
+    ]),
+    census: |state| vec![(c"graph", state.graph.graphs.len()), (c"graph_exec", state.graph.execs.len())],
+    // The driver never lets go of a lost executable's user objects.
+    context_ended: |state, context| drop(state.graph.execs.lose(|exec| exec.context == context)),
+};
+
+const fn joined<const N: usize>(lists: [&[Entry]; 3]) -> [Entry; N] {
+    let mut all = [const { Entry { symbol: "", since: 0, address: || 0 } }; N];
+    let (mut list, mut filled) = (0, 0);
+    while list < lists.len() {
+        let mut index = 0;
+        while index < lists[list].len() {
+            all[filled] = Entry { ..lists[list][index] };
+            (index, filled) = (index + 1, filled + 1);
+        }
+        list += 1;
+    }
+    all
+}
+
+const MOVE: u32 = 1;
+
+#[derive(Default)]
+pub struct Own {
+    graphs: Table<Graph>,
+    nodes: Table<Node>,
+    execs: Table<exec::Exec>,
+}
+
+/// How many references there are to each user object.
+type Objects = BTreeMap<Raw, u64>;
+
+#[derive(Default)]
+struct Graph {
+    nodes: Vec<Raw>,
+    objects: Objects,
+    /// A child graph goes with its node.
+    is_child: bool,
+}
+
+#[derive(Clone)]
+struct Node {
+    /// Unlike its handle, this is never reused.
+    id: u64,
+    copied_from: Option<u64>,
+    graph: Raw,
+    action: Action,
+    dependencies: Vec<Raw>,
+}
+
+pub fn create(state: &mut State) -> Raw {
+    state.graph.graphs.insert(Graph::default())
+}
+
+pub fn destroy(state: &mut State, raw: Raw) -> Result {
+    let graph = state.graph.graphs.remove(raw)?;
+    graph.nodes.iter().try_for_each(|node| destroy_node(state, *node))?;
+    release_all(state, &graph.objects)
+}
+
+fn destroy_node(state: &mut State, raw: Raw) -> Result {
+    match state.graph.nodes.remove(raw)?.action {
+        Action::Child(child) => destroy(state, child),
+        _ => Ok(()),
+    }
+}
+
+pub fn add_node(state: &mut State, graph: Raw, action: Action, dependencies: Vec<Raw>) -> Result<Raw> {
+    let id = state.new_id();
+    let Own { graphs, nodes, .. } = &mut state.graph;
+    let members = &mut graphs.get_mut(graph)?.nodes;
+    let node = nodes.insert(Node { id, copied_from: None, graph, action, dependencies });
+    members.push(node);
+    Ok(node)
+}
+
+/// Fails unless the nodes are distinct, and all of `graph`.
+fn check_members(state: &State, graph: Raw, nodes: &[Raw]) -> Result {
+    state.graph.graphs.get(graph)?;
+    require(BTreeSet::from_iter(nodes).len() == nodes.len(), INVALID_VALUE)?;
+    nodes.iter().try_for_each(|node| require(state.graph.nodes.get(*node)?.graph == graph, INVALID_VALUE))
+}
+
+fn nodes_of(state: &State, graph: Raw) -> Result<impl Iterator<Item = &Node>> {
+    Ok(state.graph.graphs.get(graph)?.nodes.iter().filter_map(|node| state.graph.nodes.find(*node)))
+}
+
+/// The driver neither copies such a graph nor removes its nodes.
+fn has_memory_nodes(state: &State, graph: Raw) -> Result<bool> {
+    Ok(nodes_of(state, graph)?.any(|node| matches!(node.action, Action::Allocate(_) | Action::Free(_))))
+}
+
+fn copy(state: &mut State, original: Raw, is_child: bool) -> Result<Raw> {
+    require(!has_memory_nodes(state, original)?, NOT_SUPPORTED)?;
+    let Graph { nodes, objects, .. } = state.graph.graphs.get(original)?;
+    let (originals, objects) = (nodes.clone(), objects.clone());
+    retain_all(state, &objects)?;
+    let graph = state.graph.graphs.insert(Graph { nodes: Vec::new(), objects, is_child });
+    let mut twins = BTreeMap::new();
+    for raw in originals {
+        let Node { id, mut action, dependencies, .. } = state.graph.nodes.get(raw)?.clone();
+        if let Action::Child(child) = &mut action {
+            *child = copy(state, *child, true)?;
+        }
+        let twin = add_node(state, graph, action, dependencies)?;
+        state.graph.nodes.get_mut(twin)?.copied_from = Some(id);
+        twins.insert(raw, twin);
+    }
+    for twin in twins.values() {
+        state.graph.nodes.get_mut(*twin)?.dependencies.iter_mut().for_each(|node| *node = twins[node]);
+    }
+    Ok(graph)
+}
+
+/// These nodes, and all that they depend on.
+pub fn ancestors(state: &State, nodes: &[Raw]) -> BTreeSet<Raw> {
+    let (mut reached, mut pending) = (BTreeSet::new(), nodes.to_vec());
+    while let Some(raw) = pending.pop() {
+        if let Some(node) = state.graph.nodes.find(raw).filter(|_| reached.insert(raw)) {
+            pending.extend(&node.dependencies);
+        }
+    }
+    reached
+}
+
+/// What the nodes of all live graphs and executables do.
+fn all_actions(state: &State) -> impl Iterator<Item = &Action> {
+    let copies = state.graph.execs.iter().flat_map(|(_, exec)| &exec.steps).map(|step| &step.action);
+    state.graph.nodes.iter().map(|(_, node)| &node.action).chain(copies)
+}
+
+pub fn refers_to(state: &State, range: &Range<u64>) -> bool {
+    all_actions(state).any(|action| matches!(action, Action::Run(work) if work.uses(range)))
+}
+
+/// The range and the region id of the memory that some node allocates around `address`.
+pub fn planned_allocation(state: &State, address: u64) -> Option<(Range<u64>, u64)> {
+    // Most addresses that get here are pageable memory, and there may be many nodes.
+    crate::machine::storage::is_ours(address).then_some(())?;
+    all_actions(state).filter_map(Action::allocates).find(|(range, _)| range.contains(&address))
+}
+
+fn retain_all(state: &mut State, objects: &Objects) -> Result {
+    objects.iter().try_for_each(|(object, count)| user_object::retain(state, *object, *count))
+}
+
+fn release_all(state: &mut State, objects: &Objects) -> Result {
+    objects.iter().try_for_each(|(object, count)| user_object::release(state, *object, *count))
+}
+
+/// Adds edges, or removes them.
+fn set_edges(state: &mut State, graph: Raw, from: In<Raw>, to: In<Raw>, count: usize, add: bool) -> Result {
+    for (from, to) in from.to_vec(count)?.into_iter().zip(to.to_vec(count)?) {
+        check_members(state, graph, &[from, to])?;
+        let dependencies = &mut state.graph.nodes.get_mut(to)?.dependencies;
+        require(dependencies.contains(&from) != add, INVALID_VALUE)?;
+        dependencies.retain(|node| *node != from);
+        dependencies.extend(add.then_some(from));
+    }
+    Ok(())
+}
+
+entry_points!(
+    #[since(10000, PLAIN)]
+    fn cuGraphCreate(sim: &mut Sim, graph: Out<Raw>, flags: u32) -> Result {
+        require(flags == 0, INVALID_VALUE)?;
+        graph.set(create(sim))
+    }
+
+    #[since(10000, PLAIN)]
+    fn cuGraphDestroy(sim: &mut Sim, graph: Raw) -> Result {
+        require(!capture::is_building(sim, graph), ILLEGAL_STATE)?;
+        require(!sim.graph.graphs.get_to_destroy(graph)?.is_child, INVALID_VALUE)?;
+        destroy(sim, graph)
+    }
+
+    #[since(10000, PLAIN)]
+    fn cuGraphClone(sim: &mut Sim, clone: Out<Raw>, graph: Raw) -> Result {
+        clone.set(copy(sim, graph, false)?)
+    }
+
+    #[since(10000, PLAIN)]
+    fn cuGraphGetNodes(sim: &mut Sim, graph: Raw, nodes: MaybeOut<Raw>, count: Out<usize>) -> Result {
+        let all = &sim.graph.graphs.get(graph)?.nodes;
+        let room = if nodes.is_null() { all.len() } else { count.get()? };
+        (0..room).for_each(|index| nodes.set_at(index, all.get(index).copied().unwrap_or(0)));
+        count.set(room.min(all.len()))
+    }
+
+    #[since(10000, PLAIN)]
+    fn cuGraphNodeFindInClone(sim: &mut Sim, found: Out<Raw>, original: Raw, clone: Raw) -> Result {
+        let Own { graphs, nodes, .. } = &sim.graph;
+        let id = nodes.get(original)?.id;
+        let is_twin = |raw: &&Raw| nodes.find(**raw).is_some_and(|node| node.copied_from == Some(id));
+        found.set(*graphs.get(clone)?.nodes.iter().find(is_twin).ok_or(INVALID_VALUE)?)
+    }
+
+    #[since(10000, PLAIN)]
+    fn cuGraphNodeGetType(sim: &mut Sim, node: Raw, kind: Out<i32>) -> Result {
+        kind.set(sim.graph.nodes.get(node)?.action.node_type())
+    }
+
+    #[since(10000, PLAIN)]
+    fn cuGraphChildGraphNodeGetGraph(sim: &mut Sim, node: Raw, graph: Out<Raw>) -> Result {
+        let Action::Child(child) = sim.graph.nodes.get(node)?.action else { return Err(INVALID_VALUE) };
+        graph.set(child)
+    }
+
+    #[since(10000, PLAIN)]
+    fn cuGraphDestroyNode(sim: &mut Sim, node: Raw) -> Result {
+        let graph = sim.graph.nodes.get_to_destroy(node)?.graph;
+        require(!has_memory_nodes(sim, graph)?, NOT_SUPPORTED)?;
+        let Own { graphs, nodes, .. } = &mut sim.graph;
+        let members = &mut graphs.get_mut(graph)?.nodes;
+        members.retain(|member| *member != node);
+        for member in members {
+            nodes.get_mut(*member)?.dependencies.retain(|dependency| *dependency != node);
+        }
+        destroy_node(sim, node)
+    }
+
+    #[since(10000, PLAIN)]
+    fn cuGraphAddDependencies(sim: &mut Sim, graph: Raw, from: In<Raw>, to: In<Raw>, count: usize) -> Result {
+        set_edges(sim, graph, from, to, count, true)
+    }
+
+    #[since(12030, PLAIN)]
+    fn cuGraphAddDependencies_v2(
+        sim: &mut Sim,
+        graph: Raw,
+        from: In<Raw>,
+        to: In<Raw>,
+        edge_data: usize,
+        count: usize,
+    ) -> Result {
+        require(edge_data == 0, NOT_SUPPORTED)?;
+        set_edges(sim, graph, from, to, count, true)
+    }
+
+    #[since(10000, PLAIN)]
+    fn cuGraphRemoveDependencies(
+        sim: &mut Sim,
+        graph: Raw,
+        from: In<Raw>,
+        to: In<Raw>,
+        count: usize,
+    ) -> Result {
+        set_edges(sim, graph, from, to, count, false)
+    }
+
+    #[since(12030, PLAIN)]
+    fn cuGraphRemoveDependencies_v2(
+        sim: &mut Sim,
+        graph: Raw,
+        from: In<Raw>,
+        to: In<Raw>,
+        edge_data: usize,
+        count: usize,
+    ) -> Result {
+        require(edge_data == 0, NOT_SUPPORTED)?;
+        set_edges(sim, graph, from, to, count, false)
+    }
+
+    #[since(11030, PLAIN)]
+    fn cuGraphRetainUserObject(sim: &mut Sim, graph: Raw, object: Raw, count: u32, flags: u32) -> Result {
+        require(flags <= MOVE, INVALID_VALUE)?;
+        let count = user_object::checked_count(count)?;
+        sim.graph.graphs.get(graph)?;
+        user_object::retain(sim, object, if flags == MOVE { 0 } else { count })?;
+        *sim.graph.graphs.get_mut(graph)?.objects.entry(object).or_default() += count;
+        Ok(())
+    }
+
+    #[since(11030, PLAIN)]
+    fn cuGraphReleaseUserObject(sim: &mut Sim, graph: Raw, object: Raw, count: u32) -> Result {
+        let count = user_object::checked_count(count)?;
+        let objects = &mut sim.graph.graphs.get_mut(graph)?.objects;
+        match objects.get(&object).and_then(|held| held.checked_sub(count)).ok_or(INVALID_VALUE)? {
+            0 => objects.remove(&object),
+            left => objects.insert(object, left),
+        };
+        user_object::release(sim, object, count)
+    }
+);

@@ -1,0 +1,17 @@
+//! Graphs, their nodes and their executables, judged by what the driver says.
+
+#[path = "../common/mod.rs"]
+mod common;
+
+mod bad_input;
+mod bench;
+mod building;
+mod c_api;
+mod captures;
+mod children;
+mod endings;
+mod failures;
+mod lifetimes;
+mod memory;
+mod raw;
+mod updates;
