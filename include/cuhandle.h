@@ -2123,7 +2123,7 @@ cuh_status cuh_graph_node_attach(cuh_graph_node node, const cuh_handle *handles,
 ///
 /// Owns: the graph lets go of what the node holds. The caller still releases `node`.
 /// Waits: no.
-/// Fails: the driver's error for a graph with allocation or free nodes.
+/// Fails: CUDA_ERROR_NOT_SUPPORTED for a graph with allocation or free nodes.
 cuh_status cuh_graph_node_remove(cuh_graph_node node);
 
 /// Adds a node that does nothing, after the nodes `after`. The other cuh_graph_add_ calls order theirs

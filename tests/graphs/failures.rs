@@ -72,8 +72,8 @@ fn each_driver_call_of_each_edit_fails_in_turn() {
                 bench.run(&bench.instantiate(&{ graph }));
                 bench.alive();
                 bench.run(&{ exec });
-                let has_leaked = log::take().iter().any(|message| message.contains("leak"));
-                assert!(!has_leaked && bench.alive().is_empty() && sim::take_violations().is_empty());
+                assert_eq!((bench.alive(), sim::take_violations()), (vec![], vec![]));
+                assert!(log::take().is_empty() || failed);
                 if !failed {
                     break;
                 }

@@ -13,6 +13,7 @@ use crate::driver::{self, CUgraphExec, CUgraphExec_st};
 use crate::handle::common::*;
 use crate::handle::{Capture, ContextHandle, StreamHandle};
 use crate::runtime::lock;
+use crate::runtime::release::Loan;
 use crate::{AnyHandle, Error, Result};
 
 handle! {
@@ -295,14 +296,14 @@ impl Lifecycle for GraphExec {
                 state.memory.iter().for_each(MemoryStep::may_run_unseen);
                 self.cover_unseen_launches(&state);
             }
-            let grace = if state.may_carry_loans && !is_dead { Hold::grace(&self.context.0)? } else { None };
             Teardown::new(Cost::HeldUp)
                 .of(&self.context.0)
                 // SAFETY: it is ours, and this is the last use.
                 .run(site, || unsafe { driver::cuGraphExecDestroy(self.raw.0) })?;
-            grace.inspect(|grace| state.launches.keep(grace.as_any()));
             if is_dead {
                 Hold::end_loans_of(&self.context.0);
+            } else if state.may_carry_loans {
+                Loan::expect_return();
             }
         }
         state.handles().chain(&self.ownership.kept()).for_each(|handle| state.launches.keep(handle));

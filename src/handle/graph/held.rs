@@ -6,6 +6,7 @@ use crate::diagnostics::log;
 use crate::driver::CUgraph;
 use crate::handle::Context;
 use crate::handle::common::Hold;
+use crate::runtime::release::NotDue;
 use crate::runtime::table::Shared;
 use crate::{AnyHandle, Result};
 
@@ -15,12 +16,9 @@ use crate::{AnyHandle, Result};
 pub(super) struct Held(BTreeMap<AnyHandle, Option<Claim>>);
 
 /// A loan that its graph still has.
-struct Claim(Shared<Hold>);
-
-impl Drop for Claim {
-    fn drop(&mut self) {
-        self.0.set_claimed(false);
-    }
+struct Claim {
+    hold: Shared<Hold>,
+    _not_due: NotDue,
 }
 
 impl Held {
@@ -33,7 +31,7 @@ impl Held {
     }
 
     pub fn loans(&self) -> impl Iterator<Item = &AnyHandle> {
-        self.0.values().flatten().map(|claim| claim.0.as_any())
+        self.0.values().flatten().map(|claim| claim.hold.as_any())
     }
 
     pub fn contains(&self, handle: &AnyHandle) -> bool {
@@ -52,7 +50,9 @@ impl Held {
     pub unsafe fn lend(&mut self, graph: CUgraph, context: &Context) -> Result<()> {
         for (handle, claim) in self.0.iter_mut().filter(|(_, claim)| claim.is_none()) {
             // SAFETY: the caller's promise.
-            claim.insert(Claim(unsafe { Hold::lend(graph, context) }?)).0.keep(handle);
+            let hold = unsafe { Hold::lend(graph, context) }?;
+            hold.keep(handle);
+            *claim = Some(Claim { hold, _not_due: NotDue::new() });
         }
         Ok(())
     }
@@ -64,7 +64,7 @@ impl Held {
     pub unsafe fn recall(&mut self) {
         for claim in self.0.values_mut().filter_map(Option::take) {
             // SAFETY: the caller's promise, and the claim ends here.
-            unsafe { claim.0.recall() }
+            unsafe { claim.hold.recall() }
                 .unwrap_or_else(|error| log::failure("a handle stays with its graph to the end", &error));
         }
     }

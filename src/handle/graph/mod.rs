@@ -24,6 +24,7 @@ use super::common::*;
 use crate::diagnostics::log;
 use crate::driver::{self, CUgraph, CUgraph_st};
 use crate::runtime::lock;
+use crate::runtime::release::Loan;
 use crate::runtime::table::Shared;
 use crate::{AnyHandle, Error, Result};
 
@@ -251,14 +252,13 @@ impl Lifecycle for Graph {
     fn retire(&mut self, site: &Site) -> Result<(), Wait> {
         let Nesting::Root(contents) = &self.nesting else { return Ok(()) };
         let mut contents = lock(contents);
-        let mut _grace = None;
         if contents.is_exposed() {
             contents.disclaim();
             site.permit()?;
             if self.context.0.is_dead()? {
                 Hold::end_loans_of(&self.context.0);
             } else if self.ownership.is_owned() {
-                _grace = Hold::grace(&self.context.0)?;
+                Loan::expect_return();
             }
         }
         if self.ownership.is_owned() {
