@@ -2639,15 +2639,17 @@ cuh_status cuh_physical_memory_import(const void *descriptor,
                                       int32_t fd,
                                       cuh_physical_memory *out);
 
-/// Begins a link for the device of `context`.
+/// Begins a link for the device of `context`. It may be used and released on any thread, since it has one of
+/// its own for the driver's calls.
 ///
 /// Owns: `out` carries a reference, and holds `context`.
 /// Waits: no.
-/// Fails: in the common ways only.
+/// Fails: CUH_ERROR_SYSTEM if no thread can be started.
 cuh_status cuh_linker_create(cuh_context context, cuh_linker *out);
 
 /// A handle that never destroys `raw`, a linker state of `context`. If `raw` is known, it is the known
 /// handle, with the keep-alive added.
+/// Call this on the thread that made `raw`: the driver allows no other, so elsewhere the handle's calls fail.
 ///
 /// Optional: `keep_alive`.
 /// Owns: `out` carries a reference, and holds `context` and `keep_alive`.
@@ -2660,6 +2662,8 @@ cuh_status cuh_linker_borrow(cuh_context context,
 
 /// A handle that destroys `raw`, a linker state of `context`, after its last release. If `raw` is known,
 /// the known handle becomes owning.
+/// Call this on the thread that made `raw`, and use and release the handle there: the driver allows no other.
+/// Elsewhere its calls fail, and its release is a reported leak.
 ///
 /// Owns: `out` carries a reference, holds `context`, and takes `raw` over. After a failure `raw` is still
 /// the caller's.

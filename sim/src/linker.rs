@@ -4,6 +4,7 @@ use std::ffi::CString;
 
 use crate::library::ErrorLog;
 use crate::machine::prelude::*;
+use crate::machine::thread;
 use crate::{context, ptx};
 
 pub const FAMILY: Family = Family {
@@ -18,10 +19,20 @@ pub type Own = Table<Linker>;
 
 pub struct Linker {
     context: Raw,
+    thread: u64,
     log: ErrorLog,
     errors: Vec<String>,
     code: String,
     linked: Option<CString>,
+}
+
+/// On the real driver, the crash comes in a later call by the thread that made the state.
+fn on_its_thread(state: &mut State, linker: Raw) -> Result<&mut Linker> {
+    let linker = state.linker.get_mut(linker)?;
+    if linker.thread != thread::id() {
+        violation::record(Violation::Crash, "another thread made the linker state");
+    }
+    Ok(linker)
 }
 
 entry_points!(
@@ -36,6 +47,7 @@ entry_points!(
         let (context, log) = (context::current(sim)?.root, ErrorLog::from_options(options, values, count)?);
         linker.set(sim.linker.insert(Linker {
             context,
+            thread: thread::id(),
             log,
             errors: Vec::new(),
             code: String::new(),
@@ -55,7 +67,7 @@ entry_points!(
         _options: In<i32>,
         _values: In<usize>,
     ) -> Result {
-        let linker = sim.linker.get_mut(linker)?;
+        let linker = on_its_thread(sim, linker)?;
         require(linker.linked.is_none(), INVALID_VALUE)?;
         require(kind == PTX, NO_BINARY_FOR_GPU)?;
         let code = code.get()?;
@@ -70,7 +82,7 @@ entry_points!(
 
     #[since(5050, PLAIN)]
     fn cuLinkComplete(sim: &mut Sim, linker: Raw, code: Out<usize>, size: MaybeOut<usize>) -> Result {
-        let linker = sim.linker.get_mut(linker)?;
+        let linker = on_its_thread(sim, linker)?;
         require(linker.linked.is_none(), INVALID_HANDLE)?;
         let linked = linker.linked.insert(CString::new(&*linker.code).map_err(|_| INVALID_PTX)?);
         size.set(linked.as_bytes_with_nul().len());
@@ -79,6 +91,8 @@ entry_points!(
 
     #[since(5050, PLAIN)]
     fn cuLinkDestroy(sim: &mut Sim, linker: Raw) -> Result {
+        sim.linker.get_to_destroy(linker)?;
+        on_its_thread(sim, linker)?;
         sim.linker.remove(linker).map(drop)
     }
 );

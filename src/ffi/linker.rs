@@ -53,11 +53,12 @@ pub(super) unsafe fn with_compiler_log<T>(
     move || compile().inspect_err(|error| write(error.compiler_log().unwrap_or_default()))
 }
 
-/// Begins a link for the device of `context`.
+/// Begins a link for the device of `context`. It may be used and released on any thread, since it has one of
+/// its own for the driver's calls.
 ///
 /// Owns: `out` carries a reference, and holds `context`.
 /// Waits: no.
-/// Fails: in the common ways only.
+/// Fails: CUH_ERROR_SYSTEM if no thread can be started.
 #[unsafe(no_mangle)]
 pub extern "C" fn cuh_linker_create(
     context: cuh_context,
@@ -68,6 +69,7 @@ pub extern "C" fn cuh_linker_create(
 
 /// A handle that never destroys `raw`, a linker state of `context`. If `raw` is known, it is the known
 /// handle, with the keep-alive added.
+/// Call this on the thread that made `raw`: the driver allows no other, so elsewhere the handle's calls fail.
 ///
 /// Optional: `keep_alive`.
 /// Owns: `out` carries a reference, and holds `context` and `keep_alive`.
@@ -88,6 +90,8 @@ pub unsafe extern "C" fn cuh_linker_borrow(
 
 /// A handle that destroys `raw`, a linker state of `context`, after its last release. If `raw` is known,
 /// the known handle becomes owning.
+/// Call this on the thread that made `raw`, and use and release the handle there: the driver allows no other.
+/// Elsewhere its calls fail, and its release is a reported leak.
 ///
 /// Owns: `out` carries a reference, holds `context`, and takes `raw` over. After a failure `raw` is still
 /// the caller's.

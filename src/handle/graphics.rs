@@ -104,7 +104,7 @@ impl MemberKind for Graphics {
     // The probe has no graphics API to ask, so this and unmapping assume the worst.
     const COST: Cost = Cost::Waits;
 
-    unsafe fn destroy(raw: CUgraphicsResource) -> Result<()> {
+    unsafe fn destroy(&self, raw: CUgraphicsResource) -> Result<()> {
         // SAFETY: the caller's promise.
         unsafe { driver::cuGraphicsUnregisterResource(raw) }
     }

@@ -66,7 +66,7 @@ impl MemberKind for Module {
     type Target = CUmod_st;
     const COST: Cost = Cost::Waits;
 
-    unsafe fn destroy(raw: CUmodule) -> Result<()> {
+    unsafe fn destroy(&self, raw: CUmodule) -> Result<()> {
         // SAFETY: the caller's promise.
         unsafe { driver::cuModuleUnload(raw) }
     }

@@ -46,6 +46,40 @@ fn linked_code_runs_after_its_linker_is_gone() {
 }
 
 #[test]
+fn linkers_may_interleave_and_change_threads() {
+    isolated(|| {
+        for _ in 0..8 {
+            let linkers = [(); 2].map(|()| LinkerHandle::create(&primary()).unwrap());
+            on_another_thread(|| {
+                linkers.iter().for_each(|linker| add(linker, WITH_A_GLOBAL.to_bytes()).unwrap())
+            });
+            let [first, second] = linkers;
+            load(&primary(), first.complete().unwrap()).unwrap().global(c"counters").unwrap();
+            on_another_thread(|| drop(first));
+            let cubin = on_another_thread(|| second.complete().unwrap());
+            load(&primary(), cubin).unwrap().global(c"counters").unwrap();
+            release_deferred(second);
+        }
+    });
+}
+
+#[test]
+fn an_adopted_linker_is_left_alone_on_other_threads() {
+    isolated(|| {
+        let state: CUlinkState =
+            with_current(&primary(), || cu_get!(cuLinkCreate_v2(0, null_mut::<()>(), null_mut::<()>(), _)));
+        // SAFETY: we destroy it only because the handle could not.
+        let linker = unsafe { LinkerHandle::adopt(&primary(), state) }.unwrap();
+        on_another_thread(move || {
+            assert_refused(linker.complete(), Status::INVALID_ARGUMENT, "only on the thread")
+        });
+        flush();
+        log::expect("only on the thread");
+        cu!(cuLinkDestroy(state));
+    });
+}
+
+#[test]
 fn rejected_code_comes_with_the_compilers_log() {
     isolated(|| {
         let linker = LinkerHandle::create(&primary()).unwrap();

@@ -283,7 +283,14 @@ fn the_c_options_reach_the_driver() {
         let number = c_get!(cuh_texture_raw(texture, _));
         let sampling: [u32; 26] = with_current(&primary(), || cu_get!(cuTexObjectGetTextureDesc(_, number)));
         assert_eq!(sampling[..5], [2, 3, 1, 1, 2]);
-        assert_eq!(sampling[10..14], [0.5f32.to_bits(); 4]);
+        // The real driver does not report the border colour, and the simulator samples no border.
+        if is_simulator() {
+            assert_eq!(sampling[10..14], [0.5f32.to_bits(); 4]);
+        } else {
+            let reader = Reader::new(c"sample", [1, 3], &new_stream(&primary()));
+            reader.launch(number, &from_c(texture.cast()).unwrap());
+            assert_eq!(reader.result()[8..], 0.5f32.to_ne_bytes());
+        }
 
         for bad in [
             cuh_texture_options { address_modes: [0, 0, 4], ..good },

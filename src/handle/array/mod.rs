@@ -106,7 +106,7 @@ impl MemberKind for Array {
     type Target = CUarray_st;
     const COST: Cost = Cost::Waits;
 
-    unsafe fn destroy(raw: CUarray) -> Result<()> {
+    unsafe fn destroy(&self, raw: CUarray) -> Result<()> {
         // SAFETY: the caller's promise.
         unsafe { driver::cuArrayDestroy(raw) }
     }
@@ -116,7 +116,7 @@ impl MemberKind for Mipmap {
     type Target = CUmipmappedArray_st;
     const COST: Cost = Cost::Waits;
 
-    unsafe fn destroy(raw: CUmipmappedArray) -> Result<()> {
+    unsafe fn destroy(&self, raw: CUmipmappedArray) -> Result<()> {
         // SAFETY: the caller's promise.
         unsafe { driver::cuMipmappedArrayDestroy(raw) }
     }

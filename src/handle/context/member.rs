@@ -14,7 +14,7 @@ pub(crate) trait MemberKind: Default + Send + Sync + 'static {
 
     /// # Safety
     /// `raw` is ours, this is its last use, and its context is current.
-    unsafe fn destroy(raw: *mut Self::Target) -> Result<()>;
+    unsafe fn destroy(&self, raw: *mut Self::Target) -> Result<()>;
 }
 
 pub(crate) struct Member<K: MemberKind> {
@@ -102,7 +102,7 @@ impl<K: MemberKind> Lifecycle for Member<K> {
         // What was made in a green context outlives it, so it goes by the primary one.
         let context = self.context.0.root();
         // SAFETY: it is ours, this is the last use, and the teardown enters its context.
-        Teardown::new(K::COST).inside(context).run(site, || unsafe { K::destroy(self.raw.0) })
+        Teardown::new(K::COST).inside(context).run(site, || unsafe { self.state.destroy(self.raw.0) })
     }
 
     fn describe(&self, description: &mut Description) {

@@ -104,7 +104,7 @@ impl MemberKind for Texture {
     type Target = c_void;
     const COST: Cost = Cost::HeldUp;
 
-    unsafe fn destroy(number: *mut c_void) -> Result<()> {
+    unsafe fn destroy(&self, number: *mut c_void) -> Result<()> {
         // SAFETY: the caller's promise.
         unsafe { driver::cuTexObjectDestroy(number as u64) }
     }
@@ -114,7 +114,7 @@ impl MemberKind for Surface {
     type Target = c_void;
     const COST: Cost = Cost::HeldUp;
 
-    unsafe fn destroy(number: *mut c_void) -> Result<()> {
+    unsafe fn destroy(&self, number: *mut c_void) -> Result<()> {
         // SAFETY: the caller's promise.
         unsafe { driver::cuSurfObjectDestroy(number as u64) }
     }

@@ -1,8 +1,12 @@
 //! Linker states: the driver's own linker, which joins pieces of device code into a cubin.
 
+mod home;
+
 use std::ffi::CStr;
 use std::ptr::null_mut;
 use std::sync::{Mutex, OnceLock};
+
+use home::Home;
 
 use super::common::*;
 use super::library::{CompilerLog, image};
@@ -13,6 +17,9 @@ use crate::{Error, Result};
 
 handle! {
     /// A link in progress, and then its result. It holds its context, for whose device it links.
+    ///
+    /// One that we create works on any thread. Borrow or adopt one only on the thread that made it, and use and drop
+    /// it there: the driver allows no other. Elsewhere its calls fail, and its release is a reported leak.
     LinkerHandle(Member<Linker>) = LINKER
 }
 
@@ -20,6 +27,7 @@ member_methods!(LinkerHandle(CUlinkState), adopt);
 
 #[derive(Default)]
 pub(crate) struct Linker {
+    home: Home,
     /// Only a state that we created has one. The lock also keeps two threads from using one state at once.
     log: Mutex<Option<CompilerLog>>,
     cubin: OnceLock<Box<[u8]>>,
@@ -46,11 +54,14 @@ impl LinkerHandle {
     /// Begins a link for the device of `context`.
     pub fn create(context: &ContextHandle) -> Result<LinkerHandle> {
         let make = || {
-            let (mut raw, log) = (null_mut(), CompilerLog::new());
-            let (options, values, count) = log.options();
-            // SAFETY: the driver keeps these pointers, and the log stays in place for as long as the state.
-            unsafe { driver::cuLinkCreate(count, options, values, &mut raw) }?;
-            Ok((raw, Linker { log: Mutex::new(Some(log)), cubin: OnceLock::new() }))
+            let (home, log) = (Home::spawn()?, CompilerLog::new());
+            let lent = log.clone();
+            let raw = home.run(move || {
+                let (mut raw, (options, values, count)) = (null_mut(), lent.options());
+                // SAFETY: the driver keeps these pointers, and the log stays in place for as long as the state.
+                unsafe { driver::cuLinkCreate(count, options, values, &mut raw) }.map(|()| Raw(raw))
+            })?;
+            Ok((raw.0, Linker { home, log: Mutex::new(Some(log)), cubin: OnceLock::new() }))
         };
         Member::create(context, None, make).map(LinkerHandle)
     }
@@ -61,43 +72,43 @@ impl LinkerHandle {
     /// # Safety
     /// The driver trusts the inside of everything but PTX, so that must be what a compiler wrote.
     pub unsafe fn add(&self, input: LinkInput, code: &[u8], name: &CStr) -> Result<()> {
-        let mut copy = image::prepare(code)?;
+        let (mut copy, name) = (image::prepare(code)?, name.to_owned());
         let size = code.len() + usize::from(input == LinkInput::Ptx);
-        self.step(|raw| {
-            if self.0.state.cubin.get().is_some() {
-                return Err(Error::invalid("the link is complete"));
-            }
-            let (input, code, name) = (input as i32, copy.as_mut_ptr().cast(), name.as_ptr());
-            // SAFETY: the caller's promise; the copy has a NUL after the code, and there are no options.
-            unsafe { driver::cuLinkAddData(raw, input, code, size, name, 0, null_mut(), null_mut()) }
+        // SAFETY: the caller's promise; the copy has a NUL after the code, and there are no options.
+        let add = move |raw| unsafe {
+            let code = copy.as_mut_ptr().cast();
+            driver::cuLinkAddData(raw, input as i32, code, size, name.as_ptr(), 0, null_mut(), null_mut())
+        };
+        self.step(|linker, raw| match linker.cubin.get() {
+            Some(_) => Err(Error::invalid("the link is complete")),
+            None => linker.run(raw, add),
         })
     }
 
     /// Links what was added, and returns the cubin. Later calls return the same one.
     pub fn complete(&self) -> Result<&[u8]> {
-        let cubin = &self.0.state.cubin;
-        self.step(|raw| {
-            if let Some(cubin) = cubin.get() {
-                return Ok(&**cubin);
-            }
+        let complete = |raw| {
             let (mut code, mut size) = (null_mut(), 0);
             // SAFETY: the state is alive, and so is the cubin that it gives. We copy that, since a reset frees it.
-            let code = unsafe {
+            unsafe {
                 driver::cuLinkComplete(raw, &mut code, &mut size)?;
-                std::slice::from_raw_parts(code.cast::<u8>(), size)
-            };
-            Ok(cubin.get_or_init(|| code.into()))
+                Ok(std::slice::from_raw_parts(code.cast::<u8>(), size).into())
+            }
+        };
+        self.step(|linker, raw| match linker.cubin.get() {
+            Some(cubin) => Ok(&**cubin),
+            None => linker.run(raw, complete).map(|cubin| &**linker.cubin.get_or_init(|| cubin)),
         })
     }
 
-    fn step<T>(&self, step: impl FnOnce(CUlinkState) -> Result<T>) -> Result<T> {
+    fn step<'a, T>(&'a self, step: impl FnOnce(&'a Linker, CUlinkState) -> Result<T>) -> Result<T> {
         self.0.with_raw(|raw| {
             let log = lock(&self.0.state.log);
             // SAFETY: the driver writes to it only during a step, and we have the lock.
             let text = || log.as_ref().map(|log| unsafe { log.text() }).unwrap_or_default();
             // The driver appends to what earlier steps wrote.
             let earlier = text();
-            step(raw).map_err(|error| {
+            step(&self.0.state, raw).map_err(|error| {
                 let text = text();
                 error.with_compiler_log(text.strip_prefix(&earlier).unwrap_or(&text).trim_start().into())
             })
@@ -105,12 +116,24 @@ impl LinkerHandle {
     }
 }
 
+impl Linker {
+    fn run<T: Send + 'static>(
+        &self,
+        raw: CUlinkState,
+        call: impl FnOnce(CUlinkState) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let raw = Raw(raw);
+        // The braces make the closure take the wrapper, not its field.
+        self.home.run(move || call({ raw }.0))
+    }
+}
+
 impl MemberKind for Linker {
     type Target = CUlinkState_st;
     const COST: Cost = Cost::Prompt;
 
-    unsafe fn destroy(raw: CUlinkState) -> Result<()> {
+    unsafe fn destroy(&self, raw: CUlinkState) -> Result<()> {
         // SAFETY: the caller's promise.
-        unsafe { driver::cuLinkDestroy(raw) }
+        self.run(raw, |raw| unsafe { driver::cuLinkDestroy(raw) })
     }
 }
