@@ -27,14 +27,23 @@ pub(crate) struct Library {
 }
 
 impl Library {
-    /// The driver compiles at the first lookup, not at the load. This one finds nothing, but brings errors out.
+    /// The driver compiles at the first question about the code, not at the load. This brings errors out.
     fn compile(&self) -> Result<()> {
+        // SAFETY: the library is alive.
+        match unsafe { driver::cuLibraryGetKernelCount(&mut 0, self.raw.0) } {
+            Err(error) if error.status() == Status::UNSUPPORTED => self.look_for_absent_kernel(),
+            outcome => outcome,
+        }
+        .map_err(|error| error.because("the code does not compile"))
+    }
+
+    /// The only question that older drivers have. compute-sanitizer reports its answer as an error.
+    fn look_for_absent_kernel(&self) -> Result<()> {
+        let name = c"cuhandle_no_such_kernel";
         // SAFETY: the library is alive, and the name ends in NUL.
-        match unsafe {
-            driver::cuLibraryGetKernel(&mut null_mut(), self.raw.0, c"cuhandle_no_such_kernel".as_ptr())
-        } {
+        match unsafe { driver::cuLibraryGetKernel(&mut null_mut(), self.raw.0, name.as_ptr()) } {
             Err(error) if error.is(driver::CUDA_ERROR_NOT_FOUND) => Ok(()),
-            outcome => outcome.map_err(|error| error.because("the code does not compile")),
+            outcome => outcome,
         }
     }
 }
