@@ -8,8 +8,6 @@ use std::time::{Duration, Instant};
 
 use cuhandle::{AnyHandle, CaptureMode, ContextHandle, DevicePtrHandle, EventFlags, EventHandle};
 use cuhandle::{GraphExecHandle, PoolHandle, PoolOptions, StreamFlags, StreamHandle};
-use proptest::prelude::RngExt;
-use proptest::test_runner::{RngAlgorithm, TestRng};
 
 use crate::common::*;
 use crate::support::*;
@@ -78,7 +76,7 @@ struct World {
 
 struct Worker<'a> {
     world: &'a World,
-    random: TestRng,
+    random: fastrand::Rng,
     home: StreamHandle,
     second: StreamHandle,
     steps: u64,
@@ -91,7 +89,7 @@ impl Worker<'_> {
         let flags = if seed.is_multiple_of(8) { StreamFlags::empty() } else { StreamFlags::NON_BLOCKING };
         Worker {
             world,
-            random: TestRng::from_seed(RngAlgorithm::ChaCha, &[seed; 32]),
+            random: fastrand::Rng::with_seed(seed.into()),
             home: StreamHandle::create(&world.context, flags, 0).unwrap(),
             second: new_stream(&world.context),
             steps: 0,
@@ -102,7 +100,7 @@ impl Worker<'_> {
     fn step(&mut self) {
         self.steps += 1;
         let context = &self.world.context;
-        match self.random.random_range(0..100) {
+        match self.random.usize(0..100) {
             0..10 => self.capture_and_replay(),
             10..45 => self.check_a_new_buffer(),
             45..75 => self.use_on_the_second_stream(),
@@ -121,14 +119,14 @@ impl Worker<'_> {
                 let old = std::mem::replace(&mut self.second, new_stream(context));
                 self.discard(old);
             }
-            _ => self.world.pools[self.random.random_range(0..3)].trim(32 << 20).unwrap(),
+            _ => self.world.pools[self.random.usize(0..3)].trim(32 << 20).unwrap(),
         }
         self.collect_garbage();
     }
 
     fn allocate(&mut self) -> DevicePtrHandle {
-        let (context, size) = (&self.world.context, 512 << self.random.random_range(0..3));
-        match self.random.random_range(0..100) {
+        let (context, size) = (&self.world.context, 512 << self.random.usize(0..3));
+        match self.random.usize(0..100) {
             0 => DevicePtrHandle::alloc_pinned(context, Some(&self.home), size),
             1 => DevicePtrHandle::alloc_sync(context, None, size),
             choice => DevicePtrHandle::alloc_from_pool(&self.world.pools[choice % 3], &self.home, size),
@@ -137,7 +135,7 @@ impl Worker<'_> {
     }
 
     fn discard(&mut self, handle: impl Into<AnyHandle>) {
-        match self.random.random_range(0..4) {
+        match self.random.usize(0..4) {
             0 => drop(handle.into()),
             1 => cuhandle::release_deferred(handle),
             _ => self.world.garbage.lock().unwrap().push(Reference::new(handle)),
@@ -159,7 +157,7 @@ impl Worker<'_> {
     }
 
     fn filled(&mut self) -> (DevicePtrHandle, u8) {
-        let (buffer, value) = (self.allocate(), self.random.random());
+        let (buffer, value) = (self.allocate(), self.random.u8(..));
         buffer.fill(0, buffer.size(), value, &self.home).unwrap();
         (buffer, value)
     }
@@ -179,7 +177,7 @@ impl Worker<'_> {
 
     fn capture(&mut self, result: &DevicePtrHandle, value: u8) -> GraphExecHandle {
         let modes = [CaptureMode::Global, CaptureMode::ThreadLocal, CaptureMode::Relaxed];
-        self.home.begin_capture(modes[self.random.random_range(0..3)]).unwrap();
+        self.home.begin_capture(modes[self.random.usize(0..3)]).unwrap();
         let scratch = DevicePtrHandle::alloc(&self.home, result.size()).unwrap();
         scratch.fill(0, scratch.size(), value, &self.home).unwrap();
         result.copy_from(0, &scratch, 0, result.size(), &self.home).unwrap();
@@ -193,7 +191,7 @@ impl Worker<'_> {
 
     fn capture_and_replay(&mut self) {
         self.captures += 1;
-        let (result, value) = (self.allocate(), self.random.random());
+        let (result, value) = (self.allocate(), self.random.u8(..));
         let executable = self.capture(&result, value);
         let (bystander, untouched) = self.filled();
         executable.launch(&self.home).unwrap();

@@ -50,6 +50,10 @@ fn after_a_reset() {
         log::collect();
         let stage = Stage::new();
         let mut cells = every_cell(&stage);
+        // The driver refuses a reset while a green context exists.
+        cells
+            .extract_if(.., |cell| cell.name().contains("green context"))
+            .for_each(|mut cell| cell.release());
         let second = new_stream(&stage.context);
         queue_work_on_all(&cells, &second);
         second.synchronize().unwrap();
