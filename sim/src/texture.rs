@@ -88,7 +88,10 @@ impl Resource {
             PITCHED => ([self.width, self.height, 1], self.pitch),
             _ => return Err(INVALID_VALUE),
         };
-        require(self.handle % ALIGNMENT == 0 && pitch % PITCH_ALIGNMENT == 0, INVALID_VALUE)?;
+        require(
+            self.handle.is_multiple_of(ALIGNMENT) && pitch.is_multiple_of(PITCH_ALIGNMENT),
+            INVALID_VALUE,
+        )?;
         Ok(Elements { address: self.handle as u64, size, lengths, pitch, context: None })
     }
 }
