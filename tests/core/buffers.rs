@@ -86,6 +86,7 @@ fn a_view_has_its_own_bounds_and_holds_its_parent() {
         inner.fill(0, 4, 1, &stream).unwrap();
         assert_eq!(read_raw(&stream, start, 8), [0, 0, 0, 1, 1, 1, 1, 0]);
         drop(inner);
+        flush();
         stream.synchronize().unwrap();
         assert_eq!(pool_bytes_in_use(pool.raw()), 0);
     });

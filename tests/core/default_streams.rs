@@ -76,7 +76,8 @@ fn no_query_description_or_log_line_keeps_a_context_alive() {
                 stream.as_ref().set_label("default").unwrap();
                 stream.synchronize().unwrap();
                 let answers = (stream.device(), stream.flags(), stream.priority(), stream.query());
-                println!("{stream:?} {answers:?} {}", report(ReportFormat::Text).unwrap());
+                let described = format!("{stream:?} {}", report(ReportFormat::Text).unwrap());
+                assert!(described.contains("default") && matches!(answers, (Ok(_), Ok(_), Ok(_), Ok(_))));
             }
         });
         drop((context, owner));
