@@ -1119,6 +1119,13 @@ cuh_status cuh_event_raw(cuh_event event, struct CUevent_st **out);
 /// Fails: in the common ways only.
 cuh_status cuh_event_context(cuh_event event, cuh_context *out);
 
+/// The CUH_EVENT_ flags that the event was created with.
+///
+/// Owns: nothing.
+/// Waits: no.
+/// Fails: CUH_ERROR_UNSUPPORTED for an event that other code created, whose flags the driver cannot say.
+cuh_status cuh_event_flags(cuh_event event, uint32_t *out);
+
 /// Marks the work that `stream` has queued so far.
 ///
 /// Owns: nothing.

@@ -3,7 +3,7 @@
 use super::boundary::*;
 use super::{cuh_context, cuh_stream};
 use crate::raw::CUevent_st;
-use crate::{EventFlags, EventHandle};
+use crate::{Error, EventFlags, EventHandle, Status};
 
 /// What a `cuh_event` points to, in name only.
 pub struct cuh_event_s(());
@@ -100,6 +100,18 @@ pub extern "C" fn cuh_event_context(
     out: Option<&mut MaybeUninit<cuh_context>>,
 ) -> cuh_status {
     returning("cuh_event_context", out, || give(get(event)?.context().clone()))
+}
+
+/// The CUH_EVENT_ flags that the event was created with.
+///
+/// Owns: nothing.
+/// Waits: no.
+/// Fails: CUH_ERROR_UNSUPPORTED for an event that other code created, whose flags the driver cannot say.
+#[unsafe(no_mangle)]
+pub extern "C" fn cuh_event_flags(event: cuh_event, out: Option<&mut MaybeUninit<u32>>) -> cuh_status {
+    let unknown =
+        || Error::new(Status::UNSUPPORTED, "other code created the event, so its flags are unknown");
+    returning("cuh_event_flags", out, || Ok(get(event)?.flags().ok_or_else(unknown)?.bits()))
 }
 
 /// Marks the work that `stream` has queued so far.

@@ -2,7 +2,7 @@
 
 use std::os::fd::AsRawFd;
 
-use cuhandle::{AnyHandle, Deferral, DevicePtrHandle, EventHandle, PoolHandle};
+use cuhandle::{AnyHandle, Deferral, DevicePtrHandle, EventFlags, EventHandle, PoolHandle};
 
 use crate::common::*;
 use crate::peer::*;
@@ -95,6 +95,23 @@ fn an_event_orders_work_across_processes() {
         peer.run(|exporter| assert!(!exporter.latest::<EventHandle>().query().unwrap()));
         gate.open();
         peer.run(|exporter| exporter.latest::<EventHandle>().synchronize().unwrap());
+    });
+}
+
+#[test]
+fn an_events_flags_are_known_unless_other_code_created_it() {
+    isolated(|| {
+        let (peer, context, shared) =
+            (Peer::start(), primary(), EventFlags::INTERPROCESS | EventFlags::DISABLE_TIMING);
+        assert_eq!(peer.export(Exporter::event).event().flags(), Some(shared));
+        let created = EventHandle::create(&context, EventFlags::BLOCKING_SYNC).unwrap();
+        assert_eq!(created.flags(), Some(EventFlags::BLOCKING_SYNC));
+
+        let raw = with_current(&context, || cu_get!(cuEventCreate(_, shared.bits())));
+        // SAFETY: it was just made there.
+        let adopted = unsafe { EventHandle::adopt(&context, raw) }.unwrap();
+        assert_eq!(adopted.flags(), None);
+        adopted.export().unwrap();
     });
 }
 

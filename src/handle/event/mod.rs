@@ -142,6 +142,11 @@ impl EventHandle {
         &self.0.context
     }
 
+    /// The flags that it was created with. The driver cannot say those of an event that other code created.
+    pub fn flags(&self) -> Option<EventFlags> {
+        (!matches!(self.0.source, Source::Foreign)).then_some(self.0.flags)
+    }
+
     /// Marks the work that `stream`, which must be of the event's context, has queued so far.
     pub fn record(&self, stream: &StreamHandle) -> Result<()> {
         stream.submit([], |submission| {
