@@ -28,6 +28,9 @@ impl StreamHandle {
         let wait = || {
             match (stream.0.capture()?, recorded) {
                 (Capture::Elsewhere, _) => return Err(Capture::legacy_refusal()),
+                (_, Recorded::InCapture) if stream.0.is_legacy() => {
+                    return Err(Error::capturing("the legacy stream cannot join a capture"));
+                }
                 (Capture::Active, Recorded::Outside) if !event.0.is_exposed() => {
                     return Err(Error::capturing("a capture cannot wait for work outside it"));
                 }
