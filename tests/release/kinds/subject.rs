@@ -64,7 +64,7 @@ impl Subject {
         Subject { witness, ..self }
     }
 
-    /// Destroys what was only borrowed, once the library is done. It is skipped after a reset or a fault.
+    /// Destroys what was only borrowed, once the library is done. It is skipped if a reset or a fault did that.
     pub fn afterwards(self, clean_up: impl FnOnce() + 'static) -> Subject {
         Subject { afterwards: Box::new(clean_up), ..self }
     }

@@ -17,7 +17,7 @@ pub struct Cell {
     /// Its handle has been swapped for the context's.
     subject: Subject,
     successors: Vec<Cell>,
-    is_buffer: bool,
+    pub kind: Kind,
 }
 
 impl Cell {
@@ -48,9 +48,9 @@ impl Cell {
     fn without_waiting(scene: &Scene, row: Row) -> Cell {
         let mut subject = (row.make)(scene);
         let handle = std::mem::replace(&mut subject.handle, scene.context.clone().into());
-        let is_buffer = handle.kind() == Kind::DEVICE_PTR;
+        let kind = handle.kind();
         let reference = Some(Reference::new(handle));
-        Cell { row, scene: None, reference, subject, successors: Vec::new(), is_buffer }
+        Cell { row, scene: None, reference, subject, successors: Vec::new(), kind }
     }
 
     pub fn name(&self) -> &'static str {
@@ -105,7 +105,7 @@ impl Cell {
 
     /// If the subject was a buffer, makes another like it on `scene`, and queues its filling.
     pub fn make_successor(&mut self, scene: Option<&Scene>) {
-        if self.is_buffer {
+        if self.kind == Kind::DEVICE_PTR {
             let scene = scene.unwrap_or(self.scene.as_ref().unwrap());
             let successor = Cell::without_waiting(scene, self.row);
             let buffer = successor.buffer().unwrap();

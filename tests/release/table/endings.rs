@@ -73,7 +73,9 @@ fn after_a_reset() {
         drop(newcomers);
         cells.iter().for_each(Cell::assert_gone);
 
-        drop((cells, stage, stream));
+        // Of what the rows lend to the library, only a graph outlives its context.
+        cells.into_iter().filter(|cell| cell.kind == Kind::GRAPH).for_each(Cell::clean_up);
+        drop((stage, stream));
         checks::assert_no_live_handle();
         checks::assert_no_complaint();
         // The driver keeps the user objects of executables that died in the reset, and the library its own pool.
