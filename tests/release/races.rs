@@ -6,7 +6,7 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
-use cuhandle::{AnyHandle, CaptureMode, ContextHandle, DevicePtrHandle, EventFlags, EventHandle};
+use cuhandle::{AnyHandle, CaptureMode, ContextHandle, Deferral, DevicePtrHandle, EventFlags, EventHandle};
 use cuhandle::{GraphExecHandle, PoolHandle, PoolOptions, StreamFlags, StreamHandle};
 
 use crate::common::*;
@@ -102,7 +102,8 @@ impl Worker<'_> {
         let context = &self.world.context;
         match self.random.usize(0..100) {
             0..10 => self.capture_and_replay(),
-            10..45 => self.check_a_new_buffer(),
+            10..14 => self.capture_as_other_code(),
+            14..45 => self.check_a_new_buffer(),
             45..75 => self.use_on_the_second_stream(),
             75..85 => {
                 let event = EventHandle::create(context, EventFlags::DISABLE_TIMING).unwrap();
@@ -143,8 +144,7 @@ impl Worker<'_> {
     }
 
     fn collect_garbage(&mut self) {
-        let is_due = |garbage: &Vec<_>| garbage.len() > 32;
-        let garbage = Some(self.world.garbage.lock().unwrap()).filter(|garbage| is_due(garbage));
+        let garbage = Some(self.world.garbage.lock().unwrap()).filter(|garbage| garbage.len() > 32);
         let taken: Vec<_> = garbage.map_or(Vec::new(), |mut garbage| garbage.drain(..8).collect());
         taken.into_iter().for_each(Reference::release);
     }
@@ -187,6 +187,20 @@ impl Worker<'_> {
         let executable = graph.instantiate(0).unwrap();
         self.discard(graph);
         executable
+    }
+
+    /// On a stream that the library does not know, or on one that it does, with releases deferred.
+    fn capture_as_other_code(&mut self) {
+        let buffer = self.allocate();
+        with_current(&self.world.context, || {
+            let (unknown, deferral) = (RawStream::non_blocking(), self.random.bool().then(Deferral::begin));
+            let deferral = deferral.transpose().unwrap();
+            let stream = if deferral.is_some() { self.second.raw().unwrap() } else { unknown.0 };
+            during_raw_capture(stream, CAPTURE_GLOBAL, || {
+                self.discard(buffer);
+                self.collect_garbage();
+            });
+        });
     }
 
     fn capture_and_replay(&mut self) {
