@@ -1878,7 +1878,7 @@ cuh_status cuh_report(int32_t format, char *buffer, size_t size, size_t *out_len
 /// Owns: `out` holds `ptr` and `consumer` until its deleter is called, exactly once.
 /// Waits: no.
 /// Fails: CUH_ERROR_INVALID_ARGUMENT for elements that are outside the buffer or not aligned.
-/// CUH_ERROR_CAPTURING if a capture would wait for work outside it.
+/// CUH_ERROR_CAPTURING if one of the two streams is in a capture that the other is not in.
 cuh_status cuh_dlpack_export(cuh_device_ptr ptr,
                              const struct cuh_tensor_layout *layout,
                              cuh_stream producer,

@@ -88,7 +88,7 @@ impl cuh_tensor_layout {
 /// Owns: `out` holds `ptr` and `consumer` until its deleter is called, exactly once.
 /// Waits: no.
 /// Fails: CUH_ERROR_INVALID_ARGUMENT for elements that are outside the buffer or not aligned.
-/// CUH_ERROR_CAPTURING if a capture would wait for work outside it.
+/// CUH_ERROR_CAPTURING if one of the two streams is in a capture that the other is not in.
 #[unsafe(no_mangle)]
 pub extern "C" fn cuh_dlpack_export(
     ptr: cuh_device_ptr,

@@ -232,6 +232,10 @@ fn a_capturing_consumer_gives_the_loan_to_its_graph() {
         let layout = Layout::row_major(INT32, &[1]).unwrap();
         let refused = dlpack::export::<DLManagedTensor>(&outside, &layout, None, Some(&stream));
         assert_eq!(refused.unwrap_err().status(), Status::CAPTURING);
+        for consumer in [other.clone(), StreamHandle::legacy(Some(&primary())).unwrap()] {
+            let refused = dlpack::export::<DLManagedTensor>(&buffer, &layout, None, Some(&consumer));
+            assert_eq!(refused.unwrap_err().status(), Status::CAPTURING);
+        }
         let lent = Lent::new(&buffer, Some(&stream));
         let address = lent.address();
         cu!(cuMemsetD8Async(address, 5, SIZE, stream.raw().unwrap()));

@@ -59,6 +59,10 @@ fn lend(
     let (vacancy, mut loan) = (Vacancy::new()?, Loan::new(buffer.clone()));
     let consumer = consumer.map(|stream| stream.clone().into_bound()).transpose()?;
     match (producer, &consumer) {
+        // Waiting would draw the consumer's stream into the capture behind its back.
+        (Some(producer), Some(consumer)) if producer.is_capturing()? && !consumer.is_capturing()? => {
+            return Err(Error::capturing("the producer's stream is capturing, and the consumer's is not"));
+        }
         (Some(producer), Some(consumer)) => consumer.wait_stream(producer)?,
         (None, Some(_)) => {}
         (Some(producer), None) => loan.other_uses.add_context(producer.bound()?.0.context()),

@@ -58,9 +58,9 @@ class Exporter:
 
         device, access = native.cuh_device_ptr_location(contents.buffer)
         producer = contents.producer
-        consumer = stream_for(
-            stream or LEGACY, max(device, 0) if device >= 0 or not producer else producer.device
-        )
+        if device < 0:
+            device = producer.device if producer else 0
+        consumer = stream_for(stream or LEGACY, device)
         # Host code follows no stream, and a capture cannot wait for one outside it.
         is_for_host = stream is None and access & native.CUH_HOST_ACCESSIBLE
         if producer and (is_for_host or (consumer.is_capturing and not producer.is_capturing)):

@@ -22,6 +22,7 @@ from ._handle import Handle
 _EXIT_PATIENCE_MS = 5000
 
 _kept: dict[int, Any] = {}
+_dropped = 0
 _tokens = itertools.count(1)
 _starting = threading.RLock()
 _polling = threading.RLock()
@@ -56,15 +57,16 @@ def owner_of(value: object) -> Handle | None:
     return value if value is None or isinstance(value, Handle) else keep(value)[1]
 
 
-def let_go() -> bool:
-    """Drops the objects whose owners are gone, and says whether there were any."""
-    tokens, found = (ctypes.c_uint64 * 64)(), False
+def let_go() -> int:
+    """Drops the objects whose owners are gone. Returns how many any thread has dropped so far."""
+    global _dropped
+    tokens = (ctypes.c_uint64 * 64)()
     with _polling:
         while _host is not None and (count := native.cuh_host_poll(_host, tokens, len(tokens))):
-            found = True
+            _dropped += count
             for token in tokens[:count]:
                 _kept.pop(token, None)
-    return found
+        return _dropped
 
 
 def _watch(descriptor: int) -> None:

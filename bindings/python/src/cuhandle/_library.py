@@ -36,7 +36,7 @@ class Struct(ctypes.Structure):
             raise AttributeError(f"{type(self).__name__} has no field {name!r}")
         super().__setattr__(name, value)
         stored = getattr(self, name)
-        if isinstance(stored, int) and stored != value:
+        if isinstance(value, int) and isinstance(stored, int) and stored != value:
             raise out_of_range(type(self).__name__, name, value)
         if isinstance(value, tuple) and any(isinstance(a, int) and a != b for a, b in zip(stored, value)):
             raise out_of_range(type(self).__name__, name, value)

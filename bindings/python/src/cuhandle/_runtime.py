@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -12,20 +13,20 @@ from . import _host, native
 from ._handle import Handle
 from ._library import invalid, read_text
 
+_FLUSH_ROUNDS = 16
+
 
 def flush(timeout: float | None = None) -> None:
     """Waits for the releases that went to the background, and drops the Python objects that they kept.
 
     It does not wait for what an open capture or a live graph holds. `timeout` is in seconds.
     """
-    milliseconds = -1 if timeout is None else max(0, math.ceil(timeout * 1000))
-    # Dropping a kept object can release more, on this thread or on the one that polls.
-    _host.let_go()
-    native.cuh_flush(milliseconds)
-    while True:
-        found = _host.let_go()
-        native.cuh_flush(milliseconds)
-        if not (_host.let_go() or found):
+    started, dropped = time.monotonic(), None
+    # A dropped object can release more. The bound is for when other threads never stop releasing.
+    for _ in range(_FLUSH_ROUNDS):
+        left = None if timeout is None else max(0.0, started + timeout - time.monotonic())
+        native.cuh_flush(-1 if left is None else math.ceil(left * 1000))
+        if dropped == (dropped := _host.let_go()):
             return
 
 
