@@ -150,3 +150,57 @@ fn nodes_are_listed_into_an_array_and_bad_arguments_add_none() {
         assert_eq!(node_count(&handle), 2);
     });
 }
+
+#[test]
+fn memory_nodes_dependencies_and_raw_values_work_from_c() {
+    isolated(|| {
+        let (bench, scope) = (Bench::new(), Scope::default());
+        let (context, stream) = (scope.give(bench.context.clone()), scope.give(bench.stream.clone()));
+        let result = bench.buffer(0);
+        let (address, result) = (result.address(), scope.give(result));
+        let raw = cu_get!(cuGraphCreate(_, 0));
+        let graph = scope.own(c_get!(cuh_graph_borrow(context, raw, null(), _)));
+        assert_eq!(scope.own(c_get!(cuh_graph_adopt(context, raw, _))), graph);
+        assert_eq!(
+            (c_get!(cuh_graph_raw(graph, _)), scope.own(c_get!(cuh_graph_context(graph, _)))),
+            (raw, context)
+        );
+
+        let extra = scope.own(c_get!(cuh_graph_add_fill(graph, null(), 0, result, 1, 1, 9, _)));
+        c!(cuh_graph_node_attach(extra, &scope.give(bench.buffer(1)), 1));
+        let clone = scope.own(c_get!(cuh_graph_clone(graph, _)));
+        let twin = scope.own(c_get!(cuh_graph_node_find_in_clone(extra, clone, _)));
+        assert_eq!(
+            scope.own(c_get!(cuh_graph_node_borrow(clone, c_get!(cuh_graph_node_raw(twin, _)), _))),
+            twin
+        );
+        c!(cuh_graph_node_remove(extra));
+
+        let mut node = MaybeUninit::uninit();
+        let scratch = scope.own(c_get!(cuh_graph_add_allocation(graph, null(), 0, 16, Some(&mut node), _)));
+        // SAFETY: the call succeeded.
+        let allocation = scope.own(unsafe { node.assume_init() });
+        let copy = scope.own(c_get!(cuh_graph_add_copy(graph, &allocation, 1, result, 0, scratch, 0, 1, _)));
+        let fill = scope.own(c_get!(cuh_graph_add_fill(
+            graph,
+            [allocation, copy].as_ptr(),
+            2,
+            scratch,
+            0,
+            16,
+            7,
+            _
+        )));
+        c!(cuh_graph_node_remove_dependency(fill, copy));
+        c!(cuh_graph_node_add_dependency(copy, fill));
+        let free = scope.own(c_get!(cuh_graph_add_free(graph, &copy, 1, allocation, _)));
+        assert_eq!([allocation, free].map(|node| c_get!(cuh_graph_node_type(node, _))), [10, 11]);
+
+        let raw = crate::raw::instantiate_raw(&bench, raw);
+        let exec = scope.own(c_get!(cuh_graph_exec_borrow(context, raw, null(), _)));
+        assert_eq!(scope.own(c_get!(cuh_graph_exec_adopt(context, raw, _))), exec);
+        assert_eq!(scope.own(c_get!(cuh_graph_exec_context(exec, _))), context);
+        c!(cuh_graph_exec_launch(exec, stream));
+        assert_eq!(read_raw(&bench.stream, address, 2), [7, 0]);
+    });
+}

@@ -52,6 +52,7 @@ pub extern "C" fn cuh_graph_create(
 
 /// A handle that never destroys `raw`, a graph for `context`. If `raw` is known, it is the known handle,
 /// with the keep-alive added. What is added through the handle stays with the raw graph after its release.
+/// The driver gives a graph no identity but its address, so `raw` must outlive the handle and its nodes.
 ///
 /// Optional: `keep_alive`.
 /// Owns: `out` carries a reference, and holds `keep_alive`.

@@ -108,7 +108,7 @@ impl GraphHandle {
     /// What is added through this handle stays with the raw graph after the handle is gone.
     ///
     /// # Safety
-    /// `raw` is a graph, and stays one for as long as this handle is used. Other code does not use it during a
+    /// `raw` is a graph, and stays one for as long as this handle lives. Other code does not use it during a
     /// call of ours on it, and removes none of the nodes that we have handles to.
     pub unsafe fn borrow(
         context: &ContextHandle,
