@@ -1936,6 +1936,7 @@ cuh_status cuh_graph_create(cuh_context context, cuh_graph *out);
 
 /// A handle that never destroys `raw`, a graph for `context`. If `raw` is known, it is the known handle,
 /// with the keep-alive added. What is added through the handle stays with the raw graph after its release.
+/// The driver gives a graph no identity but its address, so `raw` must outlive the handle and its nodes.
 ///
 /// Optional: `keep_alive`.
 /// Owns: `out` carries a reference, and holds `keep_alive`.

@@ -141,6 +141,14 @@ static void graph_memory_nodes(void) {
     g = new_graph(); n = add_allocation(g, &p); MUST(cuGraphAddMemFreeNode(&fill, g, &n, 1, p));
     SAY("free_twice", cuGraphAddMemFreeNode(&n, new_graph(), 0, 0, p));
 }
+static void graph_reset_memory(void) {
+    CUdeviceptr p; CUgraph g; unsigned char byte;
+    start(); add_allocation(g = new_graph(), &p);
+    MUST(cuGraphLaunch(new_exec(g), new_stream())); MUST(cuCtxSynchronize());
+    MUST(cuDevicePrimaryCtxReset(0)); MUST(cuDevicePrimaryCtxRetain(&own, 0)); MUST(cuGraphDestroy(g));
+    SAY("read", cuMemcpyDtoH(&byte, p, 1)); SAY("free_async", cuMemFreeAsync(p, new_stream()));
+    SAY("synchronize", cuCtxSynchronize());
+}
 static void graph_bad_edits(void) {
     CUgraphNode n; CUgraphExec x; CUDA_MEMSET_NODE_PARAMS p;
     start(); fixture();
@@ -157,4 +165,4 @@ static void graph_bad_edits(void) {
 }
 
 #define GRAPH_SCENARIOS(X) X(graph_object_copies) X(graph_children) X(graph_exec_updates) X(graph_launch_order) \
-    X(graph_idle_upload) X(graph_memory_nodes) X(graph_bad_edits)
+    X(graph_idle_upload) X(graph_memory_nodes) X(graph_reset_memory) X(graph_bad_edits)

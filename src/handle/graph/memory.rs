@@ -48,8 +48,9 @@ impl Backing for GraphMemory {
             return Ok(());
         }
         site.permit()?;
-        if self.context.0.is_dead()? {
-            return Ok(());
+        // It outlives a reset (`graph_reset_memory` in the probe). The free then needs a new context, which takes long.
+        if self.context.0.is_lost()? {
+            site.permit_waiting()?;
         }
         let _pass = site.no_stall()?;
         self.context.free_idle(address)
@@ -57,10 +58,6 @@ impl Backing for GraphMemory {
 
     fn describe(&self, description: &mut Description) {
         description.holds([&self.context]);
-    }
-
-    fn check(&self) -> Result<()> {
-        self.context.0.check()
     }
 }
 

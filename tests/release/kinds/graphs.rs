@@ -60,6 +60,17 @@ pub fn rows() -> Vec<Row> {
                 launched(unsafe { GraphExecHandle::adopt(&scene.context, raw) }.unwrap())
             })
         }),
+        Row::new("graph allocation", |scene| {
+            let (graph, witness) = (GraphHandle::create(&scene.context).unwrap(), Witness::default());
+            // SAFETY: it has memory from the launch below until it is released.
+            let (_, buffer) = unsafe { graph.add_allocation(&[], 4096) }.unwrap();
+            graph.attach(&[witness.owner().as_ref()]).unwrap();
+            graph.instantiate(0).unwrap().launch(&scene.stream).unwrap();
+            drop(graph);
+            // A flush would wait for other subjects.
+            eventually("the launch lets go", || witness.has_seen_all());
+            Subject::buffer(buffer)
+        }),
     ]
 }
 
