@@ -365,6 +365,10 @@ impl Lifecycle for Pool {
             cache::drain_for_release(self.number, site)?;
         }
         let destroy = || {
+            // The fault has had its report.
+            if self.sharing.is_stranded() {
+                return Ok(());
+            }
             Teardown::new(Cost::Prompt).run(site, || {
                 let revoked = self.revoke_peer_access();
                 // SAFETY: it is ours, and this is the last use. The driver keeps it until its last block is freed.

@@ -10,6 +10,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 pub use descriptor::IpcDescriptor;
 
@@ -32,11 +33,17 @@ type ExportId = [u8; 16];
 pub(crate) struct Sharing {
     id: OnceLock<ExportId>,
     imported: bool,
+    /// Whether a fault kept one of an imported pool's blocks from being freed, so that it cannot be destroyed.
+    stranded: AtomicBool,
 }
 
 impl Sharing {
     fn imported(id: ExportId) -> Sharing {
-        Sharing { id: OnceLock::from(id), imported: true }
+        Sharing { id: OnceLock::from(id), imported: true, stranded: AtomicBool::new(false) }
+    }
+
+    pub fn is_stranded(&self) -> bool {
+        self.stranded.load(Relaxed)
     }
 
     pub fn is_imported(&self) -> bool {

@@ -2,6 +2,7 @@
 
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::ptr::null_mut;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::imports::{Import, give_up, import};
 use super::{BY_FD, IpcDescriptor, Sharing, export_fd, import_fd, not_shareable};
@@ -179,14 +180,16 @@ impl Backing for ImportedBlock {
                 self.context = ContextHandle::primary_uncounted(self.context.device())?;
             }
             let context = &self.context.0;
-            if context.is_dead()? {
-                return Ok(());
+            if !context.is_dead()? {
+                let stream = context.side_stream().inspect_err(|error| _ = context.note_fault(error))?;
+                // SAFETY: the stream is alive, and no one here uses the block any more.
+                Teardown::new(Cost::Prompt).of(context).call(|| unsafe {
+                    driver::cuMemFreeAsync(address, stream).and_then(|()| driver::cuStreamSynchronize(stream))
+                })?;
             }
-            let stream = context.side_stream().inspect_err(|error| _ = context.note_fault(error))?;
-            // SAFETY: the stream is alive, and no one here uses the block any more.
-            Teardown::new(Cost::Prompt).of(context).call(|| unsafe {
-                driver::cuMemFreeAsync(address, stream).and_then(|()| driver::cuStreamSynchronize(stream))
-            })
+            // Asked again, since the free may have been the first to meet the fault.
+            self.pool.0.sharing.stranded.fetch_or(context.is_dead().unwrap_or(false), Relaxed);
+            Ok(())
         })
     }
 
