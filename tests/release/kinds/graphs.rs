@@ -1,7 +1,7 @@
 //! Graphs that are built node by node, and their parts.
 
 use cuhandle::raw::{CUgraph, CUgraphExec};
-use cuhandle::{DevicePtrHandle, GraphExecHandle, GraphHandle, GraphNodeHandle, NodeWork};
+use cuhandle::{DevicePtrHandle, GraphExecHandle, GraphHandle, GraphNodeHandle, NodeWork, OwnerHandle};
 
 use super::{Row, Scene, Subject};
 use crate::common::*;
@@ -34,10 +34,14 @@ pub fn rows() -> Vec<Row> {
             })
         }),
         Row::new("borrowed graph", |scene| {
-            let (raw, witness): (CUgraph, _) = (cu_get!(cuGraphCreate(_, 0)), Witness::default());
-            // SAFETY: it is destroyed only afterwards.
-            let graph = unsafe { GraphHandle::borrow(&scene.context, raw, Some(witness.owner().as_ref())) };
-            Subject::new(graph.unwrap()).witnessed_by(witness).afterwards(move || cu!(cuGraphDestroy(raw)))
+            let (raw, witness): (Sent<CUgraph>, _) = (Sent(cu_get!(cuGraphCreate(_, 0))), Witness::default());
+            // Not `afterwards`, since a graph must be destroyed after a reset too.
+            let owner = OwnerHandle::new(None, move || cu!(cuGraphDestroy(raw.get()))).unwrap();
+            // SAFETY: the owner keeps it alive.
+            let graph =
+                unsafe { GraphHandle::borrow(&scene.context, raw.get(), Some(owner.as_ref())) }.unwrap();
+            graph.attach(&[witness.owner().as_ref()]).unwrap();
+            Subject::new(graph).witnessed_by(witness)
         }),
         Row::new("updated executable", |scene| {
             built(scene, |graph, node| {
