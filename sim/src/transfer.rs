@@ -33,8 +33,16 @@ impl End {
                 return Err(INVALID_VALUE);
             }
         }
+        if spans.windows(2).any(|pair| is_on_host(state, &pair[0]) != is_on_host(state, &pair[1])) {
+            violation::record(Violation::Crash, "a copy crosses between device and host mappings");
+            return Err(INVALID_VALUE);
+        }
         Ok((address, spans))
     }
+}
+
+fn is_on_host(state: &State, span: &Span) -> bool {
+    state.regions.find(span.range.start).is_some_and(|region| region.is_on_host)
 }
 
 /// A copy that reads and writes its memory when it runs.
@@ -53,6 +61,7 @@ pub fn fill_work<T: Copy + Send + Sync + 'static>(
 ) -> Result<Work> {
     require(to.is_multiple_of(size_of::<T>() as u64), INVALID_VALUE)?;
     let spans = Span::cover_device(state, to, count.checked_mul(size_of::<T>()).ok_or(INVALID_VALUE)?)?;
+    require(spans.len() == 1 || !spans.iter().any(|span| is_on_host(state, span)), INVALID_VALUE)?;
     let run = move || {
         let start = to as *mut T;
         // Doubling is quick even without optimization.

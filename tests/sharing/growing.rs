@@ -1,6 +1,8 @@
 //! Buffers that grow.
 
-use cuhandle::{Access, CaptureMode, DevicePtrHandle, MappingHandle, ReservationHandle};
+use cuhandle::{
+    Access, CaptureMode, DevicePtrHandle, MappingHandle, PhysicalMemoryHandle, ReservationHandle,
+};
 
 use crate::common::*;
 use crate::support::*;
@@ -137,6 +139,29 @@ fn it_grows_during_a_capture_and_the_graph_keeps_it() {
         drop((exec, result, stream));
         eventually("the graph lets go", || cuhandle::live_count(None) == 0);
         assert!(!is_mapped(address));
+    });
+}
+
+#[test]
+fn every_transfer_crosses_mappings() {
+    isolated(|| {
+        let (stream, size) = (new_stream(&primary()), 8 * granule());
+        let grown = |options, steps: &[usize]| {
+            let empty = DevicePtrHandle::alloc_virtual(&stream, 0, 0, &options).unwrap();
+            steps.iter().fold(empty, |buffer, granules| buffer.grow(granules * granule()).unwrap())
+        };
+        let (device, host) = (grown(Default::default(), &[1, 2, 4, 8]), grown(on_host(), &[3, 5, 8]));
+        let pattern: Vec<u8> = (0..size).map(|index| (index % 251) as u8).collect();
+        let parts = [physical(4), PhysicalMemoryHandle::create(0, size / 2, &on_host()).unwrap()];
+        let mixed = DevicePtrHandle::from_physical_memory(&parts, &stream).unwrap();
+        for (from, to) in [(&device, &host), (&host, &mixed), (&mixed, &device)] {
+            let mut bytes = vec![0; size];
+            from.write(0, &pattern, &stream).unwrap();
+            to.fill(0, size, 255, &stream).unwrap();
+            to.view(5, size - 5).unwrap().copy_from(0, from, 16, size - 16, &stream).unwrap();
+            to.read(0, &mut bytes, &stream).unwrap();
+            assert!(bytes == [&[255; 5], &pattern[16..], &[255; 11]].concat());
+        }
     });
 }
 

@@ -20,6 +20,11 @@ pub(crate) trait Backing: Any + Send + Sync {
         Ok(())
     }
 
+    /// How many bytes from `address` on one copy or fill may cover.
+    fn reach_from(&self, _address: u64) -> usize {
+        usize::MAX
+    }
+
     /// For a buffer that is entered in the registry.
     fn ownership(&self) -> Option<&Ownership> {
         None

@@ -1,6 +1,6 @@
 //! Filling and copying buffers.
 
-use super::DevicePtrHandle;
+use super::{Buffer, DevicePtrHandle, Origin};
 use crate::driver::{self, CUstream};
 use crate::handle::common::Lifecycle;
 use crate::handle::{StreamHandle, is_ready};
@@ -11,10 +11,11 @@ impl DevicePtrHandle {
     /// Queues setting `size` bytes from `offset` on to `value`.
     pub fn fill(&self, offset: usize, size: usize, value: u8, stream: &StreamHandle) -> Result<()> {
         let address = self.0.range(offset, size)?;
-        stream.submit([self.as_ref()], |submission| match size {
-            0 => Ok(()),
+        stream.submit([self.as_ref()], |submission| {
             // SAFETY: the range is within the buffer, which outlives the work.
-            _ => unsafe { driver::cuMemsetD8Async(address, value, size, submission.raw()) },
+            in_pieces(size, &[(&self.0, address)], |at, size| unsafe {
+                driver::cuMemsetD8Async(address + at, value, size, submission.raw())
+            })
         })
     }
 
@@ -31,10 +32,11 @@ impl DevicePtrHandle {
         if target.abs_diff(source) < size as u64 {
             return Err(Error::invalid("the two ranges overlap"));
         }
-        stream.submit([self.as_ref(), from.as_ref()], |submission| match size {
-            0 => Ok(()),
+        stream.submit([self.as_ref(), from.as_ref()], |submission| {
             // SAFETY: the ranges are within the buffers, which outlive the work.
-            _ => unsafe { driver::cuMemcpyAsync(target, source, size, submission.raw()) },
+            in_pieces(size, &[(&self.0, target), (&from.0, source)], |at, size| unsafe {
+                driver::cuMemcpyAsync(target + at, source + at, size, submission.raw())
+            })
         })
     }
 
@@ -59,8 +61,9 @@ impl DevicePtrHandle {
         size: usize,
         stream: &StreamHandle,
     ) -> Result<()> {
+        let own = self.0.range(offset, size)?;
         // SAFETY: the caller's promise, and the other range is within the buffer.
-        unsafe { self.copy_and_wait(self.0.range(offset, size)?, from as u64, size, stream) }
+        unsafe { self.copy_and_wait(own, (own, from as u64), size, stream) }
     }
 
     /// # Safety
@@ -72,20 +75,52 @@ impl DevicePtrHandle {
         size: usize,
         stream: &StreamHandle,
     ) -> Result<()> {
+        let own = self.0.range(offset, size)?;
         // SAFETY: the caller's promise, and the other range is within the buffer.
-        unsafe { self.copy_and_wait(to as u64, self.0.range(offset, size)?, size, stream) }
+        unsafe { self.copy_and_wait(own, (to as u64, own), size, stream) }
     }
 
+    /// `own` is whichever of the two addresses is in this buffer.
+    ///
     /// # Safety
     /// Both ranges are valid until this returns.
-    unsafe fn copy_and_wait(&self, to: u64, from: u64, size: usize, stream: &StreamHandle) -> Result<()> {
+    unsafe fn copy_and_wait(
+        &self,
+        own: u64,
+        (to, from): (u64, u64),
+        size: usize,
+        stream: &StreamHandle,
+    ) -> Result<()> {
         self.0.check()?;
         match size {
             0 => stream.outside_capture(|_| Ok(())),
-            // SAFETY: the caller's promise, and the copy is over when this returns.
-            _ => stream.with_host_memory(|raw| unsafe { driver::cuMemcpyAsync(to, from, size, raw) }),
+            _ => in_pieces(size, &[(&self.0, own)], |at, size| {
+                // SAFETY: the caller's promise, and the copy is over when this returns.
+                stream.with_host_memory(|raw| unsafe { driver::cuMemcpyAsync(to + at, from + at, size, raw) })
+            }),
         }
     }
+}
+
+/// Calls `transfer` with the offset and the size of each piece that the driver takes in one call. `ends` are the
+/// buffers, and where in them the range begins. Only virtual memory has more than one piece.
+#[inline]
+fn in_pieces(
+    size: usize,
+    ends: &[(&Buffer, u64)],
+    mut transfer: impl FnMut(u64, usize) -> Result<()>,
+) -> Result<()> {
+    let mut done = 0;
+    while done < size {
+        let reach = |(buffer, start): &(&Buffer, u64)| match &buffer.whole().origin {
+            Origin::Backed(backing) => backing.reach_from(start + done as u64),
+            _ => usize::MAX,
+        };
+        let piece = ends.iter().map(reach).fold(size - done, usize::min);
+        transfer(done as u64, piece)?;
+        done += piece;
+    }
+    Ok(())
 }
 
 impl StreamHandle {

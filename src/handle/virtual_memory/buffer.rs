@@ -13,7 +13,7 @@ use crate::handle::common::*;
 use crate::handle::{Backing, Buffer, DevicePtrHandle, Location, Origin, StreamHandle};
 use crate::{Error, Result};
 
-/// A growing buffer reserves multiples of this, since the driver ignores the hint for a small reservation.
+/// A growing buffer reserves multiples of this, since the driver seldom follows the hint for less.
 const ADDRESS_STEP: usize = 64 << 20;
 
 #[derive(Clone)]
@@ -34,6 +34,12 @@ impl Backing for Mapped {
 
     fn describe(&self, description: &mut Description) {
         description.holds(&self.mappings);
+    }
+
+    /// Some transfers that cross into the next mapping fail, or crash the driver (`vmm_crossing` in the probe).
+    fn reach_from(&self, address: u64) -> usize {
+        let around = &self.mappings[self.mappings.partition_point(|mapping| mapping.end() <= address)];
+        (around.end() - address) as usize
     }
 }
 
