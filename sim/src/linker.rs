@@ -91,8 +91,9 @@ entry_points!(
 
     #[since(5050, PLAIN)]
     fn cuLinkDestroy(sim: &mut Sim, linker: Raw) -> Result {
-        sim.linker.get_to_destroy(linker)?;
-        on_its_thread(sim, linker)?;
+        if sim.linker.get_to_destroy(linker)?.linked.is_none() {
+            on_its_thread(sim, linker)?;
+        }
         sim.linker.remove(linker).map(drop)
     }
 );

@@ -90,8 +90,8 @@ pub unsafe extern "C" fn cuh_linker_borrow(
 
 /// A handle that destroys `raw`, a linker state of `context`, after its last release. If `raw` is known,
 /// the known handle becomes owning.
-/// Call this on the thread that made `raw`, and use and release the handle there: the driver allows no other.
-/// Elsewhere its calls fail, and its release is a reported leak.
+/// Call this on the thread that made `raw`, and use the handle there: the driver allows no other. Unless
+/// cuh_linker_complete has succeeded, a last release on another thread is a reported leak.
 ///
 /// Owns: `out` carries a reference, holds `context`, and takes `raw` over. After a failure `raw` is still
 /// the caller's.

@@ -64,7 +64,7 @@ fn linkers_may_interleave_and_change_threads() {
 }
 
 #[test]
-fn an_adopted_linker_is_left_alone_on_other_threads() {
+fn an_incomplete_adopted_linker_is_left_alone_on_other_threads() {
     isolated(|| {
         let state: CUlinkState =
             with_current(&primary(), || cu_get!(cuLinkCreate_v2(0, null_mut::<()>(), null_mut::<()>(), _)));

@@ -1,7 +1,7 @@
 //! The one thread on which a linker state may be touched.
 //!
-//! The driver ties a state to the thread that made it. If another completes or destroys it, the maker's next
-//! compilation crashes (`link_on_two_threads` in the probe).
+//! The driver ties a state to the thread that made it. If another completes it, or destroys it before it is
+//! complete, the maker's later compilations corrupt the heap. That shows in too many ways to be a row of the probe.
 
 use std::sync::mpsc;
 
@@ -51,7 +51,7 @@ impl Home {
             }
             Home::Lender(id) if *id == thread::local().id() => calls(),
             Home::Lender(_) => Err(Error::invalid(
-                "a borrowed or adopted linker state can be used and destroyed only on the thread that gave it",
+                "a borrowed or adopted linker state can be used, or destroyed incomplete, only on the thread that gave it",
             )),
         }
     }

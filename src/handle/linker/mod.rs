@@ -18,8 +18,8 @@ use crate::{Error, Result};
 handle! {
     /// A link in progress, and then its result. It holds its context, for whose device it links.
     ///
-    /// One that we create works on any thread. Borrow or adopt one only on the thread that made it, and use and drop
-    /// it there: the driver allows no other. Elsewhere its calls fail, and its release is a reported leak.
+    /// One that we create works on any thread. Borrow or adopt one only on the thread that made it, and use it there:
+    /// the driver allows no other. Unless [`complete`](Self::complete) has succeeded, a drop elsewhere is a reported leak.
     LinkerHandle(Member<Linker>) = LINKER
 }
 
@@ -134,6 +134,8 @@ impl MemberKind for Linker {
 
     unsafe fn destroy(&self, raw: CUlinkState) -> Result<()> {
         // SAFETY: the caller's promise.
-        self.run(raw, |raw| unsafe { driver::cuLinkDestroy(raw) })
+        let destroy = |raw| unsafe { driver::cuLinkDestroy(raw) };
+        // A complete one can go on any thread (`link_destroyed_elsewhere` in the probe).
+        if self.cubin.get().is_some() { destroy(raw) } else { self.run(raw, destroy) }
     }
 }
