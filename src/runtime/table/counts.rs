@@ -3,8 +3,8 @@
 //! `strong` counts the references that keep the resource alive. `callers` counts those handed to C,
 //! which together own one strong reference, beside a generation that changes when the last goes.
 
+use super::atomic::AtomicU64;
 use super::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use super::atomic::{AtomicU64, fence};
 
 /// In `strong`: the resource lives until exit, so threads that share it need not count.
 const PERMANENT: u64 = 1 << 63;
@@ -58,11 +58,7 @@ impl Counts {
     /// Whether that was the last strong reference, which makes the slot the caller's alone.
     #[inline]
     pub fn drop_strong(&self) -> bool {
-        let last = !self.is_permanent() && self.strong.fetch_sub(1, Release) == 1;
-        if last {
-            fence(Acquire);
-        }
-        last
+        !self.is_permanent() && self.strong.fetch_sub(1, AcqRel) == 1
     }
 
     pub fn make_permanent(&self) {

@@ -8,7 +8,7 @@ mod buffers;
 mod graphs;
 mod resources;
 mod scene;
-mod sharing;
+pub mod sharing;
 mod subject;
 mod textures;
 

@@ -1,7 +1,7 @@
 //! Virtual memory, and what is shared with other processes.
 
 #[path = "../../sharing/peer.rs"]
-mod peer;
+pub mod peer;
 
 use std::sync::LazyLock;
 
