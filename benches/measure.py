@@ -23,10 +23,7 @@ def cuda_core_functions() -> list[int]:
     api.PyCapsule_GetName.restype = ctypes.c_char_p
     api.PyCapsule_GetPointer.restype = ctypes.c_void_p
     capsules = [ctypes.py_object(exports[name]) for name in CUDA_CORE_FUNCTIONS]
-    return [
-        api.PyCapsule_GetPointer(capsule, api.PyCapsule_GetName(capsule))
-        for capsule in capsules
-    ]
+    return [api.PyCapsule_GetPointer(capsule, api.PyCapsule_GetName(capsule)) for capsule in capsules]
 
 
 def main(contender: str, library: str) -> None:

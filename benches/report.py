@@ -125,9 +125,7 @@ def chart(results: Results) -> str:
     """Return an SVG with a bar for each contender in each race, on a logarithmic axis from 10 ns."""
     left, decade, bar = 110, 130, 15
     shapes, y = [], 24
-    shapes.append(
-        f'<text x="8" y="{y}">Nanoseconds per operation, logarithmic. Shorter is better.</text>'
-    )
+    shapes.append(f'<text x="8" y="{y}">Nanoseconds per operation, logarithmic. Shorter is better.</text>')
     for title, case, threads, _ in RACES:
         y += 28
         shapes.append(f'<text x="8" y="{y}" font-weight="bold">{title}</text>')
