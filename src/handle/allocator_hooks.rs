@@ -5,7 +5,8 @@ use std::sync::Mutex;
 
 use crossbeam_utils::CachePadded;
 
-use super::{ContextHandle, DevicePtrHandle, Handover, StreamHandle, device_index};
+use super::common::StreamOnThread;
+use super::{ContextHandle, DevicePtrHandle, StreamHandle, device_index};
 use crate::driver::CUstream;
 use crate::runtime::bytes::MAX_DEVICES;
 use crate::runtime::{Lock, lock};
@@ -19,7 +20,7 @@ type Shard = Mutex<BTreeMap<u64, Allocation>>;
 struct Allocation {
     buffer: DevicePtrHandle,
     /// The streams whose work the free must follow, besides the deallocation stream.
-    shared_with: Vec<StreamHandle>,
+    shared_with: Vec<StreamOnThread>,
 }
 
 fn shard_of(address: u64) -> &'static Shard {
@@ -54,10 +55,11 @@ pub(crate) unsafe fn share_with(address: u64, stream: CUstream) -> Result<()> {
     let Some(buffer) = buffer else { return Ok(()) };
     // SAFETY: the caller's promise.
     let stream = unsafe { runtime_stream(buffer.location()?.device(), stream) }?;
+    let on = StreamOnThread::here(stream.clone());
     if let Some(known) = lock(shard_of(address)).get_mut(&address)
-        && !known.shared_with.contains(&stream)
+        && !known.shared_with.contains(&on)
     {
-        known.shared_with.push(stream.clone());
+        known.shared_with.push(on);
     }
     buffer.held_if_capturing(&stream).map(drop)
 }
@@ -69,17 +71,7 @@ pub(crate) fn free(address: u64) -> Result<()> {
     let allocation = lock(shard_of(address)).remove(&address);
     let Allocation { buffer, shared_with } =
         allocation.ok_or_else(|| Error::invalid(format!("{address:#x} is no live allocation of ours")))?;
-    if !shared_with.is_empty()
-        && let Some(home) = buffer.deallocation_stream()?
-    {
-        for stream in &shared_with {
-            // Unlike recording a use, leaving a stream covers its work in any state, even in a callback.
-            // It fails only for a lost context, whose work has ended.
-            if buffer.set_deallocation_stream(stream, Handover::AlreadyOrdered).is_ok() {
-                buffer.set_deallocation_stream(&home, Handover::AfterOldStream)?;
-            }
-        }
-    }
+    shared_with.into_iter().for_each(|on| buffer.free_after(on));
     Ok(())
 }
 

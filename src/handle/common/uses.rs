@@ -15,7 +15,7 @@ use crate::{Result, driver};
 const PRUNE_FROM: usize = 8;
 
 /// One particular stream: bound to its context and, if it is the per-thread stream, to its thread.
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub(crate) struct StreamOnThread {
     pub stream: StreamHandle,
     thread: u64,
@@ -101,6 +101,13 @@ impl Uses {
 
     pub fn add_fence(&mut self, fence: Fence) {
         self.list().push(Use::Before(fence, None));
+    }
+
+    /// Adds all that `on` will have queued by the release.
+    pub fn add_stream(&mut self, on: &StreamOnThread) {
+        if !self.list().iter().any(|known| matches!(known, Use::On(known) if known == on)) {
+            self.list().push(Use::On(on.clone()));
+        }
     }
 
     pub fn add_context(&mut self, context: &ContextHandle) {

@@ -146,6 +146,43 @@ impl DevicePtrHandle {
         Ok(())
     }
 
+    /// Makes the free wait for what `on` has queued so far. Unlike recording a use, it covers that work in any
+    /// state, even in a callback or from another thread.
+    pub(crate) fn free_after(&self, on: StreamOnThread) {
+        let order = &self.0.whole().order;
+        let is_home = order.lock().home.as_ref() == Some(&on);
+        if !is_home {
+            self.hold_in_capture_of(&on);
+            Uses::record_or_remember(order, on);
+        }
+    }
+
+    /// Makes `stream`, which is bound, order the free too: for a caller who cannot tell that the buffer is not new.
+    pub(crate) fn add_home(&self, stream: &StreamHandle) {
+        let new = StreamOnThread::here(stream.clone());
+        let mut order = self.0.order.lock();
+        if order.home.as_ref() == Some(&new) {
+            return;
+        }
+        order.uses.add_stream(&new);
+        // Whoever vouched for that stream may have released the buffer, and destroyed it.
+        let unvouched = order.home.take_if(|home| !home.stream.0.is_assured());
+        unvouched.iter().for_each(|home| order.uses.add_context(home.context()));
+        // First, since dropping a stream may call the driver.
+        drop(order);
+    }
+
+    /// The deallocation stream or, if that is another thread's default stream, one that waits for it.
+    pub(crate) fn home_from_here(&self) -> Result<Option<StreamHandle>> {
+        process::check()?;
+        let home = self.0.whole().order.lock().home.clone();
+        let Some(home) = home else { return Ok(None) };
+        Ok(Some(match home.reach(true)? {
+            Reach::Through(stream) => stream.into_owned(),
+            Reach::Untouchable | Reach::Dead => home.stream.clone(),
+        }))
+    }
+
     /// Work with the raw address that `old` has captured so far was covered by its being the deallocation stream.
     fn hold_in_capture_of(&self, old: &StreamOnThread) {
         let hold = || match old.reach(true)? {

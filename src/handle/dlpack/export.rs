@@ -44,8 +44,7 @@ pub fn export<M: ManagedTensor>(
         byte_offset: 0,
     };
     let managed = M::new(tensor, layout.flags(), delete::<M>)?;
-    let producer =
-        producer.cloned().map_or_else(|| buffer.deallocation_stream(), |stream| Ok(Some(stream)))?;
+    let producer = producer.cloned().map_or_else(|| buffer.home_from_here(), |stream| Ok(Some(stream)))?;
     let loan = lend(buffer, location, producer.as_ref(), consumer)?.into();
     Ok(NonNull::from(Box::leak(Box::new(Exported { managed, layout, loan }))).cast())
 }

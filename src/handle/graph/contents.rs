@@ -302,6 +302,9 @@ impl Contents {
         path: &[u64],
         copy: impl FnOnce(&mut Contents, CUgraph) -> Result<T>,
     ) -> Result<T> {
+        if self.exposed {
+            self.forget_removed_children(path)?;
+        }
         let graph = self.graph(path)?;
         if self.exposed {
             self.paths(path).iter().for_each(|path| self.recall(path));
@@ -310,6 +313,37 @@ impl Contents {
         // Without its loans the raw graph is not safe to copy, which is worth a second try.
         let lent = self.lend(path).or_else(|_| self.lend(path));
         copied.and_then(|value| lent.map(|()| value))
+    }
+
+    /// Forgets the child graphs below `path` that other code has removed or replaced, whose raw values dangle.
+    fn forget_removed_children(&mut self, path: &[u64]) -> Result<()> {
+        let mut graphs = vec![path.to_vec()];
+        while let Some(graph) = graphs.pop() {
+            let is_child = |below: &&Path| below.len() == graph.len() + 2;
+            let children: Vec<Path> =
+                self.parts(&graph).map(|(below, _)| below).filter(is_child).cloned().collect();
+            if children.is_empty() {
+                continue;
+            }
+            let present: HashSet<Path> = self.list_nodes(&graph)?.into_iter().collect();
+            for child in children {
+                let node = &child[..child.len() - 1];
+                // Another type of node may have the address by now, and then the driver refuses.
+                let found = present.contains(node).then(|| match self.raw_child(node) {
+                    Err(error) if error.is(driver::CUDA_ERROR_INVALID_VALUE) => Ok(null_mut()),
+                    found => found,
+                });
+                if found
+                    .transpose()?
+                    .is_some_and(|found| self.graph(&child).is_ok_and(|known| known == found))
+                {
+                    graphs.push(child);
+                } else {
+                    self.forget(&child);
+                }
+            }
+        }
+        Ok(())
     }
 
     /// Leaves the raw graph to whatever other code has made of it.

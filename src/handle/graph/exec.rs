@@ -34,6 +34,8 @@ pub(crate) struct GraphExec {
 struct State {
     /// What each node's work uses, by its path, and what is attached in each graph, by that one's.
     versions: BTreeMap<Path, Version>,
+    /// The path that each raw node was last updated by. A graph that is borrowed anew has new paths.
+    updated_as: BTreeMap<usize, Path>,
     /// Those that an update has just replaced.
     replaced: Vec<Version>,
     /// That of the graph that it was made of, whose nodes name its own.
@@ -52,9 +54,10 @@ struct Version {
 
 impl State {
     fn new() -> Result<State> {
-        let (versions, replaced, memory) = Default::default();
+        let (versions, updated_as, replaced, memory) = Default::default();
         Ok(State {
             versions,
+            updated_as,
             replaced,
             shape: None,
             memory,
@@ -195,8 +198,13 @@ impl GraphExecHandle {
         let context = self.0.context.raw()?;
         check_holdable(&uses, self.as_ref())?;
         self.change(node.root(), |state, contents| {
+            let raw = contents.node(node.path())?;
             // SAFETY: all three are alive.
-            unsafe { work.set_in(self.0.raw.0, contents.node(node.path())?, context) }?;
+            unsafe { work.set_in(self.0.raw.0, raw, context) }?;
+            // The driver takes only nodes that the executable was made of, so one address is one node.
+            if let Some(earlier) = state.updated_as.insert(raw.addr(), node.path().to_vec()) {
+                state.replace(&earlier);
+            }
             state.replace(node.path());
             state.hold(node.path(), &uses);
             Ok(())

@@ -92,6 +92,15 @@ impl GraphHandle {
         GraphHandle(graph)
     }
 
+    /// The handle that already answers for destroying `raw`, as when other code began a capture into a graph of ours.
+    pub(crate) fn owner_of(raw: CUgraph) -> Option<GraphHandle> {
+        let owns = |graph: &Shared<Graph>| match graph.place() {
+            Some(place) => lock(graph.contents()).graph(&place.path).is_ok(),
+            None => graph.ownership.is_owned(),
+        };
+        registry::find(Key::of(raw)).filter(owns).map(GraphHandle)
+    }
+
     /// Takes over from the driver the hold of the capture that has just ended in this graph.
     pub(crate) fn inheriting(self, hold: Option<Shared<Hold>>) -> GraphHandle {
         if let Some(hold) = hold {

@@ -96,7 +96,8 @@ impl DevicePtrHandle {
     }
 
     /// Another process's buffer, from its imported `pool`, with `stream` as its deallocation stream. Importing it
-    /// again gives the same handle, whose deallocation stream stays.
+    /// again gives the same handle, whose free then follows both streams. Its deallocation stream stays, unless
+    /// that was borrowed with no keep-alive: then it has none, and the free follows the whole context.
     pub fn import(
         pool: &PoolHandle,
         stream: &StreamHandle,
@@ -115,6 +116,7 @@ impl DevicePtrHandle {
         if buffer.size() != descriptor.size {
             return Err(descriptor.false_size());
         }
+        buffer.add_home(&home);
         buffer.held_if_capturing(&home)
     }
 }

@@ -261,7 +261,8 @@ impl StreamHandle {
             if ended.is_ok() || stream.0.capture().is_ok_and(|capture| capture == Capture::None) {
                 stream.0.note_end();
             }
-            ended.map(|()| GraphHandle::captured(vacancy, graph, stream.0.context()).inheriting(hold))
+            let new = || GraphHandle::captured(vacancy, graph, stream.0.context()).inheriting(hold);
+            ended.map(|()| GraphHandle::owner_of(graph).unwrap_or_else(new))
         })
     }
 

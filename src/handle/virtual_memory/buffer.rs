@@ -104,7 +104,7 @@ impl DevicePtrHandle {
         if size < self.size() {
             return Err(Error::invalid(format!("a buffer of {} bytes cannot grow to {size}", self.size())));
         }
-        let home = self.deallocation_stream()?.expect("it was made with one").into_bound()?;
+        let home = self.home_from_here()?.expect("it was made with one").into_bound()?;
         mapped.clone().grown(size)?.into_buffer(size, &home)
     }
 
