@@ -23,6 +23,7 @@ inline void must(int status, const char* call) {
 }
 
 constexpr size_t kBytes = 4096;
+constexpr int kSpells = 12;
 constexpr int kRounds = 9;
 constexpr int kIterations = 5000;
 
@@ -71,25 +72,33 @@ double nanoseconds_each(int iterations, Operation& operation) {
 
 // The median wall time of an operation, as each thread sees it, after one round to warm up.
 // `make` runs once on each thread, and returns the operation.
+//
+// On a shared machine, a lone thread's speed swings by half from one moment to the next. So one thread gets
+// several spells, apart in time, of which the best counts.
 template <class Make>
 double time_on_threads(int threads, Make make) {
-    std::vector<double> samples(kRounds * threads);
+    std::vector<std::vector<double>> spells(threads == 1 ? kSpells : 1, std::vector<double>(kRounds * threads));
     std::atomic<int> arrived{0};
     std::vector<std::thread> running;
     for (int t = 0; t < threads; t++) {
         running.emplace_back([&, t] {
             MUST(cuCtxSetCurrent(primary_context()));
             auto operation = make(t);
-            for (int round = -1; round < kRounds; round++) {
-                for (arrived++; arrived < (round + 2) * threads;) {}
-                double each = nanoseconds_each(kIterations, operation);
-                if (round >= 0) samples[t * kRounds + round] = each;
+            for (auto& samples : spells) {
+                for (int round = -1; round < kRounds; round++) {
+                    for (arrived++; arrived < (round + 2) * threads;) {}
+                    double each = nanoseconds_each(kIterations, operation);
+                    if (round >= 0) samples[t * kRounds + round] = each;
+                }
+                MUST(cuCtxSynchronize());
+                std::this_thread::sleep_for(std::chrono::milliseconds(30));
             }
-            MUST(cuCtxSynchronize());
         });
     }
     for (auto& thread : running) thread.join();
-    return median(samples);
+    double best = median(spells[0]);
+    for (const auto& samples : spells) best = std::min(best, median(samples));
+    return best;
 }
 
 // Replaces a random one of 256 live buffers by one of a random size, 256 B to 4 MiB, log-uniform.

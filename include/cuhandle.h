@@ -2596,7 +2596,8 @@ cuh_status cuh_pool_import(const void *descriptor, size_t size, int32_t fd, cuh_
 cuh_status cuh_device_ptr_export(cuh_device_ptr ptr, struct cuh_ipc_descriptor *out);
 
 /// Another process's buffer, from its imported `pool`, with `stream` as its deallocation stream. Importing
-/// it again gives the same handle, whose deallocation stream stays.
+/// it again gives the same handle, whose free then follows both streams. Its deallocation stream stays,
+/// unless that was borrowed with no keep-alive: then it has none, and the free follows the whole context.
 ///
 /// Owns: `out` carries a reference, and holds the pool and the stream.
 /// Waits: yes, it can, as the driver's call does.

@@ -69,7 +69,8 @@ pub extern "C" fn cuh_device_ptr_alloc_from_pool(
     out: Option<&mut MaybeUninit<cuh_device_ptr>>,
 ) -> cuh_status {
     returning("cuh_device_ptr_alloc_from_pool", out, || {
-        let buffer = DevicePtrHandle::alloc_from_pool_on(&*get(pool)?, get(stream)?.into_inner(), size)?;
+        let buffer =
+            DevicePtrHandle::alloc_from_pool_on(get(pool)?.into_inner(), get(stream)?.into_inner(), size)?;
         // SAFETY: only a graph can have it yet, which gives no handle out.
         Ok(unsafe { give_new(buffer) })
     })

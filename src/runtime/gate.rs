@@ -59,7 +59,7 @@ impl Gate {
         (self.closers.load(SeqCst) == 0).then_some(pass)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn pass(&'static self) -> Guard {
         self.try_pass().unwrap_or_else(|| self.wait_for_pass())
     }

@@ -89,7 +89,6 @@ entry_points! {
     ) = 12000;
     unsafe fn cuLibraryUnload(library: CUlibrary) = 12000;
     unsafe fn cuLibraryGetKernel(kernel: &mut CUkernel, library: CUlibrary, name: *const c_char) = 12000;
-    unsafe fn cuLibraryGetKernelCount(count: &mut u32, library: CUlibrary) = 12040;
     unsafe fn cuKernelGetAttribute(value: &mut i32, attribute: i32, kernel: CUkernel, device: i32) = 12000;
     unsafe fn cuKernelSetAttribute(attribute: i32, value: i32, kernel: CUkernel, device: i32) = 12000;
     unsafe fn cuLaunchKernel(

@@ -1,26 +1,26 @@
-//! What a hit in the everyday allocator needs to know, in one place, so that it follows no pointers.
+//! What allocating and releasing on a stream usually need to know, in one place, so that they follow no pointers.
 //!
 //! It only ever says yes or no. After a no, the general path asks again and finds out why.
 
 use crate::driver::{self, CUctx_st, CUstream_st};
+use crate::handle::Stream;
 use crate::handle::common::Raw;
-use crate::handle::{PoolHandle, Stream};
 
-/// For a created stream that caches blocks of the library's pool.
+/// For a created stream that lives as long as its handle.
 pub(crate) struct Shortcut {
     stream: Raw<CUstream_st>,
     context: Raw<CUctx_st>,
     context_id: u64,
-    pub pool: &'static PoolHandle,
+    pub device: i32,
 }
 
 impl Shortcut {
     /// Whether the context is the same one, this is no driver callback, and the stream is not capturing.
-    /// No gate is needed: a capture that begins after this look comes after the allocation or the release.
+    /// A cache hit needs no gate: a capture that begins after this look comes after the allocation or the release.
     #[inline(always)]
     pub fn is_clear(&self) -> bool {
         let (mut id, mut status) = (0, 0);
-        // SAFETY: the driver answers for a destroyed context too. While that lives, so does a stream with a cache.
+        // SAFETY: the driver answers for a destroyed context too. While that lives, so does the stream.
         unsafe {
             driver::cuCtxGetId(self.context.0, &mut id).is_ok()
                 && id == self.context_id
@@ -31,19 +31,19 @@ impl Shortcut {
 }
 
 impl Stream {
-    /// Lets later allocations on this bound stream from `pool`, the library's own, take the shortcut.
-    pub(crate) fn open_shortcut(&self, pool: &'static PoolHandle) {
+    /// Lets later allocations and releases on this bound stream take the shortcut, if it can have one.
+    pub(crate) fn open_shortcut(&self) {
         if self.cache.shortcut.get().is_none()
             && !self.is_default()
-            && self.caches(&pool.0)
+            && self.is_assured()
             && let Ok(context) = self.context().raw()
         {
-            let context_id = self.context().0.id;
+            let (context_id, device) = (self.context().0.id, self.context().device());
             self.cache.shortcut.get_or_init(|| Shortcut {
                 stream: self.raw,
                 context: Raw(context),
                 context_id,
-                pool,
+                device,
             });
         }
     }

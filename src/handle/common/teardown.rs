@@ -76,7 +76,7 @@ impl<'a> Teardown<'a> {
     }
 
     /// The last step of `run`, for a caller that has made its checks and holds the passes.
-    #[inline]
+    #[inline(always)]
     pub fn call(self, call: impl FnOnce() -> Result<()>) -> Result<(), Wait> {
         let mut made = false;
         let attempt = || {

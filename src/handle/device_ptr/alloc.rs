@@ -54,12 +54,13 @@ impl DevicePtrHandle {
     #[inline(always)]
     pub(crate) fn alloc_on(stream: StreamHandle, size: usize) -> Result<DevicePtrHandle> {
         if let Some(shortcut) = stream.0.cache.shortcut.get()
+            && let Some(pool) = PoolHandle::for_alloc(shortcut.device)?
             && let Some(class) = SizeClass::of(size)
             && shortcut.is_clear()
         {
-            let (pool, vacancy) = (shortcut.pool, Vacancy::new()?);
+            let vacancy = Vacancy::new()?;
             if let Some(address) = stream.0.cache.take(pool.0.number, class) {
-                return Ok(own_pooled(vacancy, pool, stream, address, size, Some(class)));
+                return Ok(own_pooled(vacancy, pool.clone(), stream, address, size, Some(class)));
             }
         }
         DevicePtrHandle::alloc_without_shortcut(stream, size)
@@ -69,29 +70,50 @@ impl DevicePtrHandle {
     fn alloc_without_shortcut(stream: StreamHandle, size: usize) -> Result<DevicePtrHandle> {
         let stream = stream.into_bound()?;
         match PoolHandle::for_alloc(stream.0.context().device())? {
-            Some(pool) => {
-                stream.0.open_shortcut(pool);
-                DevicePtrHandle::pooled(pool, stream, size)
-            }
+            Some(pool) => DevicePtrHandle::pooled(pool, stream, size),
             None => DevicePtrHandle::in_context(stream.0.context(), stream.clone(), size, MemoryKind::Device),
         }
     }
 
     /// Like [`alloc`](Self::alloc), from `pool`, and with no cache unless the pool was created with one.
     pub fn alloc_from_pool(pool: &PoolHandle, stream: &StreamHandle, size: usize) -> Result<DevicePtrHandle> {
-        DevicePtrHandle::alloc_from_pool_on(pool, stream.clone(), size)
+        DevicePtrHandle::alloc_from_pool_on(pool.clone(), stream.clone(), size)
     }
 
-    #[inline]
+    /// `alloc_from_pool`, with references that the buffer can keep.
+    #[inline(always)]
     pub(crate) fn alloc_from_pool_on(
-        pool: &PoolHandle,
+        pool: PoolHandle,
         stream: StreamHandle,
         size: usize,
     ) -> Result<DevicePtrHandle> {
-        DevicePtrHandle::pooled(pool, stream.into_bound()?, size)
+        if let Some(shortcut) = stream.0.cache.shortcut.get().filter(|_| !pool.0.cached && size != 0) {
+            let (vacancy, pass, mut address) = (Vacancy::new()?, CAPTURES.pass(), 0);
+            if shortcut.is_clear() {
+                let mut allocated = false;
+                let outcome = relaxed(|| {
+                    // SAFETY: the pool and the stream are alive.
+                    unsafe {
+                        driver::cuMemAllocFromPoolAsync(&mut address, size, pool.raw(), stream.0.raw.0)
+                    }?;
+                    allocated = true;
+                    Ok(())
+                });
+                drop(pass);
+                if allocated {
+                    let buffer = own_pooled(vacancy, pool, stream, address, size, None);
+                    return outcome.map(|()| buffer);
+                }
+                outcome
+                    .or_else(|error| error.is(driver::CUDA_ERROR_OUT_OF_MEMORY).then_some(()).ok_or(error))?;
+            }
+        }
+        DevicePtrHandle::pooled(&pool, stream.into_bound()?, size)
     }
 
+    #[inline(never)]
     fn pooled(pool: &PoolHandle, stream: StreamHandle, size: usize) -> Result<DevicePtrHandle> {
+        stream.0.open_shortcut();
         let class = stream.0.caches(&pool.0).then(|| SizeClass::of(size)).flatten();
         // No gate is needed: if a capture begins after this look, the allocation simply came before it.
         if let Some(class) = class
@@ -99,7 +121,7 @@ impl DevicePtrHandle {
         {
             let vacancy = Vacancy::new()?;
             if let Some(address) = stream.0.cache.take(pool.0.number, class) {
-                return Ok(own_pooled(vacancy, pool, stream, address, size, Some(class)));
+                return Ok(own_pooled(vacancy, pool.clone(), stream, address, size, Some(class)));
             }
             stream.0.cache.count_miss();
         }
@@ -267,13 +289,13 @@ pub(crate) fn home_in(context: &ContextHandle, stream: Option<&StreamHandle>) ->
 #[inline(always)]
 fn own_pooled(
     vacancy: Vacancy,
-    pool: &PoolHandle,
+    pool: PoolHandle,
     home: StreamHandle,
     address: u64,
     size: usize,
     class: Option<SizeClass>,
 ) -> DevicePtrHandle {
-    let (location, home, pool) = (pool.0.location, StreamOnThread::here(home), Some(pool.clone()));
+    let (location, home, pool) = (pool.0.location, StreamOnThread::here(home), Some(pool));
     vacancy.local().bytes.add(location.device(), Tally::Live, size);
     DevicePtrHandle(vacancy.fill_with(
         #[inline(always)]
@@ -315,7 +337,7 @@ fn from_driver_pool(
                     on,
                 )
             }?;
-            Ok(own_pooled(vacancy, pool, stream.clone(), address, size, class))
+            Ok(own_pooled(vacancy, pool.clone(), stream.clone(), address, size, class))
         };
         stream.0.enter(|| match stream.0.capture()? {
             Capture::None => relaxed(|| allocate(stream.0.raw.0)),

@@ -19,23 +19,32 @@ pub(super) enum Progress {
 }
 
 impl Buffer {
-    /// The common case of `release`: a block of the library's pool with no other uses goes to its stream's cache.
+    /// The common case of `release`: pool memory with no other uses goes to its stream's cache, or is freed there.
     #[inline(always)]
     pub(super) fn release_by_shortcut(&mut self, site: &Site) -> bool {
         let Order { home: Some(home), uses } = self.order.get_mut() else { return false };
-        let Origin::Pooled { pool: Some(pool), class: Some(class) } = &self.origin else { return false };
-        let (cache, device) = (&home.stream.0.cache, pool.0.location.device());
-        let Some(shortcut) = cache.shortcut.get() else { return false };
-        let cached = shortcut.pool == pool
-            && uses.is_empty()
-            && !*self.exported.get_mut()
-            && site.permit().is_ok()
-            && shortcut.is_clear()
-            && cache.put(Block { pool: pool.0.number, class: *class, address: self.address }, device);
-        if cached {
-            site.local.bytes.subtract(device, Tally::Live, self.size);
+        let Origin::Pooled { pool: Some(pool), class } = &self.origin else { return false };
+        let stream = &home.stream.0;
+        let Some(shortcut) = stream.cache.shortcut.get() else { return false };
+        let done = uses.is_empty()
+            && match *class {
+                Some(class) => {
+                    pool.0.device == shortcut.device
+                        && !*self.exported.get_mut()
+                        && site.permit().is_ok()
+                        && shortcut.is_clear()
+                        && stream
+                            .cache
+                            .put(Block { pool: pool.0.number, class, address: self.address }, shortcut.device)
+                }
+                None => site
+                    .steady_captures()
+                    .is_ok_and(|_pass| shortcut.is_clear() && stream.free(self.address).is_ok()),
+            };
+        if done {
+            site.local.bytes.subtract(pool.0.location.device(), Tally::Live, self.size);
         }
-        cached
+        done
     }
 
     pub(super) fn release(&mut self, site: &Site) -> Result<(), Wait> {

@@ -27,23 +27,14 @@ pub(crate) struct Library {
 }
 
 impl Library {
-    /// The driver compiles at the first question about the code, not at the load. This brings errors out.
-    fn compile(&self) -> Result<()> {
-        // SAFETY: the library is alive.
-        match unsafe { driver::cuLibraryGetKernelCount(&mut 0, self.raw.0) } {
-            Err(error) if error.status() == Status::UNSUPPORTED => self.look_for_absent_kernel(),
-            outcome => outcome,
-        }
-        .map_err(|error| error.because("the code does not compile"))
-    }
-
-    /// The only question that older drivers have. compute-sanitizer reports its answer as an error.
-    fn look_for_absent_kernel(&self) -> Result<()> {
-        let name = c"cuhandle_no_such_kernel";
+    /// Loading code that does not compile succeeds, and only writes to the log. Any lookup then gives the status.
+    fn compilation_status(&self) -> Result<()> {
         // SAFETY: the library is alive, and the name ends in NUL.
-        match unsafe { driver::cuLibraryGetKernel(&mut null_mut(), self.raw.0, name.as_ptr()) } {
+        match unsafe {
+            driver::cuLibraryGetKernel(&mut null_mut(), self.raw.0, c"cuhandle_no_such_kernel".as_ptr())
+        } {
             Err(error) if error.is(driver::CUDA_ERROR_NOT_FOUND) => Ok(()),
-            outcome => outcome,
+            outcome => outcome.map_err(|error| error.because("the code does not compile")),
         }
     }
 }
@@ -67,7 +58,12 @@ impl LibraryHandle {
             let library = Library { raw: Raw(raw), ownership: Ownership::owned(), _log: Some(log.clone()) };
             let library = vacancy.fill(library);
             registry::insert(Key::of(raw), &library);
-            library.compile().map(|()| LibraryHandle(library))
+            // Not asked of good code, since compute-sanitizer would report the failed lookup.
+            // SAFETY: no one else has the library yet, so nothing makes the driver write to the log.
+            if !unsafe { log.text() }.is_empty() {
+                library.compilation_status()?;
+            }
+            Ok(LibraryHandle(library))
         });
         // SAFETY: after a failure no one has the library, so nothing makes the driver write to the log.
         library.map_err(|error| error.with_compiler_log(unsafe { log.text() }))

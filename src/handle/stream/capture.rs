@@ -153,6 +153,10 @@ impl Stream {
 
     /// Notes the capture that the stream has just begun, and gives that a hold.
     fn note_begin(&self, thread: Option<u64>) -> Result<()> {
+        // One handle stands for every thread's stream, so a note on it could be taken for another's.
+        if self.is_per_thread() {
+            return Ok(());
+        }
         self.note_end();
         let id = self.active_capture()?.map_or(0, |(id, _)| id);
         Hold::of_capture(self)?;
@@ -164,7 +168,7 @@ impl Stream {
     /// Notes the capture, if any, that the stream is in after waiting for an event.
     pub(super) fn note_join(&self) -> Result<()> {
         let Some((id, _)) = self.active_capture()? else { return Ok(()) };
-        if self.open_capture().is_none_or(|begun| begun.id != id) {
+        if !self.is_per_thread() && self.open_capture().is_none_or(|begun| begun.id != id) {
             Hold::of_capture(self)?;
             self.note_end();
             *self.begun_capture.lock() = Some(Begun { id, thread: None, joined: true });

@@ -330,8 +330,11 @@ impl Lifecycle for Stream {
             self.abandon_capture(site)?;
         }
         self.permit_drain(site)?;
-        let _passes = (site.steady_captures()?, site.no_stall()?);
-        self.drain_cache(None)?;
+        let _no_stall = site.no_stall()?;
+        if !self.cache.is_empty() {
+            let _pass = site.steady_captures()?;
+            self.drain_cache(None)?;
+        }
         self.cache.close(context.device());
         if self.ownership.is_owned() && !context.0.was_lost() {
             Teardown::new(Cost::HeldUp)

@@ -78,7 +78,7 @@ impl Site {
     }
 
     /// While this lasts, no capture begins or ends through us, and `defer` does not return.
-    #[inline]
+    #[inline(always)]
     pub fn steady_captures(&self) -> Result<Guard, Wait> {
         let pass = gate::CAPTURES.try_pass().ok_or(Wait::Poll)?;
         self.permit()?;
