@@ -191,8 +191,8 @@ fn memory_nodes_dependencies_and_raw_values_work_from_c() {
             7,
             _
         )));
-        c!(cuh_graph_node_remove_dependency(fill, copy));
         c!(cuh_graph_node_add_dependency(copy, fill));
+        assert_eq!(try_c!(cuh_graph_node_remove_dependency(copy, fill)), 801);
         let free = scope.own(c_get!(cuh_graph_add_free(graph, &copy, 1, allocation, _)));
         assert_eq!([allocation, free].map(|node| c_get!(cuh_graph_node_type(node, _))), [10, 11]);
 

@@ -163,3 +163,34 @@ fn a_borrowed_executable_launches_but_is_updated_only_once_adopted() {
         assert_eq!(bench.byte_at(next.address()), 2);
     });
 }
+
+#[test]
+fn other_code_may_remove_a_child_graph_that_has_no_handle() {
+    isolated(|| {
+        let bench = Bench::new();
+        let (graph, _, address) = bench.filling(0, 1);
+        let child = NodeWork::child_graph(&bench.filling(1, 1).0).unwrap();
+        let raw = graph.add(&[], &{ child }).unwrap().raw().unwrap();
+        cu!(cuGraphDestroyNode(raw));
+        bench.run(&bench.instantiate(&graph));
+        assert_eq!((bench.byte_at(address), bench.alive()), (1, vec![0]));
+    });
+}
+
+#[test]
+fn updates_through_a_graph_that_is_borrowed_each_time_do_not_accumulate() {
+    isolated(|| {
+        let bench = Bench::new();
+        let raw = captured_raw(&bench, 0);
+        // SAFETY: it is given up here.
+        let exec = unsafe { GraphExecHandle::adopt(&bench.context, instantiate_raw(&bench, raw)) }.unwrap();
+        for number in 1..4 {
+            // SAFETY: it is destroyed only below.
+            let node =
+                unsafe { GraphHandle::borrow(&bench.context, raw, None) }.unwrap().nodes().unwrap().remove(0);
+            exec.update_node(&{ node }, &fill(&bench.buffer(number), 1)).unwrap();
+            assert_eq!(bench.alive(), [0, number]);
+        }
+        cu!(cuGraphDestroy(raw));
+    });
+}

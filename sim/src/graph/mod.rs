@@ -104,7 +104,7 @@ fn nodes_of(state: &State, graph: Raw) -> Result<impl Iterator<Item = &Node>> {
     Ok(state.graph.graphs.get(graph)?.nodes.iter().filter_map(|node| state.graph.nodes.find(*node)))
 }
 
-/// The driver neither copies such a graph nor removes its nodes.
+/// The driver neither copies such a graph nor removes its nodes or edges.
 fn has_memory_nodes(state: &State, graph: Raw) -> Result<bool> {
     Ok(nodes_of(state, graph)?.any(|node| matches!(node.action, Action::Allocate(_) | Action::Free(_))))
 }
@@ -169,6 +169,7 @@ fn release_all(state: &mut State, objects: &Objects) -> Result {
 
 /// Adds edges, or removes them.
 fn set_edges(state: &mut State, graph: Raw, from: In<Raw>, to: In<Raw>, count: usize, add: bool) -> Result {
+    require(add || !has_memory_nodes(state, graph)?, NOT_SUPPORTED)?;
     for (from, to) in from.to_vec(count)?.into_iter().zip(to.to_vec(count)?) {
         check_members(state, graph, &[from, to])?;
         let dependencies = &mut state.graph.nodes.get_mut(to)?.dependencies;

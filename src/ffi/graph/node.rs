@@ -154,6 +154,7 @@ pub extern "C" fn cuh_graph_node_add_dependency(node: cuh_graph_node, other: cuh
 /// Owns: nothing.
 /// Waits: no.
 /// Fails: CUH_ERROR_INVALID_ARGUMENT for nodes of two graphs. CUDA_ERROR_INVALID_VALUE if there is none.
+/// CUDA_ERROR_NOT_SUPPORTED for a graph with allocation or free nodes.
 #[unsafe(no_mangle)]
 pub extern "C" fn cuh_graph_node_remove_dependency(
     node: cuh_graph_node,

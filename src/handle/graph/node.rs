@@ -136,7 +136,7 @@ impl GraphNodeHandle {
         self.change_dependency(other, driver::cuGraphAddDependencies)
     }
 
-    /// Undoes a dependency of this node on `other`.
+    /// Undoes a dependency of this node on `other`. The driver refuses this in a graph with allocation or free nodes.
     pub fn remove_dependency(&self, other: &GraphNodeHandle) -> Result<()> {
         self.change_dependency(other, driver::cuGraphRemoveDependencies)
     }
