@@ -2116,6 +2116,7 @@ cuh_status cuh_graph_node_add_dependency(cuh_graph_node node, cuh_graph_node oth
 /// Owns: nothing.
 /// Waits: no.
 /// Fails: CUH_ERROR_INVALID_ARGUMENT for nodes of two graphs. CUDA_ERROR_INVALID_VALUE if there is none.
+/// CUDA_ERROR_NOT_SUPPORTED for a graph with allocation or free nodes.
 cuh_status cuh_graph_node_remove_dependency(cuh_graph_node node, cuh_graph_node other);
 
 /// Like cuh_graph_attach, but only the graphs that still have the node hold `handles`. They stay through

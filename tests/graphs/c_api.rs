@@ -181,16 +181,7 @@ fn memory_nodes_dependencies_and_raw_values_work_from_c() {
         // SAFETY: the call succeeded.
         let allocation = scope.own(unsafe { node.assume_init() });
         let copy = scope.own(c_get!(cuh_graph_add_copy(graph, &allocation, 1, result, 0, scratch, 0, 1, _)));
-        let fill = scope.own(c_get!(cuh_graph_add_fill(
-            graph,
-            [allocation, copy].as_ptr(),
-            2,
-            scratch,
-            0,
-            16,
-            7,
-            _
-        )));
+        let fill = scope.own(c_get!(cuh_graph_add_fill(graph, &allocation, 1, scratch, 0, 16, 7, _)));
         c!(cuh_graph_node_add_dependency(copy, fill));
         assert_eq!(try_c!(cuh_graph_node_remove_dependency(copy, fill)), 801);
         let free = scope.own(c_get!(cuh_graph_add_free(graph, &copy, 1, allocation, _)));
