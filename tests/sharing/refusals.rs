@@ -71,9 +71,13 @@ fn a_descriptor_with_the_wrong_companion() {
         assert_invalid(import(PoolHandle::library(0).unwrap(), &block), "not imported");
 
         flush();
-        let held = other_pool.pool();
-        assert_invalid(PoolHandle::import(&pool.descriptor, other_pool.fd()), "another descriptor");
-        cu!(cuMemPoolGetAccess(&mut 0u32, held.raw(), &[1u32, 0]));
+        let in_use = block.buffer(&pool.pool(), &stream);
+        assert_invalid(PoolHandle::import(&other_pool.descriptor, pool.fd()), "another descriptor");
+        assert_full_of(&stream, in_use.address(), SIZE, FILLING);
+        let pools = is_simulator().then(|| sim::live("pool"));
+        drop(in_use);
+        flush();
+        assert_eq!(is_simulator().then(|| sim::live("pool") + 1), pools);
 
         let unseen = IpcDescriptor::from_bytes(&rewritten(pool.descriptor.to_bytes(), 24, &[0; 16])).unwrap();
         assert_refused(PoolHandle::import(&unseen, pool.fd()), INVALID_DEVICE, "UUID");

@@ -26,6 +26,8 @@ struct Imports {
 #[derive(Default)]
 struct Shares {
     count: usize,
+    /// Further opens that the driver has counted. It refuses to take one back while the import is in use.
+    surplus: usize,
     /// Those that lead to this raw value.
     sources: Vec<Source>,
 }
@@ -45,8 +47,9 @@ pub(super) trait Import {
     /// Asks the driver for the raw value.
     fn open(&self) -> Result<u64>;
 
-    /// `open` has given a raw value that another descriptor gave before. Unless this fails, the two share it.
-    fn opened_again(&self, _raw: u64) -> Result<()> {
+    /// `open` has given a raw value that another descriptor gave before. Unless this fails, the two share it. If
+    /// it fails, the driver is taken to have counted that `open`, which costs one more close in the end.
+    fn check_opened_again(&self) -> Result<()> {
         Ok(())
     }
 
@@ -85,8 +88,8 @@ impl Imports {
     fn open(&mut self, source: Source, steps: &impl Import) -> Result<u64> {
         let ((kind, scope, ..), raw) = (source, steps.open()?);
         let key = (kind, Key { scope, raw });
-        if self.shares.contains_key(&key) {
-            steps.opened_again(raw)?;
+        if let Some(shares) = self.shares.get_mut(&key) {
+            steps.check_opened_again().inspect_err(|_| shares.surplus += 1)?;
         }
         self.raw.insert(source, raw);
         self.shares.entry(key).or_default().sources.push(source);
@@ -95,7 +98,10 @@ impl Imports {
 }
 
 /// Gives up one share of the import under `key`, and runs `close` if it is the last.
-pub(crate) fn give_up<T: Resource>(key: Key, close: impl FnOnce() -> Result<(), Wait>) -> Result<(), Wait> {
+pub(crate) fn give_up<T: Resource>(
+    key: Key,
+    mut close: impl FnMut() -> Result<(), Wait>,
+) -> Result<(), Wait> {
     let mut imports = match IMPORTS.try_lock() {
         Ok(imports) => imports,
         Err(TryLockError::Poisoned(poisoned)) => poisoned.into_inner(),
@@ -106,6 +112,10 @@ pub(crate) fn give_up<T: Resource>(key: Key, close: impl FnOnce() -> Result<(), 
     if shares.count > 1 {
         shares.count -= 1;
         return Ok(());
+    }
+    while shares.surplus > 0 {
+        close()?;
+        shares.surplus -= 1;
     }
     close()?;
     shares.sources.iter().for_each(|source| _ = raw.remove(source));

@@ -58,9 +58,7 @@ impl Import for ImportPool<'_> {
     }
 
     /// Its buffers are checked against its id, so it cannot have two.
-    fn opened_again(&self, raw: u64) -> Result<()> {
-        // SAFETY: the driver counts a pool's imports, and this gives back the one just made.
-        unsafe { driver::cuMemPoolDestroy(raw as CUmemoryPool) }?;
+    fn check_opened_again(&self) -> Result<()> {
         Err(Error::invalid("the file descriptor is of a pool that was imported with another descriptor"))
     }
 
