@@ -1,6 +1,9 @@
 //! The JIT linker. There is nothing to run machine code with, so what it calls a cubin is its inputs, joined.
 
 use std::ffi::CString;
+use std::sync::Once;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use crate::library::ErrorLog;
 use crate::machine::prelude::*;
@@ -26,6 +29,18 @@ pub struct Linker {
     linked: Option<CString>,
 }
 
+static COMPILER_IS_GONE: AtomicBool = AtomicBool::new(false);
+
+/// It is loaded on first use, so exit tears it down before the rest of the driver.
+fn load_compiler() {
+    static LOADED: Once = Once::new();
+    extern "C" fn tear_down() {
+        COMPILER_IS_GONE.store(true, Relaxed);
+    }
+    // SAFETY: the handler is a plain function.
+    LOADED.call_once(|| _ = unsafe { libc::atexit(tear_down) });
+}
+
 /// On the real driver, the crash comes in a later call by the thread that made the state.
 fn on_its_thread(state: &mut State, linker: Raw) -> Result<&mut Linker> {
     let linker = state.linker.get_mut(linker)?;
@@ -44,6 +59,7 @@ entry_points!(
         values: In<usize>,
         linker: Out<Raw>,
     ) -> Result {
+        load_compiler();
         let (context, log) = (context::current(sim)?.root, ErrorLog::from_options(options, values, count)?);
         linker.set(sim.linker.insert(Linker {
             context,
@@ -91,6 +107,9 @@ entry_points!(
 
     #[since(5050, PLAIN)]
     fn cuLinkDestroy(sim: &mut Sim, linker: Raw) -> Result {
+        if COMPILER_IS_GONE.load(Relaxed) {
+            violation::record(Violation::Crash, "exit has torn the compiler down");
+        }
         if sim.linker.get_to_destroy(linker)?.linked.is_none() {
             on_its_thread(sim, linker)?;
         }

@@ -1,11 +1,13 @@
 //! Linker states: the driver's own linker, which joins pieces of device code into a cubin.
 
+mod exit;
 mod home;
 
 use std::ffi::CStr;
 use std::ptr::null_mut;
 use std::sync::{Mutex, OnceLock};
 
+use exit::Step;
 use home::Home;
 
 use super::common::*;
@@ -23,7 +25,7 @@ handle! {
     LinkerHandle(Member<Linker>) = LINKER
 }
 
-member_methods!(LinkerHandle(CUlinkState), adopt);
+member_methods!(LinkerHandle(CUlinkState));
 
 #[derive(Default)]
 pub(crate) struct Linker {
@@ -61,9 +63,21 @@ impl LinkerHandle {
                 // SAFETY: the driver keeps these pointers, and the log stays in place for as long as the state.
                 unsafe { driver::cuLinkCreate(count, options, values, &mut raw) }.map(|()| Raw(raw))
             })?;
+            exit::watch_after(Step::Create);
             Ok((raw.0, Linker { home, log: Mutex::new(Some(log)), cubin: OnceLock::new() }))
         };
         Member::create(context, None, make).map(LinkerHandle)
+    }
+
+    /// Takes over `raw`, which goes with the last handle. After a failure it is still the caller's.
+    ///
+    /// # Safety
+    /// `raw` is a linker state that this thread made in `context`, and that no one else will destroy.
+    pub unsafe fn adopt(context: &ContextHandle, raw: CUlinkState) -> Result<LinkerHandle> {
+        // SAFETY: the caller's promise.
+        unsafe { Member::adopt(context, raw, None) }
+            .map(LinkerHandle)
+            .inspect(|_| exit::watch_after(Step::Create))
     }
 
     /// Adds a copy of `code`, which messages call `name`. If it is rejected, the error has the
@@ -81,7 +95,7 @@ impl LinkerHandle {
         };
         self.step(|linker, raw| match linker.cubin.get() {
             Some(_) => Err(Error::invalid("the link is complete")),
-            None => linker.run(raw, add),
+            None => linker.run(raw, add).inspect(|()| exit::watch_after(Step::Add)),
         })
     }
 
@@ -97,7 +111,11 @@ impl LinkerHandle {
         };
         self.step(|linker, raw| match linker.cubin.get() {
             Some(cubin) => Ok(&**cubin),
-            None => linker.run(raw, complete).map(|cubin| &**linker.cubin.get_or_init(|| cubin)),
+            None => {
+                let cubin = linker.run(raw, complete)?;
+                exit::watch_after(Step::Complete);
+                Ok(&**linker.cubin.get_or_init(|| cubin))
+            }
         })
     }
 
@@ -136,6 +154,8 @@ impl MemberKind for Linker {
         // SAFETY: the caller's promise.
         let destroy = |raw| unsafe { driver::cuLinkDestroy(raw) };
         // A complete one can go on any thread (`link_destroyed_elsewhere` in the probe).
-        if self.cubin.get().is_some() { destroy(raw) } else { self.run(raw, destroy) }
+        exit::unless_exiting(
+            || if self.cubin.get().is_some() { destroy(raw) } else { self.run(raw, destroy) },
+        )
     }
 }

@@ -18,8 +18,8 @@ const DESCRIPTOR: [u64; 5] = [16, 16, 0, 0x20 | 1 << 32, 2];
 pub fn rows() -> Vec<Row> {
     let mut rows = vec![
         Row::new("array", |scene| copied(ArrayHandle::create(&scene.context, &shape()).unwrap())),
-        // SAFETY: it was just made.
         Row::new("adopted array", |scene| {
+            // SAFETY: it was just made.
             copied(unsafe { ArrayHandle::adopt(&scene.context, raw_array()) }.unwrap())
         }),
         Row::new("borrowed array", |scene| over_borrowed_array(scene, copied)),
