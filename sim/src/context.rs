@@ -273,11 +273,11 @@ entry_points!(
 
     #[since(4000, SURVIVES_FORK)]
     fn cuCtxSetCurrent(sim: &mut Sim, context: Raw) -> Result {
-        // A destroyed context is accepted, and fails when it is used.
-        require(context == 0 || sim.context.table.has_issued(context), INVALID_CONTEXT)?;
+        // The real driver takes a destroyed context too, and corrupts its heap.
+        let next = (context != 0).then(|| known(sim, context).map(|_| context)).transpose()?;
         let stack = &mut sim.threads.current().contexts;
         stack.pop();
-        stack.extend((context != 0).then_some(context));
+        stack.extend(next);
         Ok(())
     }
 

@@ -173,7 +173,7 @@ entry_points!(
 
     #[since(12040, PLAIN)]
     fn cuLibraryGetKernelCount(sim: &mut Sim, count: Out<u32>, library: Raw) -> Result {
-        count.set(kernels_of(sim, library)?.len() as u32)
+        count.set(sim.library.libraries.get(library)?.kernels.as_ref().map_or(0, Vec::len) as u32)
     }
 
     #[since(12050, PLAIN)]

@@ -33,17 +33,29 @@ pub(crate) unsafe fn in_context<T>(
     undo: impl FnOnce(T),
 ) -> Result<T> {
     let previous = current_context()?;
-    if previous != context {
+    // Replacing a context that another thread has destroyed frees it, so that one stays on the stack.
+    let is_pushed = previous != context && !previous.is_null() && current_is_destroyed();
+    if is_pushed {
+        // SAFETY: the caller's promise.
+        unsafe { driver::cuCtxPushCurrent(context) }?;
+    } else if previous != context {
         // SAFETY: the caller's promise.
         unsafe { driver::cuCtxSetCurrent(context) }?;
     }
     // Asks again, because the operation may have switched too, and setting "none" twice would pop twice.
     let restore = || match current_context() {
         Ok(current) if current == previous => Ok(()),
+        _ if is_pushed => driver::cuCtxPopCurrent(&mut null_mut()),
         // SAFETY: it is null, or the driver just gave it to us as this thread's own.
         _ => unsafe { driver::cuCtxSetCurrent(previous) },
     };
     run_then_restore("the thread's context", operation, restore, undo)
+}
+
+/// A failure to ask counts as a yes, since pushing is always safe.
+fn current_is_destroyed() -> bool {
+    // SAFETY: null stands for the current context.
+    unsafe { driver::cuCtxGetId(null_mut(), &mut 0) }.is_err()
 }
 
 /// Runs `operation` in relaxed capture mode, where calls such as allocations and queries spoil no capture.

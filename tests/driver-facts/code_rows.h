@@ -17,6 +17,9 @@ static void lazy_compilation(void) {
     SAY("absent_name", cuLibraryGetKernel(&kernel, library, "absent")); SAY("log", jit_log[0] != 0);
     SAY("unload", cuLibraryUnload(library));
     MUST(load_with_log(&library, PTX)); SAY("absent_in_good_code", cuLibraryGetKernel(&kernel, library, "absent"));
+    unsigned count;
+    MUST(load_with_log(&library, BAD_PTX));
+    SAY("kernel_count", cuLibraryGetKernelCount(&count, library)); SAY("log", jit_log[0] != 0);
     start();
     MUST(load_with_log(&library, BAD_PTX));
     SAY("with_context", cuLibraryGetKernel(&kernel, library, "absent")); SAY("log", jit_log[0] != 0);

@@ -17,6 +17,7 @@ entry_points! {
 
     safe fn cuCtxGetCurrent(context: &mut CUcontext) = 4000;
     unsafe fn cuCtxSetCurrent(context: CUcontext) = 4000;
+    unsafe fn cuCtxPushCurrent(context: CUcontext) = 4000;
     unsafe fn cuCtxGetId(context: CUcontext, id: &mut u64) = 12000;
     safe fn cuCtxGetDevice(device: &mut i32) = 2000;
     safe fn cuCtxSynchronize() = 2000;
@@ -89,6 +90,7 @@ entry_points! {
     ) = 12000;
     unsafe fn cuLibraryUnload(library: CUlibrary) = 12000;
     unsafe fn cuLibraryGetKernel(kernel: &mut CUkernel, library: CUlibrary, name: *const c_char) = 12000;
+    unsafe fn cuLibraryGetKernelCount(count: &mut u32, library: CUlibrary) = 12040;
     unsafe fn cuKernelGetAttribute(value: &mut i32, attribute: i32, kernel: CUkernel, device: i32) = 12000;
     unsafe fn cuKernelSetAttribute(attribute: i32, value: i32, kernel: CUkernel, device: i32) = 12000;
     unsafe fn cuLaunchKernel(

@@ -27,12 +27,19 @@ pub(crate) struct Library {
 }
 
 impl Library {
-    /// Loading code that does not compile succeeds, and only writes to the log. Any lookup then gives the status.
-    fn compilation_status(&self) -> Result<()> {
+    /// The driver keeps a failure to compile to itself until the first lookup. One that finds nothing brings it
+    /// out, but compute-sanitizer reports that, so code that has kernels and an empty log is spared it.
+    fn compile(&self, log_is_empty: bool) -> Result<()> {
+        let (mut kernels, absent) = (0, c"cuhandle_no_such_kernel");
         // SAFETY: the library is alive, and the name ends in NUL.
-        match unsafe {
-            driver::cuLibraryGetKernel(&mut null_mut(), self.raw.0, c"cuhandle_no_such_kernel".as_ptr())
-        } {
+        let answer = unsafe {
+            match driver::cuLibraryGetKernelCount(&mut kernels, self.raw.0) {
+                Ok(()) if kernels > 0 && log_is_empty => return Ok(()),
+                Err(error) if error.status() != Status::UNSUPPORTED => Err(error),
+                _ => driver::cuLibraryGetKernel(&mut null_mut(), self.raw.0, absent.as_ptr()),
+            }
+        };
+        match answer {
             Err(error) if error.is(driver::CUDA_ERROR_NOT_FOUND) => Ok(()),
             outcome => outcome.map_err(|error| error.because("the code does not compile")),
         }
@@ -58,12 +65,9 @@ impl LibraryHandle {
             let library = Library { raw: Raw(raw), ownership: Ownership::owned(), _log: Some(log.clone()) };
             let library = vacancy.fill(library);
             registry::insert(Key::of(raw), &library);
-            // Not asked of good code, since compute-sanitizer would report the failed lookup.
-            // SAFETY: no one else has the library yet, so nothing makes the driver write to the log.
-            if !unsafe { log.text() }.is_empty() {
-                library.compilation_status()?;
-            }
-            Ok(LibraryHandle(library))
+            // SAFETY: the load has returned, and no one else has the library.
+            let log_is_empty = unsafe { log.text() }.is_empty();
+            library.compile(log_is_empty).map(|()| LibraryHandle(library))
         });
         // SAFETY: after a failure no one has the library, so nothing makes the driver write to the log.
         library.map_err(|error| error.with_compiler_log(unsafe { log.text() }))
