@@ -39,6 +39,17 @@ pub struct PoolSharing {
     pub further_imports: usize,
 }
 
+impl PoolSharing {
+    /// Whether any imported block has not been freed.
+    pub fn has_blocks(&self, state: &State) -> bool {
+        self.blocks.values().any(|block| is_live(state, block))
+    }
+}
+
+fn is_live(state: &State, (address, id): &(u64, u64)) -> bool {
+    state.regions.find(*address).is_some_and(|region| region.id == *id)
+}
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Holds {
     Pool,
@@ -163,8 +174,7 @@ fn open_event(state: &mut State, data: EventData) -> Result<Raw> {
 fn import_block(state: &mut State, pool: Raw, data: BlockData) -> Result<u64> {
     let region_id = state.new_id();
     let known = pool::get(state, pool)?.sharing.blocks.get(&data.offset).copied();
-    let known =
-        known.filter(|(address, id)| state.regions.find(*address).is_some_and(|region| region.id == *id));
+    let known = known.filter(|block| is_live(state, block));
     let pool = pool::get(state, pool)?;
     let file = pool.sharing.source.as_ref().ok_or(INVALID_VALUE)?;
     let (found, end) = (metadata(file)?, data.offset.saturating_add(data.size as u64));

@@ -294,6 +294,7 @@ entry_points!(
     fn cuMemPoolDestroy(sim: &mut Sim, pool: Raw) -> Result {
         require(sim.pool.of_devices.iter().all(|(default, _)| *default != pool), INVALID_VALUE)?;
         let known = sim.pool.handles.find(pool).and_then(|id| sim.pool.pools.get(&id.0));
+        require(!known.is_some_and(|known| known.sharing.has_blocks(sim)), INVALID_VALUE)?;
         if known.is_some_and(|known| known.sharing.further_imports > 0) {
             return get(sim, pool).map(|pool| pool.sharing.further_imports -= 1);
         }

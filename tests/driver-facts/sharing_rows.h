@@ -102,6 +102,24 @@ static void vmm_on_host(void) {
     MUST(grant_access(p, CHUNK, CU_MEM_LOCATION_TYPE_HOST_NUMA, CU_MEM_ACCESS_FLAGS_PROT_READWRITE));
     SAY("fill", fill_now(p, 9, 16)); SAY("host_reads", *(char *)p);
 }
+/* Two mappings side by side, the second of host memory. */
+static CUdeviceptr map_before_host(CUmemLocationType first) {
+    CUdeviceptr p = new_reservation(2 * CHUNK); Physical h;
+    for (int i = 0; i < 2; i++) {
+        CUmemAllocationProp props = physical_props(i ? CU_MEM_LOCATION_TYPE_HOST_NUMA : first, 0);
+        MUST(cuMemCreate(&h, CHUNK, &props, 0)); MUST(map_writable(p + i * CHUNK, CHUNK, h));
+        if (props.location.type != CU_MEM_LOCATION_TYPE_DEVICE)
+            MUST(grant_access(p + i * CHUNK, CHUNK, props.location.type, CU_MEM_ACCESS_FLAGS_PROT_READWRITE));
+    }
+    return p;
+}
+static void vmm_crossing(void) {
+    static char bytes[2 * CHUNK];
+    start(); CUstream s = new_stream();
+    CUdeviceptr host = map_before_host(CU_MEM_LOCATION_TYPE_HOST_NUMA), mixed = map_before_host(CU_MEM_LOCATION_TYPE_DEVICE);
+    SAY("fill_host", fill_now(host, 1, 2 * CHUNK)); SAY("copy_host", cuMemcpyAsync((CUdeviceptr)bytes, host, 2 * CHUNK, s));
+    SAY("fill_mixed", fill_now(mixed, 1, 2 * CHUNK)); SAY("copy_mixed", cuMemcpyAsync((CUdeviceptr)bytes, mixed, 2 * CHUNK, s));
+}
 static Physical doomed_physical; static CUdeviceptr doomed_reservation;
 static void make_doomed(void) { doomed_physical = new_physical(CHUNK); doomed_reservation = new_reservation(CHUNK); }
 static CUresult release_physical(void) { return cuMemRelease(doomed_physical); }
@@ -258,6 +276,13 @@ static void ipc_pool_reimport(void) {
     SAY("block", cuMemPoolImportPointer(&p, pool, &shared.block)); MUST(cuStreamSynchronize(f.stream));
     SAY("byte", byte_at(p)); SAY("free", free_now(p)); SAY("destroy", cuMemPoolDestroy(pool));
 }
+static void ipc_pool_in_use(void) {
+    CUmemoryPool pool; CUdeviceptr p;
+    start_with_exporter(0); MUST(import_pool(&pool, shared_fds[POOL_FD])); MUST(import_pool(&pool, shared_fds[POOL_FD]));
+    MUST(cuMemPoolImportPointer(&p, pool, &shared.block));
+    SAY("destroy_one", cuMemPoolDestroy(pool)); SAY("destroy_other", cuMemPoolDestroy(pool)); SAY("byte", byte_at(p));
+    SAY("free", free_now(p)); SAY("destroy_afterwards", cuMemPoolDestroy(pool));
+}
 static void ipc_stale_block(void) {
     CUmemoryPool pool; CUdeviceptr p;
     start_with_exporter(0); MUST(import_pool(&pool, shared_fds[POOL_FD]));
@@ -368,7 +393,8 @@ static void ipc_import_physical(void) { start_with_exporter(0); call = import_an
 static void ipc_export_event(void) { export_everything(0); call = export_event; table_row(); }
 static void ipc_export_memory(void) { export_everything(0); call = export_memory; table_row(); }
 
-#define SHARING_SCENARIOS(X) X(vmm_sizes) X(vmm_mapping) X(vmm_neighbours) X(vmm_identity) X(vmm_on_host) X(vmm_costs) \
-    X(vmm_after_fault) X(ipc_exports) X(ipc_own_exports) X(ipc_pool) X(ipc_block) X(ipc_block_reimport) X(ipc_pool_reimport) \
-    X(ipc_stale_block) X(ipc_host_pool) X(ipc_event) X(ipc_physical) X(ipc_wrong_inputs) X(ipc_costs) X(ipc_open_event) \
-    X(ipc_import_block) X(ipc_import_physical) X(ipc_export_event) X(ipc_export_memory)
+#define SHARING_SCENARIOS(X) X(vmm_sizes) X(vmm_mapping) X(vmm_neighbours) X(vmm_identity) X(vmm_on_host) \
+    X(vmm_crossing) X(vmm_costs) X(vmm_after_fault) X(ipc_exports) X(ipc_own_exports) X(ipc_pool) X(ipc_block) \
+    X(ipc_block_reimport) X(ipc_pool_reimport) X(ipc_pool_in_use) X(ipc_stale_block) X(ipc_host_pool) X(ipc_event) \
+    X(ipc_physical) X(ipc_wrong_inputs) X(ipc_costs) X(ipc_open_event) X(ipc_import_block) X(ipc_import_physical) \
+    X(ipc_export_event) X(ipc_export_memory)
