@@ -129,7 +129,7 @@ impl Backing for Mapping {
                     Err(error) if error.is(driver::CUDA_ERROR_NOT_MAPPED) => Ok(()),
                     outcome => outcome,
                 };
-                Teardown::new(Cost::Waits).inside(context).run(site, unmap)
+                Teardown::new(Cost::Waits).inside(context).run_or_retry(site, unmap)
             }
         }
     }

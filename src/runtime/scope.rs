@@ -104,6 +104,10 @@ fn restore_failed<T>(
     match outcome {
         Ok(value) => {
             undo(value);
+            // An allocation tries again after this status, and then its caller would never know.
+            if not_restored.is(driver::CUDA_ERROR_OUT_OF_MEMORY) {
+                log::failure("after an operation", &not_restored);
+            }
             Err(not_restored)
         }
         Err(error) => {

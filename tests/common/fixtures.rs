@@ -116,6 +116,13 @@ pub fn on_another_thread<T: Send>(body: impl FnOnce() -> T + Send) -> T {
         .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
 
+/// Marks memory that a test may leak on purpose, so that LeakSanitizer does not report it.
+pub fn keep_reachable<T>(pointer: *mut T) -> *mut T {
+    static KEPT: std::sync::Mutex<Vec<usize>> = std::sync::Mutex::new(Vec::new());
+    KEPT.lock().unwrap().push(pointer.addr());
+    pointer
+}
+
 /// Lets a raw value cross to another thread.
 #[derive(Clone, Copy, Debug)]
 pub struct Sent<T>(pub T);

@@ -46,6 +46,7 @@ impl Produced {
         };
         let produced =
             Box::leak(Box::new(Produced { managed, shape: [4, 6], strides: [6, 1], deletions: 0.into() }));
+        keep_reachable(produced);
         produced.managed.dl_tensor.shape = produced.shape.as_mut_ptr();
         produced.managed.dl_tensor.strides = produced.strides.as_mut_ptr();
         produced

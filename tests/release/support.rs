@@ -210,7 +210,8 @@ pub fn callback<F: FnOnce() + Send + 'static>(body: F) -> (Callback, *mut c_void
         let body = unsafe { Box::from_raw(body.cast::<F>()) };
         body();
     }
-    (call::<F>, Box::into_raw(Box::new(body)).cast())
+    // Some tests are about its never being called.
+    (call::<F>, keep_reachable(Box::into_raw(Box::new(body))).cast())
 }
 
 /// Queues `body` as a host function, behind the library's back.

@@ -75,6 +75,20 @@ impl<'a> Teardown<'a> {
         self.call(call)
     }
 
+    /// `run`, for a call that must succeed before what the resource holds may go. If it fails, the release is
+    /// tried again, and in the end is leaked with all that it holds.
+    pub fn run_or_retry(self, site: &Site, call: impl FnOnce() -> Result<()>) -> Result<(), Wait> {
+        let mut outcome = Ok(());
+        self.run(site, || match call() {
+            Err(error) if !driver::codes::is_sticky(error.status().code()) => {
+                outcome = Err(Wait::Failed(error));
+                Ok(())
+            }
+            final_outcome => final_outcome,
+        })?;
+        outcome
+    }
+
     /// The last step of `run`, for a caller that has made its checks and holds the passes.
     #[inline(always)]
     pub fn call(self, call: impl FnOnce() -> Result<()>) -> Result<(), Wait> {

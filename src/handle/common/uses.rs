@@ -237,9 +237,14 @@ fn wait_for_context(context: &ContextHandle, site: &Site) -> Result<(), Wait> {
     let mut outcome = Ok(());
     Teardown::new(Cost::Waits).inside(&context.0).run(site, || {
         let mut address = 0;
+        outcome = driver::cuMemAlloc(&mut address, 1);
+        if outcome.is_err() {
+            return Ok(());
+        }
         // SAFETY: the allocation is the one just made.
-        outcome = driver::cuMemAlloc(&mut address, 1).and_then(|()| unsafe { driver::cuMemFree(address) });
-        Ok(())
+        outcome = unsafe { driver::cuMemFree(address) };
+        // Its failure leaks that byte, which the teardown reports.
+        outcome.clone()
     })?;
     outcome
         .inspect(|()| site.note_wait_for(context.0.id))

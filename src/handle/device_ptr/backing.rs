@@ -59,14 +59,18 @@ pub(super) enum Free {
 
 impl Backing for InContext {
     fn free(&mut self, address: u64, _: usize, site: &Site) -> Result<(), Wait> {
+        let teardown = Teardown::new(Cost::Waits).inside(self.context.0.root());
         // SAFETY: the buffer owned the memory, which came from the call that this one undoes.
-        Teardown::new(Cost::Waits).inside(self.context.0.root()).run(site, || unsafe {
+        unsafe {
             match &self.free {
-                Free::Device => driver::cuMemFree(address),
-                Free::Host => driver::cuMemFreeHost(address as *mut c_void),
-                Free::Unregister(pointer, _) => driver::cuMemHostUnregister(pointer.0),
+                Free::Device => teardown.run(site, || driver::cuMemFree(address)),
+                Free::Host => teardown.run(site, || driver::cuMemFreeHost(address as *mut c_void)),
+                // The keep-alive may free the memory.
+                Free::Unregister(pointer, _) => {
+                    teardown.run_or_retry(site, || driver::cuMemHostUnregister(pointer.0))
+                }
             }
-        })
+        }
     }
 
     fn describe(&self, description: &mut Description) {
