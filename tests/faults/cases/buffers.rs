@@ -1,0 +1,137 @@
+//! Buffers, pools, memory resources and the cache.
+
+use std::ffi::c_void;
+
+use cuhandle::raw::CUmemoryPool;
+
+use super::prelude::*;
+
+pub fn cases() -> Vec<Case> {
+    cases! { |t|
+        cuh_device_ptr_alloc(t.stream(), SIZE, _);
+        cuh_device_ptr_alloc(with_cached_block(t.stream()), SIZE, _);
+        cuh_device_ptr_alloc_from_pool(t.pool(0), t.stream(), SIZE, _);
+        cuh_device_ptr_alloc_sync(t.context, t.stream(), SIZE, _);
+        cuh_device_ptr_alloc_sync(t.context, null(), SIZE, _);
+        cuh_device_ptr_alloc_pinned(t.context, t.stream(), SIZE, _);
+        cuh_device_ptr_alloc_managed(t.context, t.stream(), SIZE, _);
+        cuh_device_ptr_register_host(t.context, t.stream(), @unregistered_page(), SIZE, 0, t.owner(), _);
+        cuh_device_ptr_borrow(lent_memory(t), SIZE, t.owner(), _);
+        cuh_device_ptr_adopt(t.context, t.stream(), raw_memory(), SIZE, CUH_ALLOCATED_BY_MEM_ALLOC, _);
+        { let address: u64 = cu_get!(cuMemAllocAsync(_, SIZE, t.raw_stream())); }
+        cuh_device_ptr_adopt(t.context, t.stream(), address, SIZE, CUH_ALLOCATED_BY_MEM_ALLOC_ASYNC, _);
+        cuh_device_ptr_view(t.buffer(), 16, 16, _);
+        cuh_device_ptr_address(t.buffer(), _);
+        cuh_device_ptr_size(t.buffer(), _);
+        cuh_device_ptr_location(t.buffer(), _, _);
+        cuh_device_ptr_deallocation_stream(t.buffer(), _);
+        cuh_device_ptr_set_deallocation_stream(t.buffer(), t.stream(), 0);
+        cuh_device_ptr_set_deallocation_stream(t.keep(in_use(t)), t.other_stream(), 0);
+        cuh_device_ptr_release_on(t.unkept_buffer(), t.stream(), 0);
+        cuh_device_ptr_release_on(in_use(t), t.other_stream(), 0);
+        cuh_device_ptr_record_use(t.buffer(), t.stream());
+        cuh_device_ptr_fill(t.buffer(), 0, SIZE, 1, t.stream());
+        cuh_device_ptr_copy(t.buffer(), 0, t.buffer(), 0, SIZE, t.stream());
+        cuh_device_ptr_write(t.buffer(), 0, t.bytes::<c_void>(), SIZE, t.stream());
+        cuh_device_ptr_read(t.buffer(), 0, t.bytes(), SIZE, t.stream());
+
+        cuh_pool_create(0, null(), _);
+        cuh_pool_default(0, _);
+        cuh_pool_current(0, _);
+        cuh_pool_library(0, _);
+        cuh_pool_borrow(0, t.lend(raw_pool(), |raw| cu!(cuMemPoolDestroy(raw))), 0, t.owner(), _);
+        cuh_pool_adopt(0, raw_pool(), 0, _);
+        cuh_pool_raw(t.pool(0), _);
+        cuh_pool_get_attribute(t.pool(0), CUH_POOL_ATTR_USED_MEM_CURRENT, _);
+        cuh_pool_set_attribute(t.pool(0), CUH_POOL_ATTR_RELEASE_THRESHOLD, 1);
+        cuh_pool_keep_memory(make!(t, cuh_pool_adopt(0, raw_pool(), 0, _)));
+        { with_cached_block(t.other_stream()); } cuh_pool_trim(make!(t, cuh_pool_library(0, _)), 0);
+        cuh_pool_get_access(t.pool(0), 1, _);
+        cuh_pool_set_access(t.pool(0), 1, CUH_ACCESS_READ_WRITE);
+
+        cuh_memory_resource_for_device(0, CUH_MEMORY_DEVICE, _);
+        cuh_memory_resource_for_context(t.context, CUH_MEMORY_PINNED, _);
+        cuh_memory_resource_for_pool(t.pool(0), _);
+        cuh_memory_resource_for_allocator(t.context, &allocator(t), _);
+        cuh_memory_resource_location(device_resource(t), _, _);
+        cuh_memory_resource_alloc(device_resource(t), t.stream(), SIZE, _);
+        { let custom = make!(t, cuh_memory_resource_for_allocator(t.context, &allocator(t), _)); }
+        cuh_memory_resource_alloc(custom, t.stream(), SIZE, _);
+
+        cuh_cache_get_limits(_, _);
+        { c!(cuh_cache_set_limits(1 << 20, 1 << 20)); with_cached_block(t.other_stream()); }
+        cuh_cache_set_limits(0, 0);
+        cuh_cache_statistics(0, _, _, _);
+        { with_cached_block(t.stream()); } cuh_cache_trim(0);
+    }
+}
+
+fn raw_memory() -> u64 {
+    cu_get!(cuMemAlloc_v2(_, SIZE))
+}
+
+fn lent_memory(t: &Trial) -> u64 {
+    t.lend(raw_memory(), |address| cu!(cuMemFree_v2(address)))
+}
+
+fn raw_pool() -> CUmemoryPool {
+    // A `CUmemPoolProps` for pinned memory on device 0.
+    let mut properties = [0u32; 22];
+    (properties[0], properties[2]) = (1, 1);
+    cu_get!(cuMemPoolCreate(_, &properties))
+}
+
+/// Each try gets its own, since a failed one is undone in the background. None is unmapped, since a failed
+/// release leaves it registered.
+fn unregistered_page() -> *mut c_void {
+    let (access, flags) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
+    // SAFETY: it maps fresh memory.
+    unsafe { libc::mmap(null_mut(), SIZE, access, flags, -1, 0) }
+}
+
+fn with_cached_block(stream: cuh_stream) -> cuh_stream {
+    c!(cuh_release(c_get!(cuh_device_ptr_alloc(stream, SIZE, _)).cast()));
+    stream
+}
+
+/// A buffer of the trial's stream, with work queued there.
+fn in_use(t: &Trial) -> cuh_device_ptr {
+    let buffer = c_get!(cuh_device_ptr_alloc(t.stream(), SIZE, _));
+    c!(cuh_stream_synchronize(t.stream()));
+    t.begin();
+    c!(cuh_device_ptr_fill(buffer, 0, SIZE, 1, t.stream()));
+    buffer
+}
+
+fn device_resource(t: &Trial) -> cuh_memory_resource {
+    make!(t, cuh_memory_resource_for_device(0, CUH_MEMORY_DEVICE, _))
+}
+
+/// It gives out one block, and the trial's witness must see that come back as often.
+fn allocator(t: &Trial) -> cuh_allocator {
+    struct Block(u64, crate::support::Witness, Vec<Box<dyn FnOnce()>>);
+
+    unsafe extern "C" fn allocate(user: *mut c_void, _: usize, out: *mut u64) -> cuh_status {
+        // SAFETY: it is the block below, which one thread uses at a time, and the library passes a place.
+        let (Block(address, witness, promises), out) = unsafe { (&mut *user.cast::<Block>(), &mut *out) };
+        promises.push(Box::new(witness.promise()));
+        *out = *address;
+        CUH_OK
+    }
+
+    unsafe extern "C" fn deallocate(user: *mut c_void, _: u64, _: usize) {
+        // SAFETY: as above.
+        unsafe { &mut *user.cast::<Block>() }.2.pop().expect("a block is freed once")();
+    }
+
+    cuh_allocator {
+        struct_size: size_of::<cuh_allocator>(),
+        allocate: Some(allocate),
+        deallocate: Some(deallocate),
+        user: t.place(Block(lent_memory(t), t.witness.clone(), Vec::new())).cast(),
+        keep_alive: t.owner(),
+        host: null(),
+        flags: CUH_DEVICE_ACCESSIBLE,
+        on_host: 0,
+    }
+}
