@@ -139,6 +139,7 @@ static void graph_memory_nodes(void) {
     MUST(cuGraphLaunch(x, f.stream)); SAY("auto_free", cuGraphLaunch(x, f.stream));
     MUST(cuStreamSynchronize(f.stream)); MUST(cuGraphExecDestroy(x)); SAY("left_by_auto_free", cuMemFreeAsync(p, f.stream));
     g = new_graph(); n = add_allocation(g, &p); MUST(cuGraphAddMemFreeNode(&fill, g, &n, 1, p));
+    SAY("remove_edge", cuGraphRemoveDependencies(g, &n, &fill, 0, 1));
     SAY("free_twice", cuGraphAddMemFreeNode(&n, new_graph(), 0, 0, p));
 }
 static void graph_reset_memory(void) {
