@@ -254,7 +254,7 @@ fn calls_work_while_the_current_context_is_one_that_another_thread_destroyed() {
         cu!(cuCtxSetCurrent(doomed.get()));
         on_another_thread(|| cu!(cuCtxDestroy_v2(doomed.get())));
         let before = current_context();
-        for _ in 0..2 {
+        for _ in 0..50 {
             let stream = new_stream(&own);
             assert_eq!(own.raw().unwrap(), cu_get!(cuStreamGetCtx(raw(&stream), _)));
             assert_eq!(current_context(), before);
