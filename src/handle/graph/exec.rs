@@ -264,8 +264,10 @@ impl GraphExecHandle {
         if is_exposed {
             state.memory.iter().for_each(MemoryStep::may_run_unseen);
         }
-        let outcome =
-            self.0.context.0.enter(|| relaxed(|| update(&mut state, &mut lock(graph.0.contents()))));
+        let mut contents = lock(graph.0.contents());
+        let outcome = self.0.context.0.enter(|| relaxed(|| update(&mut state, &mut contents)));
+        let displaced = std::mem::take(&mut contents.displaced);
+        drop(contents);
 
         let replaced = std::mem::take(&mut state.replaced);
         let launched = replaced.iter().filter(|version| is_exposed || version.since < state.launches.count());
@@ -277,7 +279,7 @@ impl GraphExecHandle {
         let closed_batch = (kept > 0).then(|| state.launches.close(&next_batch));
         // A release can run user code, so it comes after the lock.
         drop(state);
-        drop((replaced, closed_batch));
+        drop((replaced, closed_batch, displaced));
         outcome
     }
 }
