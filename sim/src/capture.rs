@@ -235,6 +235,20 @@ entry_points!(
         begin(sim, stream, mode, None)
     }
 
+    #[since(12030, PLAIN)]
+    fn cuStreamBeginCaptureToGraph(
+        sim: &mut Sim,
+        stream: Raw,
+        graph: Raw,
+        dependencies: *const Raw,
+        edge_data: *const u8,
+        count: usize,
+        mode: i32,
+    ) -> Result {
+        require(dependencies.is_null() && edge_data.is_null() && count == 0, NOT_SUPPORTED)?;
+        begin(sim, stream, mode, Some((graph, Vec::new())))
+    }
+
     #[since(10000, PLAIN)]
     fn cuStreamEndCapture(sim: &mut Sim, stream: Raw, graph: Out<Raw>) -> Result {
         graph.set(0)?;

@@ -13,5 +13,6 @@ mod endings;
 mod failures;
 mod lifetimes;
 mod memory;
+mod outside_edits;
 mod raw;
 mod updates;

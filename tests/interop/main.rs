@@ -7,6 +7,7 @@ mod common;
 mod allocators;
 mod export;
 mod import;
+mod per_thread;
 
 use std::time::Duration;
 

@@ -5,6 +5,7 @@ mod common;
 
 mod background;
 mod captures;
+mod default_streams;
 mod diagnostics;
 mod hosts;
 mod kinds;

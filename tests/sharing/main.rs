@@ -7,6 +7,7 @@ mod descriptor;
 mod growing;
 mod importing;
 mod mapping;
+mod other_streams;
 mod peer;
 mod refusals;
 mod support;
