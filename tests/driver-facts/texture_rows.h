@@ -98,6 +98,7 @@ static void context_destroy(void) {
     MUST(create_context()); SAY("waits_for_other_context", waits_for(f.stream, destroy_context));
     SAY("get_id", cuCtxGetId(latest.context, &id)); SAY("destroy_primary", cuCtxDestroy(own));
     MUST(cuCtxCreate(&latest.context, NULL, 0, 0)); MUST(destroy_context()); MUST(cuCtxGetCurrent(&t.c)); SAY("popped", t.c == own);
+    SAY("set_current", cuCtxSetCurrent(latest.context));
 }
 
 static CUgreenCtx found_green;
@@ -189,6 +190,19 @@ static void linking(void) {
     MUST(destroy_linker()); MUST(create_linker()); MUST(add_to_linker()); MUST(complete_link());
     SAY("complete_twice", complete_link()); SAY("add_afterwards", add_to_linker());
 }
+static void *destroy_linker_elsewhere(void *unused) { answer = destroy_linker(); return unused; }
+/* Once it is complete, a state can be destroyed by another thread, and its maker goes on unharmed. */
+static void link_destroyed_elsewhere(void) {
+    pthread_t thread; int rounds;
+    start();
+    for (rounds = 0; rounds < 30; rounds++) {
+        MUST(create_linker()); MUST(add_to_linker()); MUST(complete_link());
+        pthread_create(&thread, 0, destroy_linker_elsewhere, 0); pthread_join(thread, 0); MUST(answer);
+    }
+    SAY("rounds", rounds);
+}
+static void say_destroy_linker(void) { SAY("destroy", destroy_linker()); }
+static void link_at_exit(void) { start(); atexit(say_destroy_linker); MUST(create_linker()); exit(0); }
 
 #define TEXTURE_SCENARIOS(X) X(members_in_capture) X(member_waits) X(context_destroy) X(green_identity) X(green_waits) \
-    X(green_captures) X(green_destroyed) X(texture_backing) X(linking)
+    X(green_captures) X(green_destroyed) X(texture_backing) X(linking) X(link_destroyed_elsewhere) X(link_at_exit)
