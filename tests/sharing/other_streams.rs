@@ -50,6 +50,8 @@ fn a_second_import_follows_its_own_stream_while_the_first_is_still_held() {
     Process::new().run_each(["ours", "borrowed, then destroyed"], |first_stream| {
         let (peer, context) = (Peer::start(), primary());
         let (pool, export) = (peer.export(Exporter::pool).pool(), peer.export(Exporter::buffer));
+        // Made first, so that it cannot get the raw value of a destroyed stream.
+        let stream = new_stream(&context);
         let holder = GraphHandle::create(&context).unwrap();
         let import_and_hold = |stream: &StreamHandle| {
             let first = export.buffer(&pool, stream);
@@ -64,8 +66,9 @@ fn a_second_import_follows_its_own_stream_while_the_first_is_still_held() {
             cu!(cuStreamDestroy_v2(raw));
         }
 
-        let stream = new_stream(&context);
         let second = export.buffer(&pool, &stream);
-        assert_unmapped_only_after(&stream, second.address(), || drop((holder, second)));
+        drop(holder);
+        flush();
+        assert_unmapped_only_after(&stream, second.address(), || drop(second));
     });
 }
