@@ -1,6 +1,8 @@
 // cuhandle, through the exported C calls of the shared library.
 #include <cuhandle.h>
 
+#include <string>
+
 #include "harness.hpp"
 
 namespace {
@@ -29,18 +31,40 @@ void create_and_release_event() {
     MUST(cuh_release(event));
 }
 
-// Takes turns between a baseline and ours on one thread, since the difference is smaller than the drift.
+// Takes turns between a baseline's measurement and ours, since the difference is smaller than the drift.
 template <class Baseline, class Ours>
-void time_overhead(const char* name, int iterations, Baseline baseline, Ours ours) {
+void take_turns(const std::string& name, Baseline baseline, Ours ours) {
     std::vector<double> theirs, mine;
     for (int round = 0; round < 5 * kRounds; round++) {
-        theirs.push_back(nanoseconds_each(iterations, baseline));
+        theirs.push_back(baseline());
         MUST(cuCtxSynchronize());
-        mine.push_back(nanoseconds_each(iterations, ours));
+        mine.push_back(ours());
         MUST(cuCtxSynchronize());
     }
-    print_result("baseline", name, 1, median(theirs));
-    print_result("cuhandle", name, 1, median(mine));
+    print_result("baseline", name.c_str(), 1, median(theirs));
+    print_result("cuhandle", name.c_str(), 1, median(mine));
+}
+
+template <class Baseline, class Ours>
+void time_overhead(const std::string& name, int iterations, Baseline baseline, Ours ours) {
+    take_turns(
+        name, [&] { return nanoseconds_each(iterations, baseline); }, [&] { return nanoseconds_each(iterations, ours); });
+}
+
+// Like time_overhead, for operations that return an owner. It reports making that, and making and dropping it.
+template <class Baseline, class Ours>
+void time_making(const std::string& name, int iterations, Baseline baseline, Ours ours) {
+    auto making = [&](auto& make) {
+        std::chrono::duration<double, std::nano> spent{};
+        for (int i = 0; i < iterations; i++) {
+            auto begin = std::chrono::steady_clock::now();
+            auto owner = make();
+            spent += std::chrono::steady_clock::now() - begin;
+        }
+        return spent.count() / iterations;
+    };
+    take_turns(name, [&] { return making(baseline); }, [&] { return making(ours); });
+    time_overhead(name + "_pair", iterations, baseline, ours);
 }
 
 void time_uncached(cuh_stream stream, CUstream raw_stream) {
@@ -51,12 +75,12 @@ void time_uncached(cuh_stream stream, CUstream raw_stream) {
     auto bare = [=] {
         CUdeviceptr address;
         MUST(cuMemAllocFromPoolAsync(&address, kBytes, raw_pool, raw_stream));
-        MUST(cuMemFreeAsync(address, raw_stream));
+        return std::unique_ptr<void, FreeAsync>(reinterpret_cast<void*>(address), FreeAsync{raw_stream});
     };
-    time_overhead("uncached", 1000, bare, [=] {
+    time_making("uncached", 1000, bare, [=] {
         cuh_device_ptr buffer;
         MUST(cuh_device_ptr_alloc_from_pool(pool, stream, kBytes, &buffer));
-        MUST(cuh_release(buffer));
+        return Buffer(buffer);
     });
 }
 
@@ -119,7 +143,10 @@ extern "C" void measure(void**) {
     MUST(cuh_stream_raw(stream, &raw_stream));
     time_uncached(stream, raw_stream);
     time_launch(stream, raw_stream);
-    time_overhead("stream", 100, [] { MUST(cuStreamDestroy(new_stream())); }, [] { MUST(cuh_release(create_stream())); });
+    auto destroy = [](CUstream made) { MUST(cuStreamDestroy(made)); };
+    time_making(
+        "stream", 100, [=] { return std::unique_ptr<CUstream_st, decltype(destroy)>(new_stream(), destroy); },
+        [] { return std::unique_ptr<const cuh_stream_s, Release>(create_stream()); });
     auto copy_and_drop = [shared = std::make_shared<int>()] {
         auto copy = shared;
         asm volatile("" : : "r"(&copy) : "memory");

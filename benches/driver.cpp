@@ -2,11 +2,6 @@
 #include "harness.hpp"
 
 namespace {
-struct FreeAsync {
-    CUstream stream;
-    void operator()(void* pointer) const { MUST(cuMemFreeAsync(reinterpret_cast<CUdeviceptr>(pointer), stream)); }
-};
-
 void* allocate(size_t size, CUstream stream) {
     CUdeviceptr address;
     MUST(cuMemAllocAsync(&address, size, stream));

@@ -43,6 +43,11 @@ inline CUstream new_stream() {
     return stream;
 }
 
+struct FreeAsync {
+    CUstream stream;
+    void operator()(void* pointer) const { MUST(cuMemFreeAsync(reinterpret_cast<CUdeviceptr>(pointer), stream)); }
+};
+
 // The device's default pool, set to keep its memory as every contender's does.
 inline CUmemoryPool default_pool() {
     CUmemoryPool pool;

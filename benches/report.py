@@ -7,7 +7,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
-Results = dict[tuple[str, str, int], float]
+Key = tuple[str, str, int]
+Results = dict[Key, float]
 
 US = "cuhandle"
 PEERS = ["driver", "cuda.core", "RMM", "PyTorch"]
@@ -22,63 +23,30 @@ RACES = [
     ("event create + release, 8 threads", "event", 8, 50),
     ("hand-over to another thread and stream", "hand_over", 2, 1),
 ]
+
+
+def against(baseline: str, case: str, threads: int = 1) -> tuple[Key, Key]:
+    """Return the keys of a baseline's result and of ours."""
+    return (baseline, case, threads), (US, case, threads)
+
+
 # Title, the baseline's result, ours, and the most that we aim for: a factor, or an amount if that is larger.
 COSTS = [
-    (
-        "uncached allocate + release, ns",
-        ("baseline", "uncached", 1),
-        (US, "uncached", 1),
-        1.15,
-        100,
-    ),
-    (
-        "stream create + release, ns",
-        ("baseline", "stream", 1),
-        (US, "stream", 1),
-        1.15,
-        100,
-    ),
-    (
-        "kernel launch with one buffer, ns",
-        ("baseline", "launch", 1),
-        (US, "launch", 1),
-        1.15,
-        100,
-    ),
-    (
-        "retain + release against `shared_ptr`, ns",
-        ("baseline", "retain", 1),
-        (US, "retain", 1),
-        1.5,
-        0,
-    ),
-    (
-        "peak reserved in churn, 1 thread, MiB",
-        ("driver", "reserved", 1),
-        (US, "reserved", 1),
-        1.5,
-        0,
-    ),
-    (
-        "peak reserved in churn, 8 threads, MiB",
-        ("driver", "reserved", 8),
-        (US, "reserved", 8),
-        1.5,
-        0,
-    ),
-    (
-        "a handle among 1,000,000 against 100,000, ns",
-        (US, "among_100000", 1),
-        (US, "among_1000000", 1),
-        1.1,
-        0,
-    ),
+    ("uncached allocation, ns", *against("baseline", "uncached"), 1.15, 100),
+    ("the same with its release, ns", *against("baseline", "uncached_pair"), 1.15, 100),
+    ("stream creation, ns", *against("baseline", "stream"), 1.15, 100),
+    ("the same with its release, ns", *against("baseline", "stream_pair"), 1.15, 100),
+    ("kernel launch with one buffer, ns", *against("baseline", "launch"), 1.15, 100),
+    ("retain + release against `shared_ptr`, ns", *against("baseline", "retain"), 1.5, 0),
+    ("peak reserved in churn, 1 thread, MiB", *against("driver", "reserved"), 1.5, 0),
+    ("peak reserved in churn, 8 threads, MiB", *against("driver", "reserved", 8), 1.5, 0),
+    ("a handle among 1M against 100k, ns", (US, "among_100000", 1), (US, "among_1000000", 1), 1.1, 0),
 ]
 
 
 def read(lines: Iterable[str]) -> Results:
     """Return the median of each result's repetitions."""
-    samples: dict[tuple[str, str, int], list[float]] = defaultdict(list)
+    samples: dict[Key, list[float]] = defaultdict(list)
     for line in lines:
         contender, case, threads, value = line.split()
         samples[contender, case, int(threads)].append(float(value))
@@ -112,12 +80,7 @@ def tables(results: Results) -> Iterable[str]:
         baseline, ours = results[baseline_key], results[our_key]
         met = ours <= max(baseline * factor, baseline + amount)
         yield row(
-            title,
-            f"{baseline:,.0f}",
-            f"{ours:,.0f}",
-            f"{ours / baseline:.2f}x",
-            f"{factor}x",
-            verdict(met),
+            title, f"{baseline:,.0f}", f"{ours:,.0f}", f"{ours / baseline:.2f}x", f"{factor}x", verdict(met)
         )
 
 

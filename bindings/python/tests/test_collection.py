@@ -101,7 +101,7 @@ def test_a_child_forked_after_the_import_alone_can_use_the_library():
 
 def test_a_child_forked_later_gets_an_error_and_exits_cleanly():
     printed = run_python("""
-        import ctypes, os, cuhandle, support
+        import os, cuhandle
         stream = cuhandle.Stream(cuhandle.Context.primary())
         buffer = cuhandle.Buffer(stream, 2)
         stream.hold(object())
@@ -110,10 +110,6 @@ def test_a_child_forked_later_gets_an_error_and_exits_cleanly():
                 buffer.fill(1)
             except cuhandle.ForkedError:
                 print("refused")
-            if not support.ON_SIMULATOR:
-                # The interpreter still finalizes. The driver's exit handler can crash here, and is skipped.
-                libc = ctypes.CDLL(None)
-                libc.on_exit(libc._exit, None)
         else:
             buffer.fill(65)
             print(os.wait()[1], buffer.read().decode())

@@ -1,6 +1,6 @@
 //! The parts of the driver API that we use, under the driver's own names.
 
-#![allow(non_snake_case, non_camel_case_types, unused_imports)]
+#![allow(non_snake_case, non_camel_case_types)]
 
 macro_rules! families {
     ($($family:ident),*) => {

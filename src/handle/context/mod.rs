@@ -20,6 +20,7 @@ use crate::driver::{self, CUcontext, CUctx_st, CUstream, CUstream_st};
 use crate::runtime::bytes::MAX_DEVICES;
 use crate::runtime::{Lock, scope};
 use crate::{AnyHandle, Error, Result, Status, process};
+use owned::is_primary;
 
 handle! {
     /// A CUDA context. Calls on it, and on what was made in it, work whichever context is current.
@@ -117,7 +118,10 @@ impl ContextHandle {
                 let mut device = 0;
                 driver::cuCtxGetDevice(&mut device)?;
                 device_index(device)?;
-                Ok((device, Green::of_current_context(device)?))
+                // Asking for a green context makes the per-thread stream, and with one of those the driver
+                // crashes in a forked child's `exit`.
+                let green = if is_primary(raw, device)? { None } else { Green::of_current_context(device)? };
+                Ok((device, green))
             };
             // SAFETY: it has an id, so it is alive.
             let (device, green) = unsafe { scope::in_context(raw, ask, drop) }?;
@@ -237,7 +241,7 @@ impl Context {
     /// Whether someone has reset or destroyed it. Inside a driver callback this fails, so it tells that too.
     #[inline(always)]
     pub fn is_lost(&self) -> Result<bool> {
-        // SAFETY: the driver checks a context's address against its own list, and answers for a destroyed one.
+        // SAFETY: it is or was a context, and the driver answers for a destroyed one (`primary_reset`).
         if unsafe { id_of(self.raw.0) }? == Some(self.id) {
             return Ok(false);
         }
@@ -299,7 +303,7 @@ impl Context {
     /// Runs `operation` with it current. The caller has just checked it.
     #[inline]
     pub fn enter<T>(&self, operation: impl FnOnce() -> Result<T>) -> Result<T> {
-        // SAFETY: the driver checks a context's address against its own list.
+        // SAFETY: the caller has just found it alive.
         unsafe { scope::in_context(self.raw.0, operation, drop) }
     }
 

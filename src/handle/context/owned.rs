@@ -61,7 +61,7 @@ impl ContextHandle {
     pub unsafe fn adopt(raw: CUcontext) -> Result<ContextHandle> {
         // SAFETY: the caller's promise.
         let context = unsafe { ContextHandle::borrow(raw, None) }?;
-        if context.0.is_primary()? {
+        if is_primary(raw, context.device())? {
             return Err(Error::invalid("a primary context cannot be adopted"));
         }
         context.0.ownership.adopt();
@@ -81,21 +81,21 @@ pub(crate) fn undo_on_error<T>(outcome: Result<T>, undo: impl FnOnce() -> Result
     outcome.inspect_err(|_| undo().unwrap_or_else(|error| log::failure("a new context is leaked", &error)))
 }
 
-impl Context {
-    fn is_primary(&self) -> Result<bool> {
-        let (mut active, mut primary) = (0, null_mut());
-        driver::cuDevicePrimaryCtxGetState(self.device, &mut 0, &mut active)?;
-        // Retaining one that is not active would make it.
-        if active != 0 {
-            relaxed(|| {
-                driver::cuDevicePrimaryCtxRetain(&mut primary, self.device)?;
-                // SAFETY: it gives back the reference just taken.
-                unsafe { driver::cuDevicePrimaryCtxRelease(self.device) }
-            })?;
-        }
-        Ok(primary == self.raw.0)
+pub(super) fn is_primary(raw: CUcontext, device: i32) -> Result<bool> {
+    let (mut active, mut primary) = (0, null_mut());
+    driver::cuDevicePrimaryCtxGetState(device, &mut 0, &mut active)?;
+    // Retaining one that is not active would make it.
+    if active != 0 {
+        relaxed(|| {
+            driver::cuDevicePrimaryCtxRetain(&mut primary, device)?;
+            // SAFETY: it gives back the reference just taken.
+            unsafe { driver::cuDevicePrimaryCtxRelease(device) }
+        })?;
     }
+    Ok(primary == raw)
+}
 
+impl Context {
     /// The last step of an owned context's release.
     pub(super) fn destroy(&self, site: &Site) -> Result<(), Wait> {
         if let Some(green) = &self.green {
