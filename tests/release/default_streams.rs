@@ -32,8 +32,17 @@ fn the_legacy_stream_refuses_to_wait_for_a_capturing_stream() {
     });
 }
 
+#[derive(Clone, Copy, Debug)]
+enum Copier {
+    Library,
+    /// Only the release tells that the graph needs the buffer.
+    Driver,
+}
+
+type Case = (CaptureMode, Copier);
+
 /// Captures a copy of a buffer full of `value`, which is released deferred while the other thread captures too.
-fn capture_beside_another_thread(stream: &StreamHandle, mode: CaptureMode, value: u8, both: &Barrier) {
+fn capture_beside_another_thread(stream: &StreamHandle, (mode, copier): Case, value: u8, both: &Barrier) {
     let pool = PoolHandle::create(0, &PoolOptions::default()).unwrap();
     let [source, result] = [value, 0].map(|value| {
         let buffer = DevicePtrHandle::alloc_from_pool(&pool, stream, FILLED_SIZE).unwrap();
@@ -43,7 +52,12 @@ fn capture_beside_another_thread(stream: &StreamHandle, mode: CaptureMode, value
     both.wait();
     stream.begin_capture(mode).unwrap();
     both.wait();
-    result.copy_from(0, &source, 0, FILLED_SIZE, stream).unwrap();
+    match copier {
+        Copier::Library => result.copy_from(0, &source, 0, FILLED_SIZE, stream).unwrap(),
+        Copier::Driver => with_current(&primary(), || {
+            cu!(cuMemcpyAsync(result.address(), source.address(), FILLED_SIZE, stream.raw().unwrap()));
+        }),
+    }
     c!(cuh_release_deferred(Reference::new(source).value()));
     let_the_background_run();
     both.wait();
@@ -76,11 +90,13 @@ fn capture_beside_another_thread(stream: &StreamHandle, mode: CaptureMode, value
 
 #[test]
 fn two_threads_capture_their_own_streams_through_one_handle() {
-    Process::new().run_each([CaptureMode::Global, CaptureMode::Relaxed], |mode| {
+    let cases = [CaptureMode::Global, CaptureMode::Relaxed]
+        .map(|mode| [(mode, Copier::Library), (mode, Copier::Driver)]);
+    Process::new().run_each(cases.concat(), |case| {
         let (stream, both) = (&StreamHandle::per_thread(Some(&primary())).unwrap(), &Barrier::new(2));
         std::thread::scope(|scope| {
             for value in [1, 2] {
-                scope.spawn(move || capture_beside_another_thread(stream, mode, value, both));
+                scope.spawn(move || capture_beside_another_thread(stream, case, value, both));
             }
         });
     });

@@ -18,7 +18,7 @@ const PRUNE_FROM: usize = 8;
 #[derive(Clone, PartialEq)]
 pub(crate) struct StreamOnThread {
     pub stream: StreamHandle,
-    thread: u64,
+    pub thread: u64,
 }
 
 /// How a stream can be reached from here and now.

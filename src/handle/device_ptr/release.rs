@@ -66,7 +66,7 @@ impl Buffer {
     /// For a release that is put off before it has looked at its stream.
     fn give_to_open_capture(&mut self) -> Option<Wait> {
         let home = self.order.get_mut().home.as_ref().filter(|_| self.progress == Progress::Unchecked)?;
-        let hold = home.stream.0.hold_of_open_capture()?;
+        let hold = home.stream.0.hold_of_open_capture(home.thread)?;
         self.progress = Progress::PastGraph;
         Some(Wait::HeldBy(hold.into_any()))
     }
