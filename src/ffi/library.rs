@@ -75,11 +75,23 @@ unsafe fn returning_library(
     load: impl FnOnce() -> Result<LibraryHandle>,
 ) -> cuh_status {
     // SAFETY: the caller's promise.
-    let write_log = |text: &str| _ = unsafe { copy_text(text.as_bytes(), log, log_size) };
-    write_log("");
-    returning(name, out, || {
-        give(load().inspect_err(|error| write_log(error.compiler_log().unwrap_or_default()))?)
-    })
+    let load = unsafe { with_compiler_log(log, log_size, load) };
+    returning(name, out, || give(load()?))
+}
+
+/// Empties `log` now, and returns `compile` such that a failure copies the compiler's log there.
+///
+/// # Safety
+/// As for `copy_text`, until the result has been called.
+pub(super) unsafe fn with_compiler_log<T>(
+    log: *mut c_char,
+    log_size: usize,
+    compile: impl FnOnce() -> Result<T>,
+) -> impl FnOnce() -> Result<T> {
+    // SAFETY: the caller's promise.
+    let write = move |text: &str| _ = unsafe { copy_text(text.as_bytes(), log, log_size) };
+    write("");
+    move || compile().inspect_err(|error| write(error.compiler_log().unwrap_or_default()))
 }
 
 /// Loads PTX, a cubin or a fatbin. PTX need not end in NUL. If it does not compile, the compiler's log is

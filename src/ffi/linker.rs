@@ -4,6 +4,7 @@ use std::ffi::{c_char, c_void};
 
 use super::boundary::*;
 use super::cuh_context;
+use super::library::with_compiler_log;
 use crate::raw::CUlinkState_st;
 use crate::{Error, LinkInput, LinkerHandle, Result};
 
@@ -36,21 +37,6 @@ fn link_input(code: i32) -> Result<LinkInput> {
         CUH_LINK_ARCHIVE => Ok(LinkInput::Archive),
         _ => Err(Error::invalid(format!("unknown kind of input {code}"))),
     }
-}
-
-/// Empties `log` now, and returns `compile` such that a failure copies the compiler's log there.
-///
-/// # Safety
-/// As for `copy_text`, until the result has been called.
-pub(super) unsafe fn with_compiler_log<T>(
-    log: *mut c_char,
-    log_size: usize,
-    compile: impl FnOnce() -> Result<T>,
-) -> impl FnOnce() -> Result<T> {
-    // SAFETY: the caller's promise.
-    let write = move |text: &str| _ = unsafe { copy_text(text.as_bytes(), log, log_size) };
-    write("");
-    move || compile().inspect_err(|error| write(error.compiler_log().unwrap_or_default()))
 }
 
 /// Begins a link for the device of `context`. It may be used and released on any thread, since it has one of

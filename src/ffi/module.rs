@@ -3,7 +3,7 @@
 use std::ffi::{c_char, c_void};
 
 use super::boundary::*;
-use super::linker::with_compiler_log;
+use super::library::with_compiler_log;
 use super::{cuh_context, cuh_device_ptr};
 use crate::ModuleHandle;
 use crate::raw::{CUfunc_st, CUmod_st};

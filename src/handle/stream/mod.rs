@@ -1,6 +1,7 @@
 //! Streams: making, borrowing and destroying them.
 
 mod capture;
+mod notes;
 mod work;
 
 use std::borrow::Cow;
@@ -51,7 +52,7 @@ pub(crate) struct Stream {
     flags: Option<StreamFlags>,
     /// Whether a caller has the raw value.
     exposed: AtomicBool,
-    begun_capture: Lock<Option<capture::Begun>>,
+    begun_capture: Lock<Option<notes::Begun>>,
     /// How many threads are waiting for it inside the driver.
     waiters: AtomicU32,
 }
