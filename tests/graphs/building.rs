@@ -122,12 +122,12 @@ fn threads_may_share_a_graph_and_an_executable() {
         let exec = bench.instantiate(&graph);
         let work = || {
             let stream = new_stream(&bench.context);
-            for round in 0..50 {
+            for round in 0..200 {
                 let buffer = bench.buffer(0);
                 let node = graph.add(&[&shared], &fill(&buffer, round)).unwrap();
                 exec.update_node(&shared, &fill(&buffer, round)).unwrap();
                 exec.launch(&stream).unwrap();
-                drop(graph.duplicate().unwrap());
+                drop((graph.duplicate().unwrap(), graph.instantiate(0).unwrap()));
                 node.remove().unwrap();
             }
         };

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use super::contents::{Contents, Path, graph_of, within};
 use super::launches::Launches;
 use super::memory::MemoryStep;
-use super::{GraphHandle, GraphNodeHandle, NodeWork, check_holdable};
+use super::{GraphHandle, GraphNodeHandle, NodeWork, check_holdable, relatives};
 use crate::driver::{self, CUgraphExec, CUgraphExec_st};
 use crate::handle::common::*;
 use crate::handle::{Capture, ContextHandle, StreamHandle};
@@ -239,7 +239,7 @@ impl GraphExecHandle {
         self.0.context.0.check()?;
         let _state = lock(&self.0.state);
         let contents = lock(node.root().0.contents());
-        let node = contents.node(node.path())?;
+        let (node, _turn) = (contents.node(node.path())?, relatives::take_turn());
         self.0.context.0.enter(|| {
             // SAFETY: both are alive.
             relaxed(|| unsafe { driver::cuGraphNodeSetEnabled(self.0.raw.0, node, enabled.into()) })
@@ -265,7 +265,9 @@ impl GraphExecHandle {
             state.memory.iter().for_each(MemoryStep::may_run_unseen);
         }
         let mut contents = lock(graph.0.contents());
+        let turn = relatives::take_turn();
         let outcome = self.0.context.0.enter(|| relaxed(|| update(&mut state, &mut contents)));
+        drop(turn);
         let displaced = std::mem::take(&mut contents.displaced);
         drop(contents);
 
@@ -306,10 +308,12 @@ impl Lifecycle for GraphExec {
                 state.memory.iter().for_each(MemoryStep::may_run_unseen);
                 self.cover_unseen_launches(&state);
             }
+            let turn = relatives::turn_to_destroy(site)?;
             Teardown::new(Cost::HeldUp)
                 .of(&self.context.0)
                 // SAFETY: it is ours, and this is the last use.
                 .run(site, || unsafe { driver::cuGraphExecDestroy(self.raw.0) })?;
+            drop(turn);
             if is_dead {
                 Hold::end_loans_of(&self.context.0);
             } else if state.may_carry_loans {

@@ -9,6 +9,7 @@ mod held;
 mod launches;
 mod memory;
 mod node;
+mod relatives;
 mod work;
 
 use std::ptr::null_mut;
@@ -239,7 +240,10 @@ impl GraphHandle {
     fn edit<T>(&self, operation: impl FnOnce(&mut Contents) -> Result<T>) -> Result<T> {
         // First, so that a host function is refused before it can wait for the lock.
         self.context().0.check()?;
-        self.with_contents(|contents| self.context().0.enter(|| relaxed(|| operation(contents))))
+        self.with_contents(|contents| {
+            let _turn = relatives::take_turn();
+            self.context().0.enter(|| relaxed(|| operation(contents)))
+        })
     }
 }
 
@@ -271,6 +275,7 @@ impl Lifecycle for Graph {
             }
         }
         if self.ownership.is_owned() {
+            let _turn = relatives::turn_to_destroy(site)?;
             // SAFETY: it is ours, and this is the last use. A graph outlives a reset of its context.
             Teardown::new(Cost::Prompt).run(site, || unsafe { driver::cuGraphDestroy(self.raw.0) })?;
         }
