@@ -153,6 +153,9 @@ impl MemberKind for Linker {
     unsafe fn destroy(&self, raw: CUlinkState) -> Result<()> {
         // SAFETY: the caller's promise.
         let destroy = |raw| unsafe { driver::cuLinkDestroy(raw) };
-        exit::unless_exiting(|| self.run(raw, destroy))
+        // A complete one can go on any thread (`link_destroyed_elsewhere` in the probe).
+        exit::unless_exiting(
+            || if self.cubin.get().is_some() { destroy(raw) } else { self.run(raw, destroy) },
+        )
     }
 }

@@ -54,6 +54,7 @@ pub fn rows() -> Vec<Row> {
             last_holder_of(&context, new_stream(&context))
         }),
         Row::new("linker", |scene| Subject::new(LinkerHandle::create(&scene.context).unwrap())),
+        Row::new("adopted linker", adopted_linker),
         Row::new("module", |scene| Subject::new(module(scene))),
     ];
     if is_simulator() {
@@ -112,6 +113,19 @@ fn last_holder_of(context: &ContextHandle, holder: impl Into<AnyHandle>) -> Subj
         let mut id = 0u64;
         try_cu!(cuCtxGetId(raw, &mut id)) != 0 || id != first
     })
+}
+
+/// It is complete, since until then the driver ties it to this thread.
+fn adopted_linker(scene: &Scene) -> Subject {
+    let raw = cu_get!(cuLinkCreate_v2(0, null::<()>(), null::<()>(), _));
+    // SAFETY: it was just made, and the code is PTX.
+    let linker = unsafe {
+        let linker = LinkerHandle::adopt(&scene.context, raw).unwrap();
+        linker.add(LinkInput::Ptx, kernels::PTX.as_bytes(), c"kernels").unwrap();
+        linker
+    };
+    linker.complete().unwrap();
+    Subject::new(linker)
 }
 
 fn module(scene: &Scene) -> ModuleHandle {
