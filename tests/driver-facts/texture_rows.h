@@ -98,7 +98,6 @@ static void context_destroy(void) {
     MUST(create_context()); SAY("waits_for_other_context", waits_for(f.stream, destroy_context));
     SAY("get_id", cuCtxGetId(latest.context, &id)); SAY("destroy_primary", cuCtxDestroy(own));
     MUST(cuCtxCreate(&latest.context, NULL, 0, 0)); MUST(destroy_context()); MUST(cuCtxGetCurrent(&t.c)); SAY("popped", t.c == own);
-    SAY("set_current", cuCtxSetCurrent(latest.context));
 }
 
 static CUgreenCtx found_green;
