@@ -72,7 +72,12 @@ impl Hold {
 
     /// `of_capture`, if the capture has a hold so far and the driver will name it.
     pub fn find_of_capture(stream: &Stream) -> Option<Shared<Hold>> {
-        registry::find(capture_key(stream, stream.active_capture().ok()??.0))
+        Hold::find_by_capture_id(stream, stream.active_capture().ok()??.0)
+    }
+
+    /// The hold that capture `id` has in the context of `stream`, if any. It needs no driver.
+    pub fn find_by_capture_id(stream: &Stream, id: u64) -> Option<Shared<Hold>> {
+        registry::find(capture_key(stream, id))
     }
 
     /// A hold that is lent to `graph`, which is of `context`.

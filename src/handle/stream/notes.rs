@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::Stream;
 use crate::Result;
-use crate::handle::common::{Hold, Key, registry};
+use crate::handle::common::Hold;
 use crate::runtime::table::Shared;
 use crate::runtime::{Lock, thread};
 
@@ -82,6 +82,6 @@ impl Stream {
     /// The hold of the capture that the stream is in, if that was begun through us. It needs no driver, so it
     /// serves a release that cannot look now, and would find the capture over by the time it could.
     pub fn hold_of_open_capture(&self, thread: u64) -> Option<Shared<Hold>> {
-        registry::find(Key { scope: self.context().0.id, raw: self.open_capture_on(thread)?.id })
+        Hold::find_by_capture_id(self, self.open_capture_on(thread)?.id)
     }
 }
