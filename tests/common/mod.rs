@@ -27,6 +27,7 @@ pub mod kernels;
 pub mod log;
 mod process;
 pub mod sim;
+pub mod stacks;
 
 pub use calls::{ByValue, error_message};
 pub(crate) use calls::{c, c_get, call_export, cu, cu_get, try_c, try_cu, with_output};

@@ -10,7 +10,7 @@ use std::process::{Command, ExitStatus, Stdio};
 use std::sync::{Mutex, PoisonError, mpsc};
 use std::time::{Duration, Instant};
 
-use super::{checks, choice, log};
+use super::{checks, choice, log, stacks};
 
 /// Tells a child which of its test's bodies to run.
 const BODY_VARIABLE: &str = "CUHANDLE_TEST_BODY";
@@ -37,9 +37,11 @@ pub fn tidy(body: impl FnOnce()) {
     std::thread::spawn(move || {
         if ended.recv_timeout(timeout) == Err(mpsc::RecvTimeoutError::Timeout) {
             tell(&format!("{name} hung for {timeout:?}"));
+            stacks::print_all();
             std::process::abort();
         }
     });
+    stacks::print_at_crash();
     checks::forget_earlier_failures();
     checked(body);
 }
@@ -149,6 +151,7 @@ impl Process {
         match std::env::var(BODY_VARIABLE) {
             Ok(wanted) if wanted == ordinal => {
                 print!("{STARTED}");
+                stacks::print_at_crash();
                 body();
                 std::process::exit(0)
             }

@@ -76,7 +76,7 @@ fn releases_go_on_after_dlclose() {
 }
 
 #[test]
-fn our_threads_block_every_signal_and_leave_the_callers_mask_alone() {
+fn our_threads_block_every_signal_but_faults_and_leave_the_callers_mask_alone() {
     fn own_mask() -> u64 {
         // SAFETY: the set is plain data, and the call only fills it.
         unsafe {
@@ -88,10 +88,12 @@ fn our_threads_block_every_signal_and_leave_the_callers_mask_alone() {
                 .sum()
         }
     }
-    const BLOCKABLE: u64 = 0x7FFF_FFFF & !(1 << (libc::SIGKILL - 1) | 1 << (libc::SIGSTOP - 1));
+    use libc::{SIGBUS, SIGFPE, SIGILL, SIGKILL, SIGSEGV, SIGSTOP, SIGSYS, SIGTRAP};
+    let open = [SIGKILL, SIGSTOP, SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS];
+    let expected: u64 = (1..32).filter(|signal| !open.contains(signal)).map(|signal| 1 << (signal - 1)).sum();
     static MASKS: Mutex<Vec<(String, u64)>> = Mutex::new(Vec::new());
     unsafe extern "C" fn note_mask(_: *mut std::ffi::c_void, _: i32, _: *const std::ffi::c_char) {
-        MASKS.lock().unwrap().push((std::thread::current().name().unwrap().into(), own_mask() & BLOCKABLE));
+        MASKS.lock().unwrap().push((std::thread::current().name().unwrap().into(), own_mask()));
     }
     isolated(|| {
         let (context, before) = (primary(), own_mask());
@@ -104,8 +106,24 @@ fn our_threads_block_every_signal_and_leave_the_callers_mask_alone() {
         flush();
         let masks: std::collections::BTreeSet<_> = MASKS.lock().unwrap().drain(..).collect();
         assert_eq!(masks.len(), our_threads().len(), "{masks:?}");
-        assert!(masks.iter().all(|(_, mask)| *mask == BLOCKABLE), "{masks:?}");
+        assert!(masks.iter().all(|(_, mask)| *mask == expected), "{masks:?}");
         assert_eq!(own_mask(), before);
+    });
+}
+
+#[test]
+fn a_fault_on_our_thread_reaches_the_programs_handler() {
+    // SAFETY: the page is unreadable, so the read ends the process, as is meant.
+    let fault = || unsafe {
+        let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
+        libc::mmap(std::ptr::null_mut(), 1, libc::PROT_NONE, flags, -1, 0).cast::<u8>().read_volatile();
+    };
+    let crash = || {
+        cuhandle::release_deferred(OwnerHandle::new(None, fault).unwrap());
+        flush();
+    };
+    Process::new().inspect(crash, |Outcome { status, stderr, .. }| {
+        assert!(!status.success() && stderr.contains("stack of thread cuh-callbacks:"), "{status}\n{stderr}");
     });
 }
 

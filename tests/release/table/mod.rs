@@ -1,7 +1,7 @@
 //! The hazard table: every row of `kinds`, released in every situation.
 //!
-//! Each test is a group of columns. `CUHANDLE_TEST_ROW` narrows it to the rows whose
-//! names contain that text.
+//! Each test is a group of columns. `CUHANDLE_TEST_ROW` narrows it to the rows whose names contain one of
+//! its comma-separated texts, and `CUHANDLE_TEST_ROUNDS` repeats it, to bring out a race.
 
 mod cell;
 mod endings;
@@ -103,20 +103,23 @@ fn out_of_order() {
 
 fn variants() -> Vec<(Row, Home)> {
     let wanted = std::env::var("CUHANDLE_TEST_ROW").unwrap_or_default();
-    let rows = kinds::rows().into_iter().filter(|row| row.name.contains(&wanted));
-    rows.flat_map(|row| row.homes.iter().map(move |home| (row, *home))).collect()
+    let rows = kinds::rows().into_iter().filter(|row| wanted.split(',').any(|text| row.name.contains(text)));
+    let variants: Vec<_> = rows.flat_map(|row| row.homes.iter().map(move |home| (row, *home))).collect();
+    assert!(!variants.is_empty(), "no row's name contains {wanted:?}");
+    variants
 }
 
 fn try_every_row_in(situations: &[Situation]) {
     const MOST_FAILURES: usize = 8;
+    let rounds = std::env::var("CUHANDLE_TEST_ROUNDS").map_or(1, |rounds| rounds.parse().unwrap());
     tidy(|| {
         let (stage, mut failures) = (Stage::new(), Vec::new());
-        for (situation, release) in situations {
+        for (situation, release) in situations.repeat(rounds) {
             for (row, home) in variants() {
                 let name = format!("{} ({home:?}), in situation: {situation}", row.name);
                 // After a crash or a hang, the last of these names the cell.
                 println!("{name}");
-                let tried = catch_unwind(AssertUnwindSafe(|| Cell::check(&stage, row, home, *release)));
+                let tried = catch_unwind(AssertUnwindSafe(|| Cell::check(&stage, row, home, release)));
                 if tried.is_err() {
                     eprintln!("^ {name}\n");
                     failures.push(name);
