@@ -1,14 +1,11 @@
 //! How much memory is in buffers, per device. Each thread counts its own changes, and a reader adds them up.
 
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use super::lock;
+use super::thread;
 
 /// Devices beyond this many are refused, so that per-device state can be a plain array.
 pub(crate) const MAX_DEVICES: usize = 127;
-
-static THREADS: Mutex<Vec<&'static ThreadBytes>> = Mutex::new(Vec::new());
 
 /// What a buffer's bytes count as.
 #[derive(Clone, Copy, PartialEq)]
@@ -18,19 +15,19 @@ pub(crate) enum Tally {
 }
 
 /// One thread's changes, which wrap when it frees what another allocated. Device -1, the host, comes first.
-#[repr(align(128))]
 pub(crate) struct ThreadBytes([[AtomicU64; 2]; MAX_DEVICES + 1]);
 
-impl ThreadBytes {
-    pub fn register() -> &'static ThreadBytes {
-        let bytes = Box::leak(Box::new(ThreadBytes(std::array::from_fn(|_| Default::default()))));
-        lock(&THREADS).push(bytes);
-        bytes
+impl Default for ThreadBytes {
+    fn default() -> ThreadBytes {
+        ThreadBytes(std::array::from_fn(|_| Default::default()))
     }
+}
 
+impl ThreadBytes {
     #[inline]
     fn counter(&self, device: i32, tally: Tally) -> &AtomicU64 {
-        &self.0[(device + 1) as usize][tally as usize]
+        // The remainder changes no device's index, and is cheaper than a check.
+        &self.0[(device + 1) as usize % (MAX_DEVICES + 1)][tally as usize]
     }
 
     /// Only the owning thread writes, so this needs no atomic addition.
@@ -48,7 +45,7 @@ impl ThreadBytes {
 
 /// Exact when no other thread is allocating or releasing.
 pub(crate) fn total(device: i32, tally: Tally) -> u64 {
-    let threads = lock(&THREADS);
-    let sum = threads.iter().fold(0u64, |sum, of| sum.wrapping_add(of.counter(device, tally).load(Relaxed)));
+    let changes = thread::all_counters().into_iter().map(|of| of.bytes.counter(device, tally).load(Relaxed));
+    let sum = changes.fold(0, u64::wrapping_add);
     (sum as i64).max(0) as u64
 }

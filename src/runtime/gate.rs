@@ -4,24 +4,28 @@
 //! code but the log callback runs with a pass, and no thread waits for a second pass through one gate.
 
 use std::sync::atomic::AtomicU32;
-use std::sync::atomic::Ordering::{Release, SeqCst};
+use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
 
 use crossbeam_utils::CachePadded;
 
-use super::thread::{self, Local, SHARDS};
+use super::thread::{self, Local};
 use super::wait_until;
 
 /// Closed while a capture begins, ends or spreads through us. With a pass, a look at a stream's
 /// capture status stays true until it has been acted on.
-pub(crate) static CAPTURES: Gate = Gate::new();
+pub(crate) static CAPTURES: Gate = Gate::new(0);
 
 /// Closed while we are in a free that waits for the GPU. With a pass, a call is not held up by one.
-pub(crate) static STALLS: Gate = Gate::new();
+pub(crate) static STALLS: Gate = Gate::new(1);
 
 pub(crate) struct Gate {
     closers: CachePadded<AtomicU32>,
-    passes: [CachePadded<AtomicU32>; SHARDS],
+    /// Its place in each thread's passes.
+    index: usize,
 }
+
+/// How many passes one thread has through each gate.
+pub(crate) type ThreadPasses = [AtomicU32; 2];
 
 /// A pass through a gate, or its closure: either ends when dropped.
 #[must_use]
@@ -30,7 +34,8 @@ pub(crate) struct Guard(&'static AtomicU32, &'static Local);
 impl Drop for Guard {
     #[inline]
     fn drop(&mut self) {
-        self.0.fetch_sub(1, Release);
+        // No other thread changes a count that is not 0, so this needs no atomic subtraction.
+        self.0.store(self.0.load(Relaxed) - 1, Release);
         self.1.gate_guards.set(self.1.gate_guards.get() - 1);
     }
 }
@@ -44,18 +49,21 @@ impl Guard {
 }
 
 impl Gate {
-    const fn new() -> Gate {
-        const fn zero() -> CachePadded<AtomicU32> {
-            CachePadded::new(AtomicU32::new(0))
-        }
-        Gate { closers: zero(), passes: [const { zero() }; SHARDS] }
+    const fn new(index: usize) -> Gate {
+        Gate { closers: CachePadded::new(AtomicU32::new(0)), index }
     }
 
     #[inline(always)]
     pub fn try_pass(&'static self) -> Option<Guard> {
-        let local = thread::local();
-        self.passes[local.shard].fetch_add(1, SeqCst);
-        let pass = Guard::new(&self.passes[local.shard], local);
+        self.try_pass_as(thread::local())
+    }
+
+    /// `try_pass`, for a caller that has looked up its thread's state.
+    #[inline(always)]
+    pub fn try_pass_as(&'static self, local: &'static Local) -> Option<Guard> {
+        let passes = &local.counters.passes[self.index];
+        passes.fetch_add(1, SeqCst);
+        let pass = Guard::new(passes, local);
         (self.closers.load(SeqCst) == 0).then_some(pass)
     }
 
@@ -77,8 +85,9 @@ impl Gate {
     /// Returns once every pass has ended and no other thread has the gate closed.
     pub fn close(&'static self) -> Guard {
         wait_until(|| self.closers.compare_exchange(0, 1, SeqCst, SeqCst).is_ok());
-        for passes in &self.passes {
-            wait_until(|| passes.load(SeqCst) == 0);
+        // A thread that is not listed yet will find the gate closed.
+        for thread in thread::all_counters() {
+            wait_until(|| thread.passes[self.index].load(SeqCst) == 0);
         }
         Guard::new(&self.closers, thread::local())
     }

@@ -1,28 +1,43 @@
 //! Each thread's own state, which keeps the fast paths off shared cache lines.
 
-use std::cell::{Cell, RefCell};
+use std::cell::Cell;
 use std::ffi::c_void;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, OnceLock};
 
 use super::bytes::ThreadBytes;
+use super::gate::ThreadPasses;
 use super::lock;
 use super::release::ThreadReleases;
-use super::table::Slot;
+use super::table::VacantSlots;
 use crate::process;
 
 /// How many ways contended state is split. Threads beyond this many share.
 pub(crate) const SHARDS: usize = 32;
 
 /// Never freed: when its thread ends, it passes to the next one.
-#[repr(align(128))]
+#[repr(C, align(128))]
 pub(crate) struct Local {
     id: Cell<u64>,
     pub shard: usize,
     pub gate_guards: Cell<u32>,
-    pub vacant_slots: RefCell<Vec<&'static Slot>>,
     pub releases: ThreadReleases,
-    pub bytes: &'static ThreadBytes,
+    pub counters: Counters,
+    pub vacant_slots: VacantSlots,
+}
+
+/// The part of a thread's state that other threads read. Only its own thread writes to it.
+#[derive(Default)]
+pub(crate) struct Counters {
+    pub passes: ThreadPasses,
+    pub bytes: ThreadBytes,
+}
+
+static COUNTERS: Mutex<Vec<&'static Counters>> = Mutex::new(Vec::new());
+
+/// Those of every thread that has used the library so far.
+pub(crate) fn all_counters() -> Vec<&'static Counters> {
+    lock(&COUNTERS).clone()
 }
 
 impl Local {
@@ -58,14 +73,16 @@ fn attach() -> &'static Local {
     process::watch();
     let idle = lock(&IDLE).pop();
     let local = idle.map(|idle| idle.0).unwrap_or_else(|| {
-        Box::leak(Box::new(Local {
+        let local: &Local = Box::leak(Box::new(Local {
             id: Cell::new(0),
             shard: RECORDS.fetch_add(1, Relaxed) as usize % SHARDS,
             gate_guards: Cell::new(0),
-            vacant_slots: RefCell::default(),
             releases: ThreadReleases::default(),
-            bytes: ThreadBytes::register(),
-        }))
+            counters: Counters::default(),
+            vacant_slots: VacantSlots::default(),
+        }));
+        lock(&COUNTERS).push(&local.counters);
+        local
     });
     local.id.set(THREADS.fetch_add(1, Relaxed) + 1);
     LOCAL.set(Some(local));

@@ -296,7 +296,7 @@ fn own_pooled(
     class: Option<SizeClass>,
 ) -> DevicePtrHandle {
     let (location, home, pool) = (pool.0.location, StreamOnThread::here(home), Some(pool));
-    vacancy.local().bytes.add(location.device(), Tally::Live, size);
+    vacancy.local().counters.bytes.add(location.device(), Tally::Live, size);
     DevicePtrHandle(vacancy.fill_with(
         #[inline(always)]
         move || {

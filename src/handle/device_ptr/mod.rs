@@ -231,7 +231,7 @@ impl Buffer {
         location: Location,
         home: Option<StreamHandle>,
     ) -> Buffer {
-        thread::local().bytes.add(location.device(), Tally::Live, size);
+        thread::local().counters.bytes.add(location.device(), Tally::Live, size);
         Buffer::with(address, size, origin, Some(location), home.map(StreamOnThread::here), Some(Tally::Live))
     }
 

@@ -42,7 +42,7 @@ impl Buffer {
                     .is_ok_and(|_pass| shortcut.is_clear() && stream.free(self.address).is_ok()),
             };
         if done {
-            site.local.bytes.subtract(pool.0.location.device(), Tally::Live, self.size);
+            site.local.counters.bytes.subtract(pool.0.location.device(), Tally::Live, self.size);
         }
         done
     }
@@ -50,14 +50,14 @@ impl Buffer {
     pub(super) fn release(&mut self, site: &Site) -> Result<(), Wait> {
         let outcome = self.give_back(site).map_err(|wait| self.give_to_open_capture().unwrap_or(wait));
         if let (Some(tally), Some(location)) = (self.tally, self.location) {
-            site.local.bytes.subtract(location.device(), tally, self.size);
+            site.local.counters.bytes.subtract(location.device(), tally, self.size);
             self.tally = match &outcome {
                 Ok(()) => None,
                 Err(Wait::HeldBy(_)) => Some(Tally::Live),
                 Err(_) => Some(Tally::AwaitingRelease),
             };
             if let Some(tally) = self.tally {
-                site.local.bytes.add(location.device(), tally, self.size);
+                site.local.counters.bytes.add(location.device(), tally, self.size);
             }
         }
         outcome

@@ -85,7 +85,7 @@ impl PhysicalMemoryHandle {
         let create = || {
             let (vacancy, mut raw) = (Vacancy::new()?, 0);
             driver::cuMemCreate(&mut raw, size, &properties, 0)?;
-            thread::local().bytes.add(options.location(device).device(), Tally::Live, size);
+            thread::local().counters.bytes.add(options.location(device).device(), Tally::Live, size);
             let memory = Physical::new(raw, size, device, properties.location, *options);
             let memory = vacancy.fill(Physical { tallied: true, ownership: Ownership::owned(), ..memory });
             registry::insert(Physical::key(raw), &memory);
@@ -226,7 +226,11 @@ impl Lifecycle for Physical {
             release()?;
         }
         if self.tallied {
-            site.local.bytes.subtract(self.options.location(self.device).device(), Tally::Live, self.size);
+            site.local.counters.bytes.subtract(
+                self.options.location(self.device).device(),
+                Tally::Live,
+                self.size,
+            );
         }
         Ok(())
     }

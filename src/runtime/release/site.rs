@@ -80,7 +80,7 @@ impl Site {
     /// While this lasts, no capture begins or ends through us, and `defer` does not return.
     #[inline(always)]
     pub fn steady_captures(&self) -> Result<Guard, Wait> {
-        let pass = gate::CAPTURES.try_pass().ok_or(Wait::Poll)?;
+        let pass = gate::CAPTURES.try_pass_as(self.local).ok_or(Wait::Poll)?;
         self.permit()?;
         Ok(pass)
     }
@@ -88,6 +88,6 @@ impl Site {
     /// While this lasts, no waiting free of ours holds up a driver call.
     #[inline]
     pub fn no_stall(&self) -> Result<Guard, Wait> {
-        gate::STALLS.try_pass().ok_or(Wait::Poll)
+        gate::STALLS.try_pass_as(self.local).ok_or(Wait::Poll)
     }
 }

@@ -1,10 +1,10 @@
 //! Where slots come from. They are never freed, so a stale handle always leads to a valid slot.
 
+use std::cell::Cell;
 use std::sync::{Mutex, OnceLock};
 
 use super::slot::Slot;
 use crate::runtime::lock;
-use crate::runtime::thread::Local;
 use crate::{Error, Result, Status};
 
 pub(super) const INDEX_BITS: u32 = 24;
@@ -27,37 +27,60 @@ pub(crate) fn slots() -> impl Iterator<Item = &'static Slot> {
     CHUNKS.iter().map_while(OnceLock::get).flat_map(|chunk| chunk.iter())
 }
 
-#[inline(always)]
-pub(super) fn take(local: &Local) -> Result<&'static Slot> {
-    let slot = local.vacant_slots.borrow_mut().pop();
-    slot.map_or_else(|| take_batch(local), Ok)
+/// A thread's own stack of vacant slots, which is never full.
+pub(crate) struct VacantSlots {
+    count: Cell<usize>,
+    slots: [Cell<Option<&'static Slot>>; 2 * BATCH],
 }
 
-#[inline(always)]
-pub(super) fn give_back(local: &Local, slot: &'static Slot) {
-    let mut mine = local.vacant_slots.borrow_mut();
-    mine.push(slot);
-    if mine.len() == 2 * BATCH {
-        give_back_batch(&mut mine);
+impl Default for VacantSlots {
+    fn default() -> VacantSlots {
+        VacantSlots { count: Cell::new(0), slots: [const { Cell::new(None) }; 2 * BATCH] }
     }
 }
 
-#[cold]
-fn give_back_batch(mine: &mut Vec<&'static Slot>) {
-    lock(&VACANT).extend(mine.drain(..BATCH));
-}
-
-#[cold]
-fn take_batch(local: &Local) -> Result<&'static Slot> {
-    let mut vacant = lock(&VACANT);
-    if vacant.is_empty() {
-        vacant.extend(grow()?.iter().rev());
+impl VacantSlots {
+    #[inline(always)]
+    pub(super) fn take(&self) -> Result<&'static Slot> {
+        self.pop().map_or_else(|| self.take_batch(), Ok)
     }
-    let mut mine = local.vacant_slots.borrow_mut();
-    mine.reserve(2 * BATCH);
-    let first = vacant.len().saturating_sub(BATCH);
-    mine.extend(vacant.drain(first..));
-    Ok(mine.pop().expect("a batch is not empty"))
+
+    #[inline(always)]
+    pub(super) fn give_back(&self, slot: &'static Slot) {
+        let top = self.count.get() % self.slots.len();
+        self.slots[top].set(Some(slot));
+        self.count.set(top + 1);
+        if top + 1 == self.slots.len() {
+            self.give_back_batch();
+        }
+    }
+
+    #[inline(always)]
+    fn pop(&self) -> Option<&'static Slot> {
+        let top = self.count.get().wrapping_sub(1);
+        let slot = self.slots.get(top)?.get();
+        self.count.set(top);
+        slot
+    }
+
+    /// Keeps the slots that were used last, which are still in this processor's cache.
+    #[cold]
+    fn give_back_batch(&self) {
+        let (older, newer) = self.slots.split_at(BATCH);
+        lock(&VACANT).extend(older.iter().zip(newer).filter_map(|(older, newer)| older.replace(newer.get())));
+        self.count.set(BATCH);
+    }
+
+    #[cold]
+    fn take_batch(&self) -> Result<&'static Slot> {
+        let mut vacant = lock(&VACANT);
+        if vacant.is_empty() {
+            vacant.extend(grow()?.iter().rev());
+        }
+        let first = vacant.len().saturating_sub(BATCH);
+        vacant.drain(first..).for_each(|slot| self.give_back(slot));
+        Ok(self.pop().expect("a batch is not empty"))
+    }
 }
 
 fn grow() -> Result<&'static [Slot; CHUNK_SLOTS]> {

@@ -14,7 +14,7 @@ use std::mem::ManuallyDrop;
 use std::ops::Deref;
 use std::sync::atomic::{self, Ordering::Relaxed};
 
-pub(crate) use arena::{MAX_SLOTS, slots};
+pub(crate) use arena::{MAX_SLOTS, VacantSlots, slots};
 pub(crate) use resource::{Description, Family, Lifecycle, Resource};
 pub(crate) use slot::{Parked, Retired, Slot, fits_in_slot};
 pub(crate) use value::{lookup, release, retain};
@@ -176,7 +176,7 @@ impl Vacancy {
     pub fn new() -> Result<Vacancy> {
         process::check()?;
         let local = thread::local();
-        Ok(Vacancy(arena::take(local)?, local))
+        Ok(Vacancy(local.vacant_slots.take()?, local))
     }
 
     /// This thread's state, which the vacancy has already looked up.
@@ -217,7 +217,7 @@ impl Vacancy {
 
 impl Drop for Vacancy {
     fn drop(&mut self) {
-        arena::give_back(self.1, self.0);
+        self.1.vacant_slots.give_back(self.0);
     }
 }
 

@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicPtr};
 
 use super::counts::Counts;
-use super::{AnyHandle, Description, Lifecycle, Resource, arena};
+use super::{AnyHandle, Description, Lifecycle, Resource};
 use crate::Kind;
 use crate::diagnostics::notes;
 use crate::runtime::Lock;
@@ -150,7 +150,7 @@ impl Slot {
             notes::forget(self);
         }
         self.class.store(null_mut(), Release);
-        arena::give_back(local, self);
+        local.vacant_slots.give_back(self);
     }
 
     #[inline]
