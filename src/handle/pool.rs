@@ -189,17 +189,20 @@ impl PoolHandle {
     }
 
     /// The library's own pool on a device that exists, if it has pools.
-    #[inline]
     pub(crate) fn for_alloc(device: i32) -> Result<Option<&'static PoolHandle>> {
-        #[cold]
-        fn create(device: i32) -> Result<&'static Option<PoolHandle>> {
-            let options = PoolOptions { cached: true, ..Default::default() };
-            let made =
-                has_pools(device)?.then(|| PoolHandle::create_uncounted(device, &options)).transpose()?;
-            let winner = || made.clone().inspect(|pool| pool.as_ref().make_permanent());
-            Ok(LIBRARY_POOLS[device_index(device)?].get_or_init(winner))
+        let known = &LIBRARY_POOLS[device_index(device)?];
+        if let Some(pool) = known.get() {
+            return Ok(pool.as_ref());
         }
-        Ok(LIBRARY_POOLS[device as usize].get().map_or_else(|| create(device), Ok)?.as_ref())
+        let options = PoolOptions { cached: true, ..Default::default() };
+        let made = has_pools(device)?.then(|| PoolHandle::create_uncounted(device, &options)).transpose()?;
+        Ok(known.get_or_init(|| made.clone().inspect(|pool| pool.as_ref().make_permanent())).as_ref())
+    }
+
+    /// `for_alloc`, if that has made the pool.
+    #[inline(always)]
+    pub(crate) fn for_alloc_if_made(device: i32) -> Option<&'static PoolHandle> {
+        LIBRARY_POOLS.get(device as usize)?.get()?.as_ref()
     }
 
     /// The library's own pools that exist.

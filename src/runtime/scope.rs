@@ -63,11 +63,16 @@ fn current_is_destroyed() -> bool {
 pub(crate) fn relaxed<T>(operation: impl FnOnce() -> Result<T>) -> Result<T> {
     let mut mode = driver::CU_STREAM_CAPTURE_MODE_RELAXED;
     driver::cuThreadExchangeStreamCaptureMode(&mut mode)?;
-    let restore = move || match mode {
-        driver::CU_STREAM_CAPTURE_MODE_RELAXED => Ok(()),
-        mut previous => driver::cuThreadExchangeStreamCaptureMode(&mut previous),
-    };
-    run_then_restore("the thread's capture mode", operation, restore, drop)
+    run_then_restore(
+        "the thread's capture mode",
+        operation,
+        #[inline(always)]
+        move || match mode {
+            driver::CU_STREAM_CAPTURE_MODE_RELAXED => Ok(()),
+            mut previous => driver::cuThreadExchangeStreamCaptureMode(&mut previous),
+        },
+        drop,
+    )
 }
 
 #[inline(always)]

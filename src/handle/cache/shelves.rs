@@ -43,14 +43,20 @@ pub(super) static DEVICES: [DeviceTotals; MAX_DEVICES] = [const {
 pub(crate) struct SizeClass(usize);
 
 impl SizeClass {
-    /// The smallest class that holds `size` bytes, unless such a block could never be cached.
+    /// The smallest class that holds `size` bytes, if there is one.
     #[inline(always)]
     pub fn of(size: usize) -> Option<SizeClass> {
-        let last = size.checked_sub(1).filter(|last| *last < LARGEST)?.max(SMALLEST - 1);
-        let doublings = last.ilog2() - (SMALLEST - 1).ilog2();
-        let quarter = (last >> (last.ilog2() - 2)) as u32 & 3;
-        let class = SizeClass((4 * doublings + quarter - 3) as usize);
-        (class.bytes() <= STREAM_LIMIT.load(Relaxed)).then_some(class)
+        if !(1..=LARGEST).contains(&size) {
+            return None;
+        }
+        // Counts in quarters of a doubling: the top three bits are 4 to 7.
+        let rank = |last: usize| 4 * last.ilog2() as usize + (last >> (last.ilog2() - 2));
+        Some(SizeClass(rank(size.max(SMALLEST) - 1) - rank(SMALLEST - 1)))
+    }
+
+    /// Whether a cache could hold such a block.
+    pub fn is_within_limit(self) -> bool {
+        self.bytes() <= STREAM_LIMIT.load(Relaxed)
     }
 
     #[inline(always)]

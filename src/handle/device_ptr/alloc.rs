@@ -54,9 +54,9 @@ impl DevicePtrHandle {
     #[inline(always)]
     pub(crate) fn alloc_on(stream: StreamHandle, size: usize) -> Result<DevicePtrHandle> {
         if let Some(shortcut) = stream.0.cache.shortcut.get()
-            && let Some(pool) = PoolHandle::for_alloc(shortcut.device)?
+            && shortcut.is_clear(&stream.0)
+            && let Some(pool) = PoolHandle::for_alloc_if_made(shortcut.device)
             && let Some(class) = SizeClass::of(size)
-            && shortcut.is_clear()
         {
             let vacancy = Vacancy::new()?;
             if let Some(address) = stream.0.cache.take(pool.0.number, class) {
@@ -88,17 +88,21 @@ impl DevicePtrHandle {
         size: usize,
     ) -> Result<DevicePtrHandle> {
         if let Some(shortcut) = stream.0.cache.shortcut.get().filter(|_| !pool.0.cached && size != 0) {
-            let (vacancy, pass, mut address) = (Vacancy::new()?, CAPTURES.pass(), 0);
-            if shortcut.is_clear() {
+            let (vacancy, mut address) = (Vacancy::new()?, 0);
+            if let Some(pass) = CAPTURES.try_pass_as(vacancy.local())
+                && shortcut.is_clear(&stream.0)
+            {
                 let mut allocated = false;
-                let outcome = relaxed(|| {
-                    // SAFETY: the pool and the stream are alive.
-                    unsafe {
-                        driver::cuMemAllocFromPoolAsync(&mut address, size, pool.raw(), stream.0.raw.0)
-                    }?;
-                    allocated = true;
-                    Ok(())
-                });
+                let (from, on) = (pool.raw(), stream.0.raw.0);
+                let outcome = relaxed(
+                    #[inline(always)]
+                    || {
+                        // SAFETY: the pool and the stream are alive.
+                        unsafe { driver::cuMemAllocFromPoolAsync(&mut address, size, from, on) }?;
+                        allocated = true;
+                        Ok(())
+                    },
+                );
                 drop(pass);
                 if allocated {
                     let buffer = own_pooled(vacancy, pool, stream, address, size, None);
@@ -114,7 +118,12 @@ impl DevicePtrHandle {
     #[inline(never)]
     fn pooled(pool: &PoolHandle, stream: StreamHandle, size: usize) -> Result<DevicePtrHandle> {
         stream.0.open_shortcut();
-        let class = stream.0.caches(&pool.0).then(|| SizeClass::of(size)).flatten();
+        let class = stream
+            .0
+            .caches(&pool.0)
+            .then(|| SizeClass::of(size))
+            .flatten()
+            .filter(|class| class.is_within_limit());
         // No gate is needed: if a capture begins after this look, the allocation simply came before it.
         if let Some(class) = class
             && stream.0.capture()? == Capture::None

@@ -32,14 +32,15 @@ impl Buffer {
                     pool.0.device == shortcut.device
                         && !*self.exported.get_mut()
                         && site.permit().is_ok()
-                        && shortcut.is_clear()
+                        && shortcut.can_cache(stream)
                         && stream
                             .cache
                             .put(Block { pool: pool.0.number, class, address: self.address }, shortcut.device)
                 }
-                None => site
-                    .steady_captures()
-                    .is_ok_and(|_pass| shortcut.is_clear() && stream.free(self.address).is_ok()),
+                None => {
+                    let pass = site.steady_captures();
+                    pass.is_ok() && shortcut.is_clear(stream) && stream.free(self.address).is_ok()
+                }
             };
         if done {
             site.local.counters.bytes.subtract(pool.0.location.device(), Tally::Live, self.size);

@@ -73,6 +73,18 @@ impl Drop for Counted<'_> {
 }
 
 impl Stream {
+    /// Other code cannot capture a stream whose raw value it never had, so until this is true the fast paths
+    /// need not ask the driver. Once true, it stays so.
+    #[inline(always)]
+    pub fn may_capture(&self) -> bool {
+        self.may_capture.load(Relaxed)
+    }
+
+    /// Comes before whatever could put the stream into a capture.
+    pub(super) fn expect_captures(&self) {
+        self.may_capture.store(true, Relaxed);
+    }
+
     /// The capture status of a bound stream. Asking harms nothing.
     #[inline(always)]
     pub fn capture(&self) -> Result<Capture> {
@@ -90,8 +102,15 @@ impl Stream {
         // SAFETY: every caller has found the stream's context alive, and may touch the stream.
         match unsafe { driver::cuStreamIsCapturing(self.raw.0, &mut status) } {
             Ok(()) if status == driver::CU_STREAM_CAPTURE_STATUS_NONE => Ok(Capture::None),
-            Ok(()) if status == driver::CU_STREAM_CAPTURE_STATUS_ACTIVE => Ok(Capture::Active),
-            Ok(()) => Ok(Capture::Voided),
+            Ok(()) => {
+                // It may have joined unforeseen, by waiting for an event just as another thread captured that.
+                self.expect_captures();
+                Ok(if status == driver::CU_STREAM_CAPTURE_STATUS_ACTIVE {
+                    Capture::Active
+                } else {
+                    Capture::Voided
+                })
+            }
             Err(error) => self.capture_from_error(error),
         }
     }
@@ -128,6 +147,7 @@ impl Stream {
         let blocking = !self.flags.is_some_and(|flags| flags.contains(StreamFlags::NON_BLOCKING));
         let in_the_way = [&self.waiters, &waiters.for_context, &waiters.for_legacy_stream];
         let is_clear = || in_the_way[..2 + usize::from(blocking)].iter().all(|count| count.load(SeqCst) == 0);
+        self.expect_captures();
         let _announced = Counted::new(&waiters.captures_about_to_begin);
         loop {
             wait_until(is_clear);

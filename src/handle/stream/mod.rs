@@ -52,6 +52,8 @@ pub(crate) struct Stream {
     flags: Option<StreamFlags>,
     /// Whether a caller has the raw value.
     exposed: AtomicBool,
+    /// Whether anything has happened that could put it into a capture.
+    may_capture: AtomicBool,
     begun_capture: Lock<Option<notes::Begun>>,
     /// How many threads are waiting for it inside the driver.
     waiters: AtomicU32,
@@ -117,7 +119,7 @@ impl StreamHandle {
             // SAFETY: the caller's promise.
             _ => unsafe { StreamHandle::find(raw) },
         }?;
-        stream.0.exposed.store(true, Relaxed);
+        stream.0.expose();
         stream.as_ref().count_as_live();
         stream.as_ref().keep_alive(keep_alive);
         Ok(stream)
@@ -163,7 +165,7 @@ impl StreamHandle {
     /// The driver's handle, valid while this one is held. For a default stream it is 1 or 2.
     pub fn raw(&self) -> Result<CUstream> {
         self.0.context.as_ref().map_or(Ok(()), |context| context.0.check_unless_in_callback())?;
-        self.0.exposed.store(true, Relaxed);
+        self.0.expose();
         Ok(self.0.raw.0)
     }
 
@@ -264,9 +266,15 @@ impl Stream {
             id: AtomicU64::new(0),
             flags: None,
             exposed: AtomicBool::new(false),
+            may_capture: AtomicBool::new(false),
             begun_capture: Lock::new(None),
             waiters: AtomicU32::new(0),
         }
+    }
+
+    fn expose(&self) {
+        self.exposed.store(true, Relaxed);
+        self.expect_captures();
     }
 
     #[inline]

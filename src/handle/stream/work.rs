@@ -42,6 +42,10 @@ impl StreamHandle {
         if recorded == Recorded::InCapture {
             return stream.0.start_capturing(|| wait().and_then(|()| stream.0.note_join()));
         }
+        // Other code may have recorded it in a capture of its own.
+        if event.0.is_exposed() {
+            stream.0.expect_captures();
+        }
         let _pass = CAPTURES.pass();
         stream.0.enter(wait)
     }

@@ -195,8 +195,9 @@ impl Vacancy {
     /// field by field stalls the processor.
     #[inline(always)]
     pub fn fill_with<T: Resource>(self, make: impl FnOnce() -> T) -> Shared<T> {
-        notes::created(self.0);
-        self.occupy(make, true)
+        let resource = self.occupy(make, true);
+        notes::created(resource.as_any().slot());
+        resource
     }
 
     /// Fills the slot with a resource of the library's own, which `live_count` leaves out.

@@ -63,15 +63,16 @@ pub(crate) fn release(value: u64) -> Result<()> {
 #[inline(always)]
 fn release_last(handle: AnyHandle) {
     #[cold]
-    fn let_go_of_keep_alives(permanent: &AnyHandle) {
+    fn let_go_of_keep_alives(permanent: AnyHandle) {
         if let Some(ownership) = permanent.resource().ownership().filter(|_| !process::is_forked()) {
             ownership.clear();
         }
     }
     if handle.is_permanent() {
-        let_go_of_keep_alives(&handle);
+        let_go_of_keep_alives(handle);
+    } else {
+        handle.release(By::Caller);
     }
-    handle.release(By::Caller);
 }
 
 impl AnyHandle {

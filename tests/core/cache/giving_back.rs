@@ -181,3 +181,21 @@ fn running_out_of_memory_waits_for_blocks_that_are_on_their_way_back() {
         assert_waits_for(gate, || drop(DevicePtrHandle::alloc_from_pool(&pool, &next, 48 * MIB).unwrap()));
     });
 }
+
+#[test]
+fn a_block_that_is_released_after_a_reset_is_not_given_out_and_goes_back() {
+    Process::new().without_env("CUHANDLE_CACHE").run(|| {
+        let streams = [(); 2].map(|()| new_stream(&primary()));
+        let buffers = streams.each_ref().map(|stream| alloc(stream, MIB));
+        primary().synchronize().unwrap();
+        cu!(cuDevicePrimaryCtxReset_v2(0));
+        drop(buffers);
+
+        let [released, kept] = streams;
+        assert_eq!(status_of(DevicePtrHandle::alloc(&kept, MIB)), CUH_ERROR_CONTEXT_LOST);
+        drop(released);
+        assert_eq!(driver_bytes(), BLOCK);
+        cache::trim(0).unwrap();
+        assert_eq!(driver_bytes(), 0);
+    });
+}

@@ -1,7 +1,5 @@
 //! What a hit is, what it costs, and which pools have a cache.
 
-use std::collections::HashSet;
-
 use super::*;
 use crate::heap::allocations_during;
 
@@ -65,12 +63,14 @@ fn a_hit_makes_no_heap_allocation() {
 }
 
 #[test]
-fn a_hit_only_asks_the_driver_about_the_context_and_the_capture() {
+fn a_hit_asks_the_driver_about_the_context_and_only_if_need_be_about_a_capture() {
     simulated_with_cache(|| {
         let stream = new_stream(&primary());
         stock(&stream, 1);
-        let ((), calls) = sim::calls_during(|| stock(&stream, 1));
-        assert_eq!(HashSet::from_iter(calls), HashSet::from(["cuCtxGetId", "cuStreamIsCapturing"]));
+        let calls_of_a_hit = || sim::calls_during(|| stock(&stream, 1)).1;
+        assert_eq!(calls_of_a_hit(), ["cuCtxGetId"]);
+        raw(&stream);
+        assert_eq!(calls_of_a_hit(), ["cuCtxGetId", "cuStreamIsCapturing"].repeat(2));
     });
 }
 

@@ -106,6 +106,73 @@ fn a_block_is_not_reused_while_a_graph_holds_it() {
     });
 }
 
+/// Puts a stream into a capture, given a second stream, and returns what ends that.
+type WayIn = fn(&StreamHandle, &StreamHandle) -> Box<dyn FnOnce() -> GraphHandle>;
+
+const WAYS_INTO_A_CAPTURE: [(&str, WayIn); 4] = [
+    ("begun through us", |stream, _| {
+        let stream = stream.clone();
+        stream.begin_capture(CaptureMode::Global).unwrap();
+        Box::new(move || stream.end_capture().unwrap())
+    }),
+    ("begun by other code", |stream, _| {
+        let stream = stream.clone();
+        cu!(cuStreamBeginCapture_v2(raw(&stream), CAPTURE_GLOBAL));
+        Box::new(move || stream.end_capture().unwrap())
+    }),
+    ("joined through our event", |stream, origin| {
+        origin.begin_capture(CaptureMode::Global).unwrap();
+        stream.wait_stream(origin).unwrap();
+        join_and_end(stream.clone(), origin.clone())
+    }),
+    ("joined through an event that other code recorded", |stream, origin| {
+        let event = new_event(&primary());
+        cu!(cuStreamBeginCapture_v2(raw(origin), CAPTURE_GLOBAL));
+        cu!(cuEventRecord(event.raw().unwrap(), raw(origin)));
+        stream.wait_event(&event).unwrap();
+        join_and_end(stream.clone(), origin.clone())
+    }),
+];
+
+fn join_and_end(stream: StreamHandle, origin: StreamHandle) -> Box<dyn FnOnce() -> GraphHandle> {
+    Box::new(move || origin.wait_stream(&stream).and_then(|()| origin.end_capture()).unwrap())
+}
+
+/// Until then, the fast paths have not asked the driver about this stream.
+#[test]
+fn a_streams_first_capture_gets_its_buffers_however_it_begins() {
+    with_cache(|| {
+        let (context, cached, plain) = (primary(), pool_with(|options| options.cached = true), new_pool());
+        let pools = [PoolHandle::library(0).unwrap(), cached, plain];
+        let cases = WAYS_INTO_A_CAPTURE.iter().flat_map(|way| (0..pools.len()).map(move |pool| (way, pool)));
+        for (((way, enter), index), made_inside) in cases.flat_map(|case| [(case, false), (case, true)]) {
+            let (stream, origin, pool) = (new_stream(&context), new_stream(&context), &pools[index]);
+            let allocate = || match index {
+                0 => alloc(&stream, MIB),
+                _ => DevicePtrHandle::alloc_from_pool(pool, &stream, MIB).unwrap(),
+            };
+            let bytes_in_use = || {
+                flush();
+                cache::trim(0).unwrap();
+                context.synchronize().unwrap();
+                pool_bytes_in_use(pool.raw())
+            };
+            drop([allocate(), allocate()]);
+            let earlier = (!made_inside).then(allocate);
+
+            let end = enter(&stream, &origin);
+            // One call only, since any call that asks the driver tells the next one.
+            let inside = made_inside.then(allocate);
+            drop(earlier);
+            let graph = end();
+            drop(inside);
+            assert_eq!(bytes_in_use(), BLOCK, "{way}, pool {index}, made inside: {made_inside}");
+            drop(graph);
+            eventually("the graph's block came back", || bytes_in_use() == 0);
+        }
+    });
+}
+
 #[test]
 fn a_borrowed_stream_has_a_cache_only_with_a_keep_alive() {
     with_cache(|| {
