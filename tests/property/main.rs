@@ -6,6 +6,7 @@
 #[path = "../common/mod.rs"]
 mod common;
 mod program;
+mod stream;
 
 use std::time::Duration;
 

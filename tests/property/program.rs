@@ -10,6 +10,7 @@ use cuhandle::*;
 use fastrand::Rng;
 
 use crate::common::{Sent, cu, cu_get, flush, new_stream, primary, sim, with_current};
+use crate::stream::Stream;
 
 const SIZES: [usize; 4] = [64, 600, 4096, 5000];
 /// Streams before this one are the library's, and may be replaced.
@@ -24,7 +25,7 @@ struct Ready<T>(T, EventHandle);
 pub struct World {
     context: ContextHandle,
     pools: [PoolHandle; 2],
-    streams: [Mutex<StreamHandle>; 6],
+    streams: [Mutex<Stream>; 6],
     buffers: [Mutex<Option<Ready<DevicePtrHandle>>>; 12],
     graphs: [Mutex<Option<Ready<GraphExecHandle>>>; 2],
     to_resume: Sender<sim::Hold>,
@@ -55,7 +56,7 @@ impl World {
         ];
         let world = World {
             pools: [false, true].map(pool),
-            streams: streams.map(|stream| Mutex::new(stream.unwrap())),
+            streams: streams.map(|stream| Mutex::new(Stream::new(stream.unwrap()))),
             buffers: Default::default(),
             graphs: Default::default(),
             context,
@@ -88,7 +89,7 @@ impl World {
         }
     }
 
-    fn step_on(&self, index: usize, stream: &mut StreamHandle, rng: &mut Rng) -> Result<()> {
+    fn step_on(&self, index: usize, stream: &mut Stream, rng: &mut Rng) -> Result<()> {
         let is_default = matches!(index, LEGACY | PER_THREAD);
         match rng.u8(..100) {
             0..35 => {
@@ -103,13 +104,13 @@ impl World {
                 match rng.u8(..8) {
                     0..3 => buffer.fill(0, buffer.size(), 1, stream)?,
                     3 => buffer.view(8, 8)?.copy_from(0, buffer, 16, 8, stream)?,
-                    4 if !is_default => raw_fill(buffer, stream).and_then(|()| buffer.record_use(stream))?,
-                    5 if !is_default => raw_fill(buffer, stream).and_then(|()| stream.hold(buffer))?,
+                    4 if !is_default => (raw_fill(buffer, stream), buffer.record_use(stream)).1?,
+                    5 if !is_default => (raw_fill(buffer, stream), stream.hold(buffer)).1?,
                     _ => {
                         buffer.set_deallocation_stream(stream, Handover::AfterOldStream)?;
                         // The deallocation stream's work needs no record.
                         if !is_default {
-                            raw_fill(buffer, stream)?;
+                            raw_fill(buffer, stream);
                         }
                     }
                 }
@@ -125,15 +126,17 @@ impl World {
                     graph.launch(stream)?;
                 }
             }
-            91..97 if !is_default => self.to_resume.send(sim::hold(stream.raw()?)).unwrap(),
-            97 if index < BORROWED => *stream = StreamHandle::create(&self.context, stream.flags()?, 0)?,
+            91..97 if !is_default => self.to_resume.send(sim::hold(stream.raw())).unwrap(),
+            97 | 99 if index < BORROWED => {
+                *stream = Stream::unnoticed(StreamHandle::create(&self.context, stream.flags()?, 0)?)
+            }
             98 => stream.synchronize()?,
             _ => {}
         }
         Ok(())
     }
 
-    fn allocate(&self, stream: &StreamHandle, rng: &mut Rng) -> Result<DevicePtrHandle> {
+    fn allocate(&self, stream: &Stream, rng: &mut Rng) -> Result<DevicePtrHandle> {
         let size = *pick(&SIZES, rng);
         let buffer = match rng.u8(..40) {
             0 => DevicePtrHandle::alloc_sync(&self.context, Some(stream), size),
@@ -142,17 +145,11 @@ impl World {
             _ => DevicePtrHandle::alloc(stream, size),
         }?;
         // The driver does not see a block go through the cache, so the checker is told.
-        let raw = stream.raw()?;
-        with_current(&self.context, || sim::new_owner(buffer.address(), size, raw));
+        with_current(&self.context, || sim::new_owner(buffer.address(), size, stream.raw()));
         Ok(buffer)
     }
 
-    fn capture(
-        &self,
-        stream: &StreamHandle,
-        is_default: bool,
-        rng: &mut Rng,
-    ) -> Result<Ready<GraphExecHandle>> {
+    fn capture(&self, stream: &Stream, is_default: bool, rng: &mut Rng) -> Result<Ready<GraphExecHandle>> {
         let mut shared = None;
         if let Some(Ready(buffer, allocated)) = &*pick(&self.buffers, rng).lock().unwrap() {
             stream.wait_event(allocated)?;
@@ -171,7 +168,7 @@ impl World {
         }
         // Only its release during the capture tells the library that the graph needs this one.
         if !is_default {
-            raw_fill(&private, stream)?;
+            raw_fill(&private, stream);
         }
         for buffer in [shared, Some(inside), Some(private), self.take_buffer(rng)] {
             release(buffer, rng);
@@ -193,9 +190,8 @@ fn pick<'a, T>(choices: &'a [T], rng: &mut Rng) -> &'a T {
     &choices[rng.usize(..choices.len())]
 }
 
-fn raw_fill(buffer: &DevicePtrHandle, stream: &StreamHandle) -> Result<()> {
-    cu!(cuMemsetD8Async(buffer.address(), 3u8, buffer.size(), stream.raw()?));
-    Ok(())
+fn raw_fill(buffer: &DevicePtrHandle, stream: &Stream) {
+    cu!(cuMemsetD8Async(buffer.address(), 3u8, buffer.size(), stream.raw()));
 }
 
 fn release(handle: Option<impl Into<AnyHandle>>, rng: &mut Rng) {
