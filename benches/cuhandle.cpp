@@ -25,6 +25,14 @@ Buffer allocate(size_t size, cuh_stream stream) {
     return Buffer(buffer);
 }
 
+// Once its raw value is taken, other code can capture the stream, so each call has to ask the driver.
+auto allocator_on_new_stream(bool take_raw) {
+    std::shared_ptr<const cuh_stream_s> stream(create_stream(), Release{});
+    CUstream raw;
+    if (take_raw) MUST(cuh_stream_raw(stream.get(), &raw));
+    return [stream](size_t size) { return allocate(size, stream.get()); };
+}
+
 void create_and_release_event() {
     cuh_event event;
     MUST(cuh_event_create(context, CUH_EVENT_DISABLE_TIMING, &event));
@@ -125,11 +133,9 @@ extern "C" void measure(void**) {
     MUST(cuh_pool_library(0, &pool));
     MUST(cuh_pool_raw(pool, &raw_pool));
 
-    auto make_alloc = [] {
-        std::shared_ptr<const cuh_stream_s> stream(create_stream(), Release{});
-        return [stream](size_t size) { return allocate(size, stream.get()); };
-    };
-    time_buffers("cuhandle", make_alloc, [&](int threads) { print_peak_reserved("cuhandle", threads, raw_pool); });
+    auto print_reserved = [&](int threads) { print_peak_reserved("cuhandle", threads, raw_pool); };
+    time_buffers("cuhandle", [] { return allocator_on_new_stream(false); }, print_reserved);
+    time_buffers("cuhandle_raw", [] { return allocator_on_new_stream(true); });
     for (int threads : {1, 8}) {
         print_result("cuhandle", "event", threads, time_on_threads(threads, [](int) { return create_and_release_event; }));
     }

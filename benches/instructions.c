@@ -8,6 +8,8 @@
 
 static cuh_context context;
 static cuh_stream stream;
+/* Its raw value has been taken. */
+static cuh_stream exposed;
 static cuh_pool pool;
 
 static void must(cuh_status status, const char *call) {
@@ -16,15 +18,18 @@ static void must(cuh_status status, const char *call) {
     exit(1);
 }
 
-static void cached(void) {
+static void cached_on(cuh_stream on) {
     cuh_device_ptr buffer;
-    MUST(cuh_device_ptr_alloc(stream, 4096, &buffer));
+    MUST(cuh_device_ptr_alloc(on, 4096, &buffer));
     MUST(cuh_release(buffer));
 }
 
+static void cached(void) { cached_on(stream); }
+static void cached_raw(void) { cached_on(exposed); }
+
 static void uncached(void) {
     cuh_device_ptr buffer;
-    MUST(cuh_device_ptr_alloc_from_pool(pool, stream, 4096, &buffer));
+    MUST(cuh_device_ptr_alloc_from_pool(pool, exposed, 4096, &buffer));
     MUST(cuh_release(buffer));
 }
 
@@ -49,7 +54,8 @@ static const struct {
     const char *name;
     void (*run)(void);
 } OPERATIONS[] = {
-    {"cached", cached}, {"uncached", uncached}, {"event", event}, {"stream", created_stream}, {"retain", retained},
+    {"cached", cached}, {"cached_raw", cached_raw},  {"uncached", uncached},
+    {"event", event},   {"stream", created_stream}, {"retain", retained},
 };
 
 __attribute__((noipa)) void counted(void (*run)(void), long repeats) {
@@ -57,11 +63,14 @@ __attribute__((noipa)) void counted(void (*run)(void), long repeats) {
 }
 
 int main(int argc, char **argv) {
+    struct CUstream_st *raw;
     for (size_t i = 0; argc == 3 && i < sizeof OPERATIONS / sizeof *OPERATIONS; i++) {
         if (strcmp(argv[1], OPERATIONS[i].name) != 0) continue;
         MUST(cuh_context_primary(0, &context));
         MUST(cuh_context_set_current(context, NULL));
         MUST(cuh_stream_create(context, CUH_STREAM_NON_BLOCKING, 0, &stream));
+        MUST(cuh_stream_create(context, CUH_STREAM_NON_BLOCKING, 0, &exposed));
+        MUST(cuh_stream_raw(exposed, &raw));
         MUST(cuh_pool_create(0, NULL, &pool));
         /* The first ones fill the caches. */
         for (int warm = 0; warm < 10; warm++) OPERATIONS[i].run();

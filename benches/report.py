@@ -11,8 +11,10 @@ Key = tuple[str, str, int]
 Results = dict[Key, float]
 
 US = "cuhandle"
+# Us again, on streams whose raw value was taken.
+US_RAW = "cuhandle_raw"
 PEERS = ["driver", "cuda.core", "RMM", "PyTorch"]
-COLOURS = ["#6b7280", "#65a30d", "#9333ea", "#ea580c", "#0284c7"]
+COLOURS = ["#6b7280", "#65a30d", "#9333ea", "#ea580c", "#0284c7", "#7dd3fc"]
 # Title, case, threads, and how many times faster than the fastest peer we aim to be.
 RACES = [
     ("allocate + release, 1 thread", "pair", 1, 4),
@@ -69,10 +71,13 @@ def tables(results: Results) -> Iterable[str]:
     yield row("---", *["--:"] * (len(PEERS) + 3), "---")
     for title, case, threads, aim in RACES:
         peers = [results.get((peer, case, threads)) for peer in PEERS]
-        ours = results[US, case, threads]
-        ratio = min(time for time in peers if time) / ours
-        times = [f"{time:,.0f}" if time else "" for time in [*peers, ours]]
-        yield row(title, *times, f"{ratio:.1f}x", f"{aim}x", verdict(ratio >= aim))
+        variants = {title: results[US, case, threads]}
+        if raw := results.get((US_RAW, case, threads)):
+            variants["the same, with the raw stream taken"] = raw
+        for name, ours in variants.items():
+            ratio = min(time for time in peers if time) / ours
+            times = [f"{time:,.0f}" if time else "" for time in [*peers, ours]]
+            yield row(name, *times, f"{ratio:.1f}x", f"{aim}x", verdict(ratio >= aim))
     yield ""
     yield row("cost", "baseline", US, "ratio", "aim", "")
     yield row("---", *["--:"] * 4, "---")
@@ -92,7 +97,7 @@ def chart(results: Results) -> str:
     for title, case, threads, _ in RACES:
         y += 28
         shapes.append(f'<text x="8" y="{y}" font-weight="bold">{title}</text>')
-        for contender, colour in zip([*PEERS, US], COLOURS, strict=True):
+        for contender, colour in zip([*PEERS, US, US_RAW], COLOURS, strict=True):
             if time := results.get((contender, case, threads)):
                 y += bar + 2
                 width = round(decade * (math.log10(time) - 1))
