@@ -5,7 +5,7 @@ use std::ptr::without_provenance;
 
 use cuhandle::ffi::*;
 use cuhandle::{CaptureMode, DevicePtrHandle, EventFlags, EventHandle, PoolHandle, PoolOptions, Status};
-use cuhandle::{StreamFlags, StreamHandle};
+use cuhandle::{Handover, StreamFlags, StreamHandle};
 
 use crate::common::*;
 use crate::support::*;
@@ -242,6 +242,60 @@ fn a_buffer_released_before_a_capture_is_not_given_to_its_graph() {
         let _graph = home.end_capture().unwrap();
         flush();
         assert_eq!(bytes_in_use(&PoolHandle::library(0).unwrap()), 0);
+    });
+}
+
+/// Captures a raw fill on a buffer's deallocation stream, and lets `situation` run a release on another stream.
+fn assert_graph_keeps_a_moved_buffer(situation: impl FnOnce(Box<dyn FnOnce() + Send>)) {
+    let (context, pool) = (primary(), PoolHandle::library(0).unwrap());
+    let (old, new) = (new_stream(&context), new_stream(&context));
+    let buffer = filled(&old, 0);
+    old.begin_capture(CaptureMode::Relaxed).unwrap();
+    cu!(cuMemsetD8Async(buffer.address(), 1u8, buffer.size(), old.raw().unwrap()));
+    situation(Box::new(move || buffer.set_deallocation_stream(&new, Handover::AfterOldStream).unwrap()));
+    let graph = old.end_capture().unwrap();
+    flush();
+    context.synchronize().unwrap();
+    assert_eq!(bytes_in_use(&pool), FILLED_SIZE as u64);
+    drop(graph);
+    flush();
+    assert_eq!(bytes_in_use(&pool), 0);
+}
+
+#[test]
+fn a_buffer_that_a_host_function_moves_off_a_capturing_stream_stays_with_the_graph() {
+    tidy(|| {
+        assert_graph_keeps_a_moved_buffer(|release| {
+            let stream = new_stream(&primary());
+            launch_raw_host_function(stream.raw().unwrap(), release);
+            stream.synchronize().unwrap();
+        })
+    });
+}
+
+#[test]
+fn moving_a_buffer_off_a_capturing_stream_does_not_wait_for_another_captures_beginning() {
+    simulated(|| {
+        assert_graph_keeps_a_moved_buffer(|release| {
+            let context = primary();
+            let [stalled, held_up, next] = [(); 3].map(|()| new_stream(&context));
+            let event = EventHandle::create(&context, EventFlags::empty()).unwrap();
+            let memory = DevicePtrHandle::alloc_sync(&context, Some(&stalled), 16).unwrap();
+            let unknown = with_current(&context, RawStream::non_blocking);
+            // The capture's beginning waits for the record, that for the free, and that for the GPU.
+            std::thread::scope(|scope| {
+                while_held_back(unknown.0, || {
+                    start_a_waiting_free(memory);
+                    scope.spawn(|| event.record(&held_up).unwrap());
+                    eventually("the record is held up", || sim::waiting_threads() > 1);
+                    scope.spawn(|| {
+                        next.begin_capture(CaptureMode::Relaxed).and_then(|()| next.end_capture()).unwrap()
+                    });
+                    std::thread::sleep(std::time::Duration::from_millis(50));
+                    release();
+                })
+            });
+        })
     });
 }
 

@@ -280,7 +280,8 @@ impl DevicePtrHandle {
         Ok(self)
     }
 
-    fn give_to_capture(&self, stream: &StreamHandle) -> Result<()> {
+    /// The caller holds a pass through `CAPTURES`.
+    pub(super) fn give_to_capture(&self, stream: &StreamHandle) -> Result<()> {
         Hold::of_capture(&stream.0)?.inspect(|hold| hold.keep(self.as_ref()));
         Ok(())
     }

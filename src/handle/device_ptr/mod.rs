@@ -19,6 +19,7 @@ use super::common::*;
 use super::{Capture, PoolHandle, StreamHandle};
 use crate::runtime::Lock;
 use crate::runtime::bytes::Tally;
+use crate::runtime::gate::CAPTURES;
 use crate::runtime::table::fits_in_slot;
 use crate::runtime::thread;
 use crate::{AnyHandle, Error, Result, process};
@@ -184,16 +185,26 @@ impl DevicePtrHandle {
     }
 
     /// Work with the raw address that `old` has captured so far was covered by its being the deallocation stream.
+    /// This is part of a release, so where the driver cannot be asked at once, our own note of the capture serves.
     fn hold_in_capture_of(&self, old: &StreamOnThread) {
+        let hold_by_note =
+            || old.stream.0.hold_of_open_capture(old.thread).map(|hold| hold.keep(self.as_ref())).is_some();
         let hold = || match old.reach(true)? {
-            Reach::Through(stream) if stream.0.capture()? == Capture::Active => stream.hold(self),
+            Reach::Through(stream) if stream.0.capture()? == Capture::Active => {
+                // Other code's capture has no note, and a wait is better than a graph that outlives its memory.
+                let pass = CAPTURES.try_pass().or_else(|| (!hold_by_note()).then(|| CAPTURES.pass()));
+                pass.map_or(Ok(()), |_pass| self.give_to_capture(&stream))
+            }
             _ => Ok(()),
         };
-        if let Err(error) = hold()
-            && !error.is(crate::driver::CUDA_ERROR_NOT_PERMITTED)
-            && !old.context().0.note_fault(&error)
-        {
-            crate::diagnostics::log::failure("cannot give a buffer to its old stream's capture", &error);
+        if let Err(error) = hold() {
+            hold_by_note();
+            if !error.is(crate::driver::CUDA_ERROR_NOT_PERMITTED) && !old.context().0.note_fault(&error) {
+                crate::diagnostics::log::failure(
+                    "cannot ask for the capture of a buffer's old stream",
+                    &error,
+                );
+            }
         }
     }
 
