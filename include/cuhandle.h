@@ -1215,7 +1215,7 @@ cuh_status cuh_device_ptr_alloc_managed(cuh_context context,
 /// Owns: `out` carries a reference, and holds the stream, the context and `keep_alive`.
 /// Waits: yes, it can, as the driver's call does.
 /// Fails: CUH_ERROR_INVALID_ARGUMENT for unknown flags. CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED, also
-/// while an earlier release is pending.
+/// while an earlier release is pending. A failure after the pinning undoes it as a release would.
 cuh_status cuh_device_ptr_register_host(cuh_context context,
                                         cuh_stream stream,
                                         void *pointer,

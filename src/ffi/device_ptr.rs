@@ -140,7 +140,7 @@ pub extern "C" fn cuh_device_ptr_alloc_managed(
 /// Owns: `out` carries a reference, and holds the stream, the context and `keep_alive`.
 /// Waits: yes, it can, as the driver's call does.
 /// Fails: CUH_ERROR_INVALID_ARGUMENT for unknown flags. CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED, also
-/// while an earlier release is pending.
+/// while an earlier release is pending. A failure after the pinning undoes it as a release would.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn cuh_device_ptr_register_host(
     context: cuh_context,

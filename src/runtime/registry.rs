@@ -23,6 +23,11 @@ impl Key {
         Key::within(0, raw)
     }
 
+    /// For a raw value that is a number, such as an address on the device.
+    pub fn at(raw: u64) -> Key {
+        Key { scope: 0, raw }
+    }
+
     pub fn within<R>(scope: u64, raw: *mut R) -> Key {
         Key { scope, raw: raw as u64 }
     }

@@ -174,7 +174,7 @@ impl Backing for ImportedBlock {
     /// The free is complete when this returns: the exporter may rely on that, and so may the next import.
     fn free(&mut self, address: u64, _: usize, site: &Site) -> Result<(), Wait> {
         site.permit_waiting()?;
-        give_up::<Buffer>(Key { scope: 0, raw: address }, || {
+        give_up::<Buffer>(Key::at(address), || {
             // Pool memory outlives a reset.
             if self.context.0.is_lost()? {
                 self.context = ContextHandle::primary_uncounted(self.context.device())?;

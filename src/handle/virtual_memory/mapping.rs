@@ -56,7 +56,7 @@ impl MappingHandle {
             let (memory, ownership) = (memory.clone(), Ownership::owned());
             let mapping =
                 vacancy.fill(Mapping { address, _claim: Some(claim), memory, reservation, ownership });
-            registry::insert(Key { scope: 0, raw: address }, &mapping);
+            registry::insert(Key::at(address), &mapping);
             if !access.is_empty() {
                 mapping.set_access(&access)?;
             }
@@ -83,7 +83,7 @@ impl MappingHandle {
                 (memory.clone(), reservation.clone(), Ownership::default());
             Ok(Vacancy::new()?.fill(Mapping { address, _claim: None, memory, reservation, ownership }))
         };
-        let mapping = registry::find_or_insert(Key { scope: 0, raw: address }, is_same, make)?;
+        let mapping = registry::find_or_insert(Key::at(address), is_same, make)?;
         if mapping.memory != *memory {
             return Err(Error::invalid(format!("other memory is mapped at offset {offset}")));
         }

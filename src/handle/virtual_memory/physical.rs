@@ -88,7 +88,7 @@ impl PhysicalMemoryHandle {
             thread::local().counters.bytes.add(options.location(device).device(), Tally::Live, size);
             let memory = Physical::new(raw, size, device, properties.location, *options);
             let memory = vacancy.fill(Physical { tallied: true, ownership: Ownership::owned(), ..memory });
-            registry::insert(Physical::key(raw), &memory);
+            registry::insert(Key::at(raw), &memory);
             Ok(PhysicalMemoryHandle(memory))
         };
         retry_when_out_of_memory(|| relaxed(create))
@@ -132,7 +132,7 @@ impl PhysicalMemoryHandle {
             }
             Ok(Vacancy::new()?.fill(Physical::new(raw, size, device, place, options)))
         };
-        let memory = registry::find_or_insert(Physical::key(raw), is_same, make)?;
+        let memory = registry::find_or_insert(Key::at(raw), is_same, make)?;
         if memory.size != size {
             return Err(Error::invalid(format!("the allocation has {} bytes, not {size}", memory.size)));
         }
@@ -179,10 +179,6 @@ impl Physical {
         Physical { raw, size, device, place, options, sharing, tallied: false, ownership }
     }
 
-    pub fn key(raw: u64) -> Key {
-        Key { scope: 0, raw }
-    }
-
     pub fn granularity(&self) -> Result<usize> {
         virtual_memory_granularity(self.device, &self.options)
     }
@@ -221,7 +217,7 @@ impl Lifecycle for Physical {
         // SAFETY: the reference is ours, and this is its last use.
         let release = || Teardown::new(Cost::Prompt).run(site, || unsafe { driver::cuMemRelease(self.raw) });
         if self.sharing.is_imported() {
-            imports::give_up::<Physical>(Physical::key(self.raw), release)?;
+            imports::give_up::<Physical>(Key::at(self.raw), release)?;
         } else if self.ownership.is_owned() {
             release()?;
         }

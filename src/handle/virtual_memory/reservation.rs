@@ -58,7 +58,7 @@ impl ReservationHandle {
             let reservation =
                 Reservation { for_buffer, ownership: Ownership::owned(), ..Reservation::new(address, size) };
             let reservation = vacancy.fill(reservation);
-            registry::insert(Key { scope: 0, raw: address }, &reservation);
+            registry::insert(Key::at(address), &reservation);
             Ok(ReservationHandle(reservation))
         })
     }
@@ -77,7 +77,7 @@ impl ReservationHandle {
         }
         let is_same = |known: &Reservation| known.ownership.is_assured() || known.size == size;
         let make = || Ok(Vacancy::new()?.fill(Reservation::new(address, size)));
-        let reservation = registry::find_or_insert(Key { scope: 0, raw: address }, is_same, make)?;
+        let reservation = registry::find_or_insert(Key::at(address), is_same, make)?;
         if reservation.size != size {
             return Err(Error::invalid(format!(
                 "the reservation has {} bytes, not {size}",
