@@ -75,7 +75,7 @@ void time_making(const std::string& name, int iterations, Baseline baseline, Our
     time_overhead(name + "_pair", iterations, baseline, ours);
 }
 
-void time_uncached(cuh_stream stream, CUstream raw_stream) {
+void time_uncached(const std::string& name, cuh_stream stream, CUstream raw_stream) {
     cuh_pool pool;
     CUmemoryPool raw_pool;
     MUST(cuh_pool_create(0, nullptr, &pool));
@@ -85,7 +85,7 @@ void time_uncached(cuh_stream stream, CUstream raw_stream) {
         MUST(cuMemAllocFromPoolAsync(&address, kBytes, raw_pool, raw_stream));
         return std::unique_ptr<void, FreeAsync>(reinterpret_cast<void*>(address), FreeAsync{raw_stream});
     };
-    time_making("uncached", 1000, bare, [=] {
+    time_making(name, 1000, bare, [=] {
         cuh_device_ptr buffer;
         MUST(cuh_device_ptr_alloc_from_pool(pool, stream, kBytes, &buffer));
         return Buffer(buffer);
@@ -147,7 +147,8 @@ extern "C" void measure(void**) {
 
     CUstream raw_stream;
     MUST(cuh_stream_raw(stream, &raw_stream));
-    time_uncached(stream, raw_stream);
+    time_uncached("uncached", create_stream(), raw_stream);
+    time_uncached("uncached_raw", stream, raw_stream);
     time_launch(stream, raw_stream);
     auto destroy = [](CUstream made) { MUST(cuStreamDestroy(made)); };
     time_making(

@@ -36,6 +36,8 @@ def against(baseline: str, case: str, threads: int = 1) -> tuple[Key, Key]:
 COSTS = [
     ("uncached allocation, ns", *against("baseline", "uncached"), 1.15, 100),
     ("the same with its release, ns", *against("baseline", "uncached_pair"), 1.15, 100),
+    ("uncached allocation with the raw stream taken, ns", *against("baseline", "uncached_raw"), 1.15, 100),
+    ("the same with its release, ns", *against("baseline", "uncached_raw_pair"), 1.15, 100),
     ("stream creation, ns", *against("baseline", "stream"), 1.15, 100),
     ("the same with its release, ns", *against("baseline", "stream_pair"), 1.15, 100),
     ("kernel launch with one buffer, ns", *against("baseline", "launch"), 1.15, 100),
