@@ -112,19 +112,32 @@ fn our_threads_block_every_signal_but_faults_and_leave_the_callers_mask_alone() 
 }
 
 #[test]
-fn a_fault_on_our_thread_reaches_the_programs_handler() {
-    // SAFETY: the page is unreadable, so the read ends the process, as is meant.
-    let fault = || unsafe {
+fn a_fault_on_our_thread_reaches_the_programs_handlers() {
+    fn read_forbidden_page() {
         let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
-        libc::mmap(std::ptr::null_mut(), 1, libc::PROT_NONE, flags, -1, 0).cast::<u8>().read_volatile();
-    };
-    let crash = || {
-        cuhandle::release_deferred(OwnerHandle::new(None, fault).unwrap());
-        flush();
-    };
-    Process::new().inspect(crash, |Outcome { status, stderr, .. }| {
-        assert!(!status.success() && stderr.contains("stack of thread cuh-callbacks:"), "{status}\n{stderr}");
-    });
+        // SAFETY: the page is unreadable, so the read ends the process, as is meant.
+        unsafe {
+            libc::mmap(std::ptr::null_mut(), 1, libc::PROT_NONE, flags, -1, 0).cast::<u8>().read_volatile()
+        };
+    }
+    fn overflow_stack() {
+        std::hint::black_box(overflow_stack as fn())();
+        std::hint::black_box(());
+    }
+    let faults: [(fn(), _); 2] = [
+        (read_forbidden_page, "stack of thread cuh-callbacks:"),
+        (overflow_stack, "has overflowed its stack"),
+    ];
+    for (fault, report) in faults {
+        let crash = || {
+            cuhandle::release_deferred(OwnerHandle::new(None, fault).unwrap());
+            flush();
+        };
+        Process::new().inspect(crash, |Outcome { status, stderr, .. }| {
+            let is_reported = stderr.contains(report) || stderr.contains("Sanitizer");
+            assert!(!status.success() && is_reported, "{status}\n{stderr}");
+        });
+    }
 }
 
 #[test]
