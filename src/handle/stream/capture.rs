@@ -102,15 +102,8 @@ impl Stream {
         // SAFETY: every caller has found the stream's context alive, and may touch the stream.
         match unsafe { driver::cuStreamIsCapturing(self.raw.0, &mut status) } {
             Ok(()) if status == driver::CU_STREAM_CAPTURE_STATUS_NONE => Ok(Capture::None),
-            Ok(()) => {
-                // It may have joined unforeseen, by waiting for an event just as another thread captured that.
-                self.expect_captures();
-                Ok(if status == driver::CU_STREAM_CAPTURE_STATUS_ACTIVE {
-                    Capture::Active
-                } else {
-                    Capture::Voided
-                })
-            }
+            Ok(()) if status == driver::CU_STREAM_CAPTURE_STATUS_ACTIVE => Ok(Capture::Active),
+            Ok(()) => Ok(Capture::Voided),
             Err(error) => self.capture_from_error(error),
         }
     }

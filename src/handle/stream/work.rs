@@ -47,7 +47,16 @@ impl StreamHandle {
             stream.0.expect_captures();
         }
         let _pass = CAPTURES.pass();
-        stream.0.enter(wait)
+        stream.0.enter(wait)?;
+        if stream.0.may_capture() {
+            return Ok(());
+        }
+        // Another thread may have recorded the event in a capture since we looked.
+        let capture = stream.0.capture();
+        if !matches!(capture, Ok(Capture::None)) {
+            stream.0.expect_captures();
+        }
+        capture.map(drop)
     }
 
     /// Makes later work on this stream wait for what `other`, of any context or device, has queued so far.

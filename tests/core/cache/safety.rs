@@ -174,6 +174,39 @@ fn a_streams_first_capture_gets_its_buffers_however_it_begins() {
 }
 
 #[test]
+fn a_stream_that_races_an_event_into_a_capture_gets_real_memory() {
+    simulated(|| {
+        let (context, pool) = (primary(), new_pool());
+        let origin = new_stream(&context);
+        for delay in 0..400 {
+            let (stream, event, arrived) = (new_stream(&context), new_event(&context), AtomicUsize::new(0));
+            let allocate = || DevicePtrHandle::alloc_from_pool(&pool, &stream, 64).unwrap();
+            let start = || {
+                arrived.fetch_add(1, SeqCst);
+                while arrived.load(SeqCst) < 2 {
+                    std::thread::yield_now();
+                }
+            };
+            drop(allocate());
+            origin.begin_capture(CaptureMode::Relaxed).unwrap();
+            std::thread::scope(|scope| {
+                scope.spawn(|| (start(), event.record(&origin).unwrap()));
+                start();
+                (0..delay).for_each(|_| std::hint::spin_loop());
+                stream.wait_event(&event).unwrap();
+            });
+            let _buffer = allocate();
+            if stream.is_capturing().unwrap() {
+                origin.wait_stream(&stream).unwrap();
+            }
+            let graph = origin.end_capture().unwrap();
+            let nodes: usize = cu_get!(cuGraphGetNodes(graph.raw().unwrap(), null::<()>(), _));
+            assert_eq!(nodes, 0, "the allocation was captured");
+        }
+    });
+}
+
+#[test]
 fn a_borrowed_stream_has_a_cache_only_with_a_keep_alive() {
     with_cache(|| {
         let raw = create_raw_stream(&primary());
