@@ -52,7 +52,7 @@ pub(crate) struct Stream {
     flags: Option<StreamFlags>,
     /// Whether a caller has the raw value.
     exposed: AtomicBool,
-    /// Whether anything has happened that could put it into a capture.
+    /// Whether anything has happened that could put it into a capture. Anyone can name a default stream.
     may_capture: AtomicBool,
     begun_capture: Lock<Option<notes::Begun>>,
     /// How many threads are waiting for it inside the driver.
@@ -266,7 +266,7 @@ impl Stream {
             id: AtomicU64::new(0),
             flags: None,
             exposed: AtomicBool::new(false),
-            may_capture: AtomicBool::new(false),
+            may_capture: AtomicBool::new(raw.addr() <= PER_THREAD),
             begun_capture: Lock::new(None),
             waiters: AtomicU32::new(0),
         }
