@@ -215,7 +215,6 @@ fn peer_access_is_granted_revoked_and_not_inherited() {
         }
         drop(pool);
         flush();
-        assert_eq!(sim::live("pool"), 0);
         assert_eq!(driver_access(&new_pool(), 1), 0);
     });
 }

@@ -145,9 +145,12 @@ impl Made {
             Made::Registration => ("host_registration", "cuMemHostRegister", &|| {
                 refused!(cuh_device_ptr_register_host(c_context.get(), null(), host, 64, 0, null(), _))
             }),
-            Made::Pool => {
-                ("pool", "cuMemPoolCreate", &|| status_of(PoolHandle::create(0, &PoolOptions::default())))
-            }
+            // Any other pool would be kept for reuse.
+            Made::Pool => ("pool", "cuMemPoolCreate", &|| {
+                let mut options = PoolOptions::default();
+                options.shareable = true;
+                status_of(PoolHandle::create(0, &options))
+            }),
             Made::PoolMemory => ("pool_memory", "cuMemAllocFromPoolAsync", &|| {
                 status_of(DevicePtrHandle::alloc_from_pool(&pool, &stream, 64))
             }),

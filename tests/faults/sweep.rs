@@ -70,6 +70,10 @@ pub fn sweep(case: &Case) -> BTreeMap<String, Vec<String>> {
             for skip in 0.. {
                 let record = case.run(setting, Some(Fault { phase, skip }));
                 judge(&record, format!("{setting:?}/{phase:?}/{skip}"));
+                if record.reports_a_leak() {
+                    // A leaked block keeps its pool from being reused, so the next would look like a leak.
+                    Trial::warm_up(setting, &case.body);
+                }
                 if record.failed.is_none() {
                     assert!(
                         skip > 0 || phase != Phase::Call || !usual.called_driver,

@@ -65,7 +65,7 @@ impl Record {
         self.violations = sim::take_violations();
     }
 
-    fn reports_a_leak(&self) -> bool {
+    pub fn reports_a_leak(&self) -> bool {
         self.reports.iter().any(|report| report.contains("leak"))
     }
 
@@ -134,11 +134,13 @@ impl Census {
     }
 }
 
-/// Lets all work and all releases finish, and empties the cache.
+/// Lets all work and all releases finish, and empties the cache and the released pools.
 pub fn come_to_rest() {
     while !flush_briefly() {}
     cuhandle::cache::trim(0).unwrap();
     while !flush_briefly() {}
+    // A released pool is reused only once it has seen its last frees.
+    with_current(&primary(), || cu!(cuCtxSynchronize()));
 }
 
 /// Whether the background has finished. A longer flush would wait for references that the driver has not

@@ -310,6 +310,6 @@ fn a_cached_pool_released_in_a_capture_gives_its_memory_back_after() {
         flush();
         stream.end_capture().unwrap();
         flush();
-        assert_eq!((sim::live("pool_memory"), sim::live("pool")), (0, 0));
+        assert_eq!(sim::live("pool_memory"), 0);
     });
 }

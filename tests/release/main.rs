@@ -9,6 +9,7 @@ mod default_streams;
 mod diagnostics;
 mod hosts;
 mod kinds;
+mod pools;
 mod process;
 mod races;
 mod scale;

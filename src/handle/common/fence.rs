@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use super::relaxed;
+use super::{registry, relaxed};
 use crate::diagnostics::log;
 use crate::handle::{Capture, ContextHandle, EventHandle, Stream, StreamHandle};
 use crate::runtime::gate::CAPTURES;
@@ -42,27 +42,50 @@ impl Fence {
         }
         relaxed(|| self.0.0.query()).or_else(|error| context.note_fault(&error).then_some(true).ok_or(error))
     }
+
+    /// `unless_capturing`, for a wait that may skip a stream. The caller holds a pass through `CAPTURES`.
+    pub fn if_possible(stream: &StreamHandle) -> Option<Fence> {
+        let context = &stream.0.context().0;
+        if release::is_deferred() || skip_on_error(context.is_dead())? {
+            return None;
+        }
+        let fenced = Fence::unless_capturing(&stream.0);
+        skip_on_error(fenced.or_else(|error| context.note_fault(&error).then_some(None).ok_or(error)))?
+    }
+
+    /// `is_done`, for such a wait.
+    pub fn is_done_or_failed(&self) -> bool {
+        skip_on_error(self.is_done()).unwrap_or(true)
+    }
+
+    /// Lets the pools see the frees that came before it, if it is done. A query does not.
+    pub fn synchronize(&self) -> Result<()> {
+        if self.0.0.context.0.is_dead()? || !self.is_done()? { Ok(()) } else { self.0.synchronize() }
+    }
+}
+
+fn skip_on_error<T>(outcome: Result<T>) -> Option<T> {
+    outcome.inspect_err(|error| log::failure("cannot wait for a stream", error)).ok()
+}
+
+/// The streams that are sure to be alive, and on which a fence holds back no other stream.
+pub(crate) fn streams_that_can_be_fenced(wanted: impl Fn(&Stream) -> bool) -> Vec<StreamHandle> {
+    let all = registry::all::<Stream>(None).into_iter();
+    all.filter(|stream| !stream.is_default() && stream.is_assured() && wanted(stream))
+        .map(StreamHandle)
+        .collect()
 }
 
 /// Waits for what `streams` have queued so far, without being inside the driver meanwhile. It skips those
 /// that it cannot fence, so it only ever saves time or memory: nothing may rely on it for safety.
 pub(crate) fn wait_for_streams(streams: impl IntoIterator<Item = StreamHandle>, deadline: Option<Instant>) {
-    fn skip_on_error<T>(outcome: Result<T>) -> Option<T> {
-        outcome.inspect_err(|error| log::failure("cannot wait for a stream", error)).ok()
-    }
     let fence = |stream: StreamHandle| {
         let _pass = CAPTURES.pass();
-        if release::is_deferred() || skip_on_error(stream.0.context().0.is_dead())? {
-            return None;
-        }
-        let fenced = Fence::unless_capturing(&stream.0);
-        skip_on_error(
-            fenced.or_else(|error| stream.0.context().0.note_fault(&error).then_some(None).ok_or(error)),
-        )?
+        Fence::if_possible(&stream)
     };
     let fences: Vec<Fence> = streams.into_iter().filter_map(fence).collect();
     let give_up = || !process::is_running() || deadline.is_some_and(|deadline| Instant::now() >= deadline);
     for fence in fences {
-        wait_until(|| give_up() || skip_on_error(fence.is_done()).unwrap_or(true));
+        wait_until(|| give_up() || fence.is_done_or_failed());
     }
 }

@@ -10,7 +10,7 @@ mod teardown;
 mod uses;
 
 pub(crate) use declare::{Handle, Raw, non_null};
-pub(crate) use fence::{Fence, wait_for_streams};
+pub(crate) use fence::{Fence, streams_that_can_be_fenced, wait_for_streams};
 pub(crate) use hold::Hold;
 pub(crate) use host_function::{call_host_function, host_function};
 pub(crate) use teardown::{Cost, Teardown, run_user_code};

@@ -5,9 +5,9 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use ::log::Level;
 
-use super::{Site, Wait, registry, relaxed, wait_for_streams};
+use super::{Site, Wait, relaxed, streams_that_can_be_fenced, wait_for_streams};
 use crate::diagnostics::log;
-use crate::handle::{Context, Stream, StreamHandle};
+use crate::handle::{Context, Stream};
 use crate::runtime::gate::STALLS;
 use crate::{Result, driver};
 
@@ -120,10 +120,7 @@ impl<'a> Teardown<'a> {
         let root = self.context.map(Context::root);
         if root.is_none_or(|root| root.caught_up_in_batch.swap(batch, Relaxed) != batch) {
             let related = |stream: &Stream| root.is_none_or(|root| stream.context().0.root().id == root.id);
-            let streams = registry::all::<Stream>(None).into_iter();
-            let ours =
-                streams.filter(|stream| !stream.is_default() && stream.is_assured() && related(stream));
-            wait_for_streams(ours.map(StreamHandle), None);
+            wait_for_streams(streams_that_can_be_fenced(related), None);
         }
     }
 }

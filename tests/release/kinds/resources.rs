@@ -40,6 +40,7 @@ pub fn rows() -> Vec<Row> {
         }),
         Row::new("pool", |_| Subject::new(PoolHandle::create(0, &PoolOptions::default()).unwrap())),
         Row::on_every_stream("pool with cached blocks", pool_with_cached_blocks),
+        Row::on_every_stream("shareable pool with cached blocks", shareable_pool),
         Row::new("default pool", |_| Subject::new(PoolHandle::device_default(0).unwrap())),
         Row::new("primary context", |scene| Subject::new(scene.context.clone())),
         Row::new("borrowed context", borrowed_context),
@@ -93,6 +94,15 @@ fn stream_with_cached_blocks(scene: &Scene) -> Subject {
 
 fn pool_with_cached_blocks(scene: &Scene) -> Subject {
     let pool = cached_pool();
+    DevicePtrHandle::alloc_from_pool(&pool, &scene.stream, 4096).unwrap();
+    Subject::new(pool)
+}
+
+/// Unlike the others, it is destroyed.
+fn shareable_pool(scene: &Scene) -> Subject {
+    let mut options = PoolOptions::default();
+    (options.shareable, options.cached) = (true, true);
+    let pool = PoolHandle::create(0, &options).unwrap();
     DevicePtrHandle::alloc_from_pool(&pool, &scene.stream, 4096).unwrap();
     Subject::new(pool)
 }

@@ -34,6 +34,8 @@ impl Stage {
             choose(&mut options);
             PoolHandle::create(0, &options).unwrap()
         };
+        // Released pools are kept for reuse, so with these there a row's own pools leave no more behind.
+        drop([(); 4].map(|()| pool(|_| ())));
         Rc::new(Stage {
             context,
             other_context: OTHER_CONTEXT.get(),

@@ -1,11 +1,18 @@
 //! Memory pools.
 
+mod attribute;
+mod release;
+mod spares;
+
 use std::ptr::null_mut;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+pub use attribute::PoolAttribute;
+use spares::Recipe;
+
 use super::common::*;
-use super::{Location, Sharing, cache, check_device, device_attribute, device_index, handle_types, imports};
+use super::{Location, Sharing, cache, check_device, device_attribute, device_index, handle_types};
 use crate::driver::{self, CUmemAccessDesc, CUmemLocation, CUmemPoolHandle_st, CUmemPoolProps, CUmemoryPool};
 use crate::runtime::bytes::MAX_DEVICES;
 use crate::{AnyHandle, Error, Result, Status};
@@ -28,6 +35,10 @@ pub(crate) struct Pool {
     pub shareable: Option<bool>,
     pub sharing: Sharing,
     pub ownership: Ownership,
+    /// Set if it may become a spare.
+    pub recipe: Option<Recipe>,
+    /// During its release: the streams that may not have reached its frees yet.
+    pub last_frees: Option<Vec<Fence>>,
 }
 
 /// How to create a pool. Start from the default and set fields.
@@ -42,39 +53,6 @@ pub struct PoolOptions {
     pub cached: bool,
     /// The most that it may grow to, or 0 for the driver's limit.
     pub max_size: usize,
-}
-
-/// One of the driver's `CU_MEMPOOL_ATTR_` values.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct PoolAttribute(pub i32);
-
-impl PoolAttribute {
-    /// 0 or 1: whether memory freed on a stream that this one waited for may be reused.
-    pub const REUSE_FOLLOW_EVENT_DEPENDENCIES: Self =
-        Self(driver::CU_MEMPOOL_ATTR_REUSE_FOLLOW_EVENT_DEPENDENCIES);
-    /// 0 or 1: whether memory whose free has completed may be reused on any stream.
-    pub const REUSE_ALLOW_OPPORTUNISTIC: Self = Self(driver::CU_MEMPOOL_ATTR_REUSE_ALLOW_OPPORTUNISTIC);
-    /// 0 or 1: whether the driver may make a stream wait for another's free in order to reuse it.
-    pub const REUSE_ALLOW_INTERNAL_DEPENDENCIES: Self =
-        Self(driver::CU_MEMPOOL_ATTR_REUSE_ALLOW_INTERNAL_DEPENDENCIES);
-    /// The bytes that the pool keeps at a synchronization.
-    pub const RELEASE_THRESHOLD: Self = Self(driver::CU_MEMPOOL_ATTR_RELEASE_THRESHOLD);
-    /// The bytes that the pool has now. Read-only.
-    pub const RESERVED_MEM_CURRENT: Self = Self(driver::CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT);
-    /// The most that it has had. Setting 0 resets it.
-    pub const RESERVED_MEM_HIGH: Self = Self(driver::CU_MEMPOOL_ATTR_RESERVED_MEM_HIGH);
-    /// The bytes allocated from it now, cached blocks included. Read-only.
-    pub const USED_MEM_CURRENT: Self = Self(driver::CU_MEMPOOL_ATTR_USED_MEM_CURRENT);
-    /// The most that has been allocated. Setting 0 resets it.
-    pub const USED_MEM_HIGH: Self = Self(driver::CU_MEMPOOL_ATTR_USED_MEM_HIGH);
-
-    /// Whether the driver takes it as an `int`. We cannot know the width of one that we do not know.
-    fn is_switch(self) -> Result<bool> {
-        if !(Self::REUSE_FOLLOW_EVENT_DEPENDENCIES.0..=Self::USED_MEM_HIGH.0).contains(&self.0) {
-            return Err(Error::invalid(format!("unknown pool attribute {}", self.0)));
-        }
-        Ok(self.0 < Self::RELEASE_THRESHOLD.0)
-    }
 }
 
 /// What a device may do with some memory.
@@ -144,9 +122,13 @@ impl PoolHandle {
             ..Default::default()
         };
         relaxed(|| {
-            let (vacancy, mut raw) = (Vacancy::new()?, null_mut());
-            driver::cuMemPoolCreate(&mut raw, &properties)?;
+            let (vacancy, recipe) = (Vacancy::new()?, Recipe::of(device, options));
+            let mut raw = recipe.map_or(Ok(None), spares::take)?.unwrap_or(null_mut());
+            if raw.is_null() {
+                driver::cuMemPoolCreate(&mut raw, &properties)?;
+            }
             let pool = Pool {
+                recipe,
                 cached: options.cached && cache::is_enabled(),
                 shareable: Some(options.shareable),
                 ownership: Ownership::owned(),
@@ -154,7 +136,10 @@ impl PoolHandle {
             };
             let pool = PoolHandle(vacancy.fill_uncounted(pool));
             registry::insert(Key::of(raw), &pool.0);
-            pool.set_attribute(PoolAttribute::RELEASE_THRESHOLD, u64::MAX)?;
+            for (attribute, value) in PoolAttribute::WHEN_NEW {
+                // SAFETY: the pool is alive.
+                unsafe { attribute.write(raw, value) }?;
+            }
             if options.pinned_host {
                 pool.set_access(device, Access::ReadWrite)?;
             }
@@ -260,25 +245,14 @@ impl PoolHandle {
 
     /// Reads an attribute, widened to 64 bits.
     pub fn attribute(&self, attribute: PoolAttribute) -> Result<u64> {
-        let (mut switch, mut bytes) = (0i32, 0u64);
-        let value = if attribute.is_switch()? { (&raw mut switch).cast() } else { (&raw mut bytes).cast() };
-        // SAFETY: the pool is alive, and the value has the attribute's width.
-        relaxed(|| unsafe { driver::cuMemPoolGetAttribute(self.raw(), attribute.0, value) })?;
-        Ok(bytes | switch as u64)
+        // SAFETY: the pool is alive.
+        relaxed(|| unsafe { attribute.read(self.raw()) })
     }
 
     /// Sets a writable attribute.
-    pub fn set_attribute(&self, attribute: PoolAttribute, mut value: u64) -> Result<()> {
-        let mut switch = i32::from(value != 0);
-        let value = match attribute.is_switch()? {
-            true if value > 1 => {
-                return Err(Error::invalid(format!("pool attribute {} takes 0 or 1", attribute.0)));
-            }
-            true => (&raw mut switch).cast(),
-            false => (&raw mut value).cast(),
-        };
-        // SAFETY: the pool is alive, and the value has the attribute's width.
-        relaxed(|| unsafe { driver::cuMemPoolSetAttribute(self.raw(), attribute.0, value) })
+    pub fn set_attribute(&self, attribute: PoolAttribute, value: u64) -> Result<()> {
+        // SAFETY: the pool is alive.
+        relaxed(|| unsafe { attribute.write(self.raw(), value) })
     }
 
     /// Raises a release threshold of 0, the driver's default, to the maximum, so that the pool stops giving its
@@ -335,7 +309,18 @@ impl Pool {
         static NUMBERS: AtomicU64 = AtomicU64::new(0);
         let number = NUMBERS.fetch_add(1, Relaxed);
         let (sharing, ownership) = Default::default();
-        Pool { raw: Raw(raw), number, device, location, cached: false, shareable: None, sharing, ownership }
+        Pool {
+            raw: Raw(raw),
+            number,
+            device,
+            location,
+            cached: false,
+            shareable: None,
+            sharing,
+            ownership,
+            recipe: None,
+            last_frees: None,
+        }
     }
 
     /// The caller is in relaxed mode.
@@ -344,45 +329,11 @@ impl Pool {
         // SAFETY: the pool is alive, and there is one descriptor.
         unsafe { driver::cuMemPoolSetAccess(self.raw.0, &access, 1) }
     }
-
-    /// The driver lets a later pool at the same address inherit peers' access.
-    fn revoke_peer_access(&self) -> Result<()> {
-        for peer in (0..super::device_count()?).filter(|peer| *peer != self.device) {
-            let mut flags = 0;
-            // SAFETY: the pool is alive.
-            unsafe { driver::cuMemPoolGetAccess(&mut flags, self.raw.0, &on_device(peer)) }?;
-            if flags != Access::None.flags() {
-                self.set_access(peer, Access::None)?;
-            }
-        }
-        Ok(())
-    }
 }
 
 impl Lifecycle for Pool {
     fn retire(&mut self, site: &Site) -> Result<(), Wait> {
-        if !self.ownership.is_owned() {
-            return Ok(());
-        }
-        if self.cached {
-            cache::drain_for_release(self.number, site)?;
-        }
-        let destroy = || {
-            // The fault has had its report.
-            if self.sharing.is_stranded() {
-                return Ok(());
-            }
-            Teardown::new(Cost::Prompt).run(site, || {
-                let revoked = self.revoke_peer_access();
-                // SAFETY: it is ours, and this is the last use. The driver keeps it until its last block is freed.
-                unsafe { driver::cuMemPoolDestroy(self.raw.0) }.and(revoked)
-            })
-        };
-        if self.sharing.is_imported() {
-            imports::give_up::<Pool>(Key::of(self.raw.0), destroy)
-        } else {
-            destroy()
-        }
+        if self.ownership.is_owned() { self.release(site) } else { Ok(()) }
     }
 
     fn describe(&self, description: &mut Description) {

@@ -1,0 +1,98 @@
+//! The last release of a pool that is ours: it gives up its memory, and becomes a [spare](spares) or is destroyed.
+
+use std::ptr::null_mut;
+
+use super::{Access, Pool, PoolAttribute, on_device, spares};
+use crate::handle::common::*;
+use crate::handle::{cache, device_count, imports};
+use crate::{Error, Result, Status, driver};
+
+impl Pool {
+    pub(super) fn release(&mut self, site: &Site) -> Result<(), Wait> {
+        if self.sharing.is_imported() {
+            return imports::give_up::<Pool>(Key::of(self.raw.0), || self.destroy(site));
+        }
+        if self.cached {
+            cache::drain_for_release(self.number, site)?;
+        }
+        site.permit_driver()?;
+        match self.empty(site).and_then(|()| Ok(relaxed(|| self.become_spare())?)) {
+            Ok(true) => Ok(()),
+            Err(Wait::Failed(error)) if is_final(&error) => self.destroy(site),
+            outcome => outcome.and_then(|_| self.destroy(site)),
+        }
+    }
+
+    /// A pool gives up only memory whose free has been synchronized, and destroying it races most with the first
+    /// synchronization to see a free. So we make that one, on each stream that we may touch, once it need not wait.
+    /// The threshold of 0 leaves what remains to other code's next synchronization.
+    fn empty(&mut self, site: &Site) -> Result<(), Wait> {
+        if self.trim_to_nothing()? {
+            return Ok(());
+        }
+        let streams =
+            if self.last_frees.is_none() { streams_that_can_be_fenced(|_| true) } else { Vec::new() };
+        let passes = (site.steady_captures()?, site.no_stall()?);
+        let fences =
+            self.last_frees.get_or_insert_with(|| streams.iter().filter_map(Fence::if_possible).collect());
+        for fence in fences.extract_if(.., |fence| fence.is_done_or_failed()) {
+            fence.synchronize()?;
+        }
+        let is_waiting = !fences.is_empty();
+        cache::synchronize_side_streams()?;
+        drop(passes);
+        if !self.trim_to_nothing()? && is_waiting { Err(Wait::Poll) } else { Ok(()) }
+    }
+
+    /// Whether that leaves it with no memory.
+    fn trim_to_nothing(&self) -> Result<bool> {
+        // SAFETY: the pool is alive.
+        relaxed(|| unsafe {
+            PoolAttribute::RELEASE_THRESHOLD.write(self.raw.0, 0)?;
+            driver::cuMemPoolTrimTo(self.raw.0, 0)?;
+            Ok(PoolAttribute::RESERVED_MEM_CURRENT.read(self.raw.0)? == 0)
+        })
+    }
+
+    /// Whether it did. The caller is in relaxed mode.
+    fn become_spare(&self) -> Result<bool> {
+        let (Some(recipe), mut current) = (self.recipe, null_mut()) else { return Ok(false) };
+        driver::cuDeviceGetMemPool(&mut current, self.device)?;
+        // Other code has made it the device's pool. Destroying it brings the default one back.
+        if current == self.raw.0 {
+            return Ok(false);
+        }
+        self.revoke_peer_access()?;
+        Ok(spares::put(recipe, self))
+    }
+
+    fn destroy(&self, site: &Site) -> Result<(), Wait> {
+        // The fault has had its report.
+        if self.sharing.is_stranded() {
+            return Ok(());
+        }
+        Teardown::new(Cost::Prompt).run(site, || {
+            let revoked = self.revoke_peer_access();
+            // SAFETY: it is ours, and this is the last use. The driver keeps it until its last block is freed.
+            unsafe { driver::cuMemPoolDestroy(self.raw.0) }.and(revoked)
+        })
+    }
+
+    /// The driver lets a later pool at the same address inherit peers' access.
+    fn revoke_peer_access(&self) -> Result<()> {
+        for peer in (0..device_count()?).filter(|peer| *peer != self.device) {
+            let mut flags = 0;
+            // SAFETY: the pool is alive.
+            unsafe { driver::cuMemPoolGetAccess(&mut flags, self.raw.0, &on_device(peer)) }?;
+            if flags != Access::None.flags() {
+                self.set_access(peer, Access::None)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Whether trying again is pointless. Destroying a pool works even after a kernel's fault.
+fn is_final(error: &Error) -> bool {
+    error.status() == Status::UNSUPPORTED || driver::codes::is_sticky(error.status().code())
+}
