@@ -147,6 +147,17 @@ fn a_shareable_pool_is_destroyed_only_after_its_frees_are_synchronized() {
     });
 }
 
+#[test]
+fn a_shareable_pool_is_destroyed_even_if_no_one_synchronizes() {
+    simulated(|| {
+        let pool = pool_with(|options| options.shareable = true);
+        use_once(&pool, &StreamHandle::legacy(Some(&primary())).unwrap());
+        drop(pool);
+        flush();
+        assert_eq!(sim::live("pool"), 0);
+    });
+}
+
 /// With freed memory overwritten, a driver that uses a destroyed pool hangs or crashes within a few rounds.
 #[test]
 fn a_release_may_race_the_synchronization_or_end_of_its_stream() {

@@ -9,6 +9,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 pub use attribute::PoolAttribute;
+use release::Leaving;
 use spares::Recipe;
 
 use super::common::*;
@@ -37,8 +38,7 @@ pub(crate) struct Pool {
     pub ownership: Ownership,
     /// Set if it may become a spare.
     pub recipe: Option<Recipe>,
-    /// During its release: the streams that may not have reached its frees yet.
-    pub last_frees: Option<Vec<Fence>>,
+    pub leaving: Leaving,
 }
 
 /// How to create a pool. Start from the default and set fields.
@@ -308,7 +308,7 @@ impl Pool {
     pub fn new(raw: CUmemoryPool, device: i32, location: Location) -> Pool {
         static NUMBERS: AtomicU64 = AtomicU64::new(0);
         let number = NUMBERS.fetch_add(1, Relaxed);
-        let (sharing, ownership) = Default::default();
+        let (sharing, ownership, leaving) = Default::default();
         Pool {
             raw: Raw(raw),
             number,
@@ -319,7 +319,7 @@ impl Pool {
             sharing,
             ownership,
             recipe: None,
-            last_frees: None,
+            leaving,
         }
     }
 

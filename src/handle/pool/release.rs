@@ -1,11 +1,24 @@
 //! The last release of a pool that is ours: it gives up its memory, and becomes a [spare](spares) or is destroyed.
 
 use std::ptr::null_mut;
+use std::time::{Duration, Instant};
 
 use super::{Access, Pool, PoolAttribute, on_device, spares};
 use crate::handle::common::*;
 use crate::handle::{cache, device_count, imports};
 use crate::{Error, Result, Status, driver};
+
+/// How long a pool that must be destroyed waits to be empty. Destroying it races worst with the first call to see one
+/// of its frees, and we cannot make that call for a stream that is being destroyed, or that is not ours to touch.
+const PATIENCE: Duration = Duration::from_millis(100);
+
+/// How far the release has got, between its tries.
+#[derive(Default)]
+pub(crate) struct Leaving {
+    /// On the streams that may not have reached its frees yet.
+    fences: Option<Vec<Fence>>,
+    deadline: Option<Instant>,
+}
 
 impl Pool {
     pub(super) fn release(&mut self, site: &Site) -> Result<(), Wait> {
@@ -16,35 +29,42 @@ impl Pool {
             cache::drain_for_release(self.number, site)?;
         }
         site.permit_driver()?;
-        match self.empty(site).and_then(|()| Ok(relaxed(|| self.become_spare())?)) {
+        match self.empty_and_keep(site) {
             Ok(true) => Ok(()),
             Err(Wait::Failed(error)) if is_final(&error) => self.destroy(site),
             outcome => outcome.and_then(|_| self.destroy(site)),
         }
     }
 
-    /// A pool gives up only memory whose free has been synchronized, and destroying it races most with the first
-    /// synchronization to see a free. So we make that one, on each stream that we may touch, once it need not wait.
-    /// The threshold of 0 leaves what remains to other code's next synchronization.
-    fn empty(&mut self, site: &Site) -> Result<(), Wait> {
-        if self.trim_to_nothing()? {
-            return Ok(());
+    /// Whether it has become a spare. If not, now is the time to destroy it.
+    fn empty_and_keep(&mut self, site: &Site) -> Result<bool, Wait> {
+        let is_empty = self.trim_to_nothing()? || self.synchronize_frees(site)?;
+        if relaxed(|| self.become_spare())? {
+            return Ok(true);
         }
-        let streams =
-            if self.last_frees.is_none() { streams_that_can_be_fenced(|_| true) } else { Vec::new() };
+        let deadline = *self.leaving.deadline.get_or_insert_with(|| Instant::now() + PATIENCE);
+        if is_empty || Instant::now() >= deadline { Ok(false) } else { Err(Wait::Poll) }
+    }
+
+    /// A pool gives up only memory whose free has been synchronized. So we synchronize each stream that we may
+    /// touch, once that need not wait, until the pool is empty. Returns whether it is.
+    fn synchronize_frees(&mut self, site: &Site) -> Result<bool, Wait> {
+        let is_first_try = self.leaving.fences.is_none();
+        let streams = if is_first_try { streams_that_can_be_fenced(|_| true) } else { Vec::new() };
         let passes = (site.steady_captures()?, site.no_stall()?);
-        let fences =
-            self.last_frees.get_or_insert_with(|| streams.iter().filter_map(Fence::if_possible).collect());
+        let fence_all = || streams.iter().filter_map(Fence::if_possible).collect();
+        let fences = self.leaving.fences.get_or_insert_with(fence_all);
         for fence in fences.extract_if(.., |fence| fence.is_done_or_failed()) {
             fence.synchronize()?;
         }
         let is_waiting = !fences.is_empty();
         cache::synchronize_side_streams()?;
         drop(passes);
-        if !self.trim_to_nothing()? && is_waiting { Err(Wait::Poll) } else { Ok(()) }
+        let is_empty = self.trim_to_nothing()?;
+        if is_waiting && !is_empty { Err(Wait::Poll) } else { Ok(is_empty) }
     }
 
-    /// Whether that leaves it with no memory.
+    /// Whether that leaves it with no memory. The threshold leaves the rest to other code's next synchronization.
     fn trim_to_nothing(&self) -> Result<bool> {
         // SAFETY: the pool is alive.
         relaxed(|| unsafe {
