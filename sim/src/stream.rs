@@ -92,6 +92,7 @@ pub fn find(state: &mut State, raw: Raw) -> Result<Stream> {
     if is_default(raw) {
         let context = context::current(state)?;
         require(raw != PER_THREAD || !context.is_green(), INVALID_HANDLE)?;
+        state.process.has_used_per_thread_stream |= raw == PER_THREAD;
         return Ok(default_stream(state, context, (raw == PER_THREAD).then(thread::id)));
     }
     let stream = *state.stream.table.get(raw)?;

@@ -7,12 +7,14 @@
  */
 #define _GNU_SOURCE
 #include <cuda.h>
+#include <malloc.h>
 #include <pthread.h>
 #include <semaphore.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
 #define MUST(call) do { CUresult r_ = (call); if (r_) { \
@@ -519,6 +521,7 @@ static void proc_address(void) {
 #include "graph_rows.h"
 #include "texture_rows.h"
 #include "sharing_rows.h"
+#include "race_rows.h"
 
 #define SCENARIOS(X) X(before_init) X(context_stack) X(primary_reset) X(address_reuse) X(sizes) X(mixed_frees) \
     X(across_contexts) X(texture_in_wrong_context) X(on_the_capturing_stream) X(graph_allocation) X(user_object) \
@@ -547,4 +550,5 @@ int main(int argc, char **argv) {
     GRAPH_SCENARIOS(SCENARIO_ROW)
     TEXTURE_SCENARIOS(SCENARIO_ROW)
     SHARING_SCENARIOS(SCENARIO_ROW)
+    RACE_SCENARIOS(SCENARIO_ROW)
 }

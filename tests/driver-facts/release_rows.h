@@ -112,6 +112,21 @@ static void graphs_after_reset(void) {
     SAY("graph_destroy", call_graph_destroy()); usleep(100000); SAY("owner_gone", destroyed);
     SAY("exec_destroy", call_graph_exec_destroy()); usleep(100000); SAY("owner_gone", destroyed);
 }
+static void exit_in_child(const char *label) {
+    printf(" %s", label);
+    if (!fork()) exit(0);
+    say_how_child_ended();
+}
+/* A forked child that makes no call, but runs the driver's finalizers. */
+static void forked_exit(void) {
+    start(); fixture(); exit_in_child("plain");
+    MUST(cuStreamSynchronize(CU_STREAM_PER_THREAD)); exit_in_child("after_per_thread_stream");
+}
+static void forked_exit_green(void) {
+    CUgreenCtx green;
+    start(); fixture(); exit_in_child("plain");
+    MUST(cuStreamGetGreenCtx(CU_STREAM_PER_THREAD, &green)); exit_in_child("after_asking");
+}
 
 #define RELEASE_SCENARIOS(X) X(teardown_held_up) X(looking_held_up) X(free_as_barrier) X(asking_while_capturing) \
-    X(capture_endings) X(owner_during_launch) X(graphs_after_fault) X(graphs_after_reset)
+    X(capture_endings) X(owner_during_launch) X(graphs_after_fault) X(graphs_after_reset) X(forked_exit) X(forked_exit_green)

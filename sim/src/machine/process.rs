@@ -19,6 +19,7 @@ pub enum Phase {
 pub struct Process {
     pub phase: Phase,
     pub waiting_calls: u32,
+    pub has_used_per_thread_stream: bool,
     pub(super) watchers: u32,
     /// How many frees are waiting for work.
     pub(super) stalls: u32,
@@ -42,7 +43,11 @@ pub fn start(state: &mut State) {
 }
 
 extern "C" fn at_exit() {
-    Sim::lock().process.phase = Phase::Exiting;
+    let process = &mut Sim::lock().process;
+    if process.phase == Phase::Forked && process.has_used_per_thread_stream {
+        violation::record(Violation::Crash, "a forked child exits, and a per-thread stream has been used");
+    }
+    process.phase = Phase::Exiting;
 }
 
 extern "C" fn before_fork() {

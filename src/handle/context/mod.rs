@@ -119,7 +119,7 @@ impl ContextHandle {
                 driver::cuCtxGetDevice(&mut device)?;
                 device_index(device)?;
                 // Asking for a green context makes the per-thread stream, and with one of those the driver
-                // crashes in a forked child's `exit`.
+                // crashes in a forked child's `exit` (`forked_exit_green` in the probe).
                 let green = if is_primary(raw, device)? { None } else { Green::of_current_context(device)? };
                 Ok((device, green))
             };

@@ -1,5 +1,6 @@
 //! The driver links a graph to its clones and executables, and guards those links with no lock: destroying one
-//! while another thread edits or copies a relative crashes it. So our calls on all graphs take turns.
+//! while another thread edits or copies a relative crashes it (`race_clone_destroy` and
+//! `race_exec_destroy` in the probe). So our calls on all graphs take turns.
 
 use std::sync::{Mutex, MutexGuard, TryLockError};
 

@@ -1,0 +1,63 @@
+/* Calls that the driver does not guard against each other. Included by probe.c, whose helpers they use.
+ * Each row runs two steps against each other: first taking turns, and then at once. */
+
+static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
+static int taking_turns;
+static time_t race_ends;
+
+static void *repeat(void *step) {
+    MUST(cuCtxSetCurrent(own));
+    while (time(0) < race_ends) {
+        if (taking_turns) pthread_mutex_lock(&turn);
+        ((void (*)(void))step)();
+        if (taking_turns) pthread_mutex_unlock(&turn);
+    }
+    return 0;
+}
+/* Whether it crashes or hangs. Which of the two is chance. */
+static int breaks(void (*one)(void), void (*another)(void)) {
+    pthread_t thread; int status;
+    if (!fork()) {
+        mallopt(M_PERTURB, 0xA5); /* So that a use after free shows. */
+        start(); fixture(); alarm(4);
+        race_ends = time(0) + 3;
+        pthread_create(&thread, 0, repeat, (void *)one); repeat((void *)another); pthread_join(thread, 0);
+        _exit(0);
+    }
+    wait(&status);
+    return WIFSIGNALED(status);
+}
+static void race(void (*one)(void), void (*another)(void)) {
+    taking_turns = 1; SAY("breaks_in_turns", breaks(one, another));
+    taking_turns = 0; SAY("breaks_at_once", breaks(one, another));
+}
+
+/* Guards `f.graph` itself, which the manual says that only one thread may use at a time. */
+static pthread_mutex_t original = PTHREAD_MUTEX_INITIALIZER;
+#define WITH_ORIGINAL(...) do { pthread_mutex_lock(&original); __VA_ARGS__; pthread_mutex_unlock(&original); } while (0)
+
+static void edit_original(void) {
+    CUgraphNode nodes[8];
+    for (size_t i = 0; i < COUNT(nodes); i++) WITH_ORIGINAL(nodes[i] = add_fill(f.graph, 1));
+    for (size_t i = 0; i < COUNT(nodes); i++) WITH_ORIGINAL(MUST(cuGraphDestroyNode(nodes[i])));
+}
+static void destroy_a_clone(void) { CUgraph g; WITH_ORIGINAL(MUST(cuGraphClone(&g, f.graph))); MUST(cuGraphDestroy(g)); }
+static void destroy_an_exec(void) { CUgraphExec x; WITH_ORIGINAL(x = new_exec(f.graph)); MUST(cuGraphExecDestroy(x)); }
+static void race_clone_destroy(void) { race(edit_original, destroy_a_clone); }
+static void race_exec_destroy(void) { race(edit_original, destroy_an_exec); }
+
+/* One thread frees into a pool and synchronizes, and the other destroys that pool. */
+static CUmemoryPool _Atomic doomed;
+static void free_and_synchronize(void) {
+    CUmemoryPool pool; CUmemPoolProps props = pool_props(); CUdeviceptr p;
+    if (doomed) return;
+    MUST(cuMemPoolCreate(&pool, &props));
+    MUST(cuMemAllocFromPoolAsync(&p, 4096, pool, f.stream)); MUST(cuMemFreeAsync(p, f.stream));
+    doomed = pool;
+    for (volatile int delay = rand() % 20000; delay; delay--) {}
+    MUST(cuStreamSynchronize(f.stream));
+}
+static void destroy_pool(void) { if (doomed) { MUST(cuMemPoolDestroy(doomed)); doomed = 0; } }
+static void race_pool_destroy(void) { race(free_and_synchronize, destroy_pool); }
+
+#define RACE_SCENARIOS(X) X(race_exec_destroy) X(race_clone_destroy) X(race_pool_destroy)
