@@ -24,6 +24,7 @@ inline void must(int status, const char* call) {
 
 constexpr size_t kBytes = 4096;
 constexpr int kSpells = 12;
+constexpr int kThreadPairs = 7;
 constexpr int kRounds = 9;
 constexpr int kIterations = 5000;
 
@@ -152,5 +153,8 @@ void time_hand_over(const char* contender, Alloc alloc, UseAndRelease use_and_re
         read++;
     };
     auto make = [&](int thread) { return [&, thread] { thread == 0 ? produce() : consume(); }; };
-    print_result(contender, "hand_over", 2, time_on_threads(2, make));
+    // It matters much which two cores the threads get, so there are several pairs of them.
+    std::vector<double> pairs(kThreadPairs);
+    std::generate(pairs.begin(), pairs.end(), [&] { return time_on_threads(2, make); });
+    print_result(contender, "hand_over", 2, median(pairs));
 }

@@ -33,6 +33,13 @@ static void uncached(void) {
     MUST(cuh_release(buffer));
 }
 
+static void used_elsewhere(void) {
+    cuh_device_ptr buffer;
+    MUST(cuh_device_ptr_alloc(stream, 4096, &buffer));
+    MUST(cuh_device_ptr_record_use(buffer, exposed));
+    MUST(cuh_release(buffer));
+}
+
 static void event(void) {
     cuh_event made;
     MUST(cuh_event_create(context, CUH_EVENT_DISABLE_TIMING, &made));
@@ -54,7 +61,7 @@ static const struct {
     const char *name;
     void (*run)(void);
 } OPERATIONS[] = {
-    {"cached", cached}, {"cached_raw", cached_raw},  {"uncached", uncached},
+    {"cached", cached}, {"cached_raw", cached_raw}, {"uncached", uncached}, {"used", used_elsewhere},
     {"event", event},   {"stream", created_stream}, {"retain", retained},
 };
 

@@ -5,8 +5,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 use super::shortcut::Shortcut;
-use crate::runtime::Lock;
 use crate::runtime::bytes::MAX_DEVICES;
+use crate::runtime::{Lock, prefetch_for_writing};
 
 const SMALLEST: usize = 512;
 const LARGEST: usize = 64 << 20;
@@ -76,20 +76,24 @@ pub(crate) struct Block {
 #[derive(Default)]
 #[repr(C)]
 pub(crate) struct StreamCache {
-    // Padded off its neighbours' cache lines. Aligning it would make creating a stream slow.
+    pub shortcut: OnceLock<Shortcut>,
+    // What changes is padded off its neighbours' cache lines. Aligning it would make creating a stream slow.
     _before: [u64; 8],
     shelves: Lock<Shelves>,
-    pub shortcut: OnceLock<Shortcut>,
     _after: [u64; 8],
 }
 
+/// What every hit touches comes first.
 #[derive(Default)]
+#[repr(C)]
 struct Shelves {
-    by_pool: Vec<Shelf>,
+    /// The last block to come in is often the next to go out, and here that touches no other cache line.
+    latest: Option<Block>,
     bytes: usize,
     /// The part of the device's limit that is set aside for this cache.
     allowance: usize,
     hits: u64,
+    by_pool: Vec<Shelf>,
     misses: u64,
     /// The class that was last evicted from. Eviction goes round, so that no idle class keeps its blocks.
     hand: usize,
@@ -110,10 +114,22 @@ impl StreamCache {
     #[inline(always)]
     pub fn take(&self, pool: u64, class: SizeClass) -> Option<u64> {
         let shelves = &mut *self.shelves.lock();
-        let address = shelves.by_pool.iter_mut().find(|shelf| shelf.pool == pool)?.bins[class.0].pop()?;
+        let address = match shelves.latest.take_if(|latest| latest.class == class && latest.pool == pool) {
+            Some(latest) => latest.address,
+            None => shelves.by_pool.iter_mut().find(|shelf| shelf.pool == pool)?.bins[class.0].pop()?,
+        };
         shelves.hits += 1;
         shelves.bytes -= class.bytes();
         Some(address)
+    }
+
+    /// Says that a `put` is coming.
+    #[inline]
+    pub fn prefetch(&self) {
+        // The lock and what a hit touches may straddle two lines.
+        let start = std::ptr::from_ref(&self.shelves);
+        prefetch_for_writing(start);
+        prefetch_for_writing(start.wrapping_byte_add(63));
     }
 
     pub fn count_miss(&self) {
@@ -127,7 +143,7 @@ impl StreamCache {
         let needed = shelves.bytes + block.class.bytes();
         let fits = needed <= shelves.allowance || shelves.raise_allowance(needed, device);
         if fits {
-            shelves.shelve(block);
+            shelves.add(block);
         }
         fits
     }
@@ -135,6 +151,7 @@ impl StreamCache {
     /// Takes out the blocks of `pool`, or of all.
     pub fn take_all(&self, pool: Option<u64>) -> Vec<Block> {
         let (shelves, mut blocks) = (&mut *self.shelves.lock(), Vec::new());
+        shelves.shelve_latest();
         for shelf in shelves.by_pool.extract_if(.., |shelf| pool.is_none_or(|pool| pool == shelf.pool)) {
             for (class, bin) in (0..).map(SizeClass).zip(shelf.bins) {
                 shelves.bytes -= bin.len() * class.bytes();
@@ -147,6 +164,7 @@ impl StreamCache {
     /// Takes out one block.
     pub fn evict(&self) -> Option<Block> {
         let shelves = &mut *self.shelves.lock();
+        shelves.shelve_latest();
         for shelf in &mut shelves.by_pool {
             for index in (1..=CLASSES).map(|step| (shelves.hand + step) % CLASSES) {
                 if let Some(address) = shelf.bins[index].pop() {
@@ -161,7 +179,7 @@ impl StreamCache {
 
     /// Takes back a block that could not be freed, whatever the limits.
     pub fn restore(&self, block: Block) {
-        self.shelves.lock().shelve(block);
+        self.shelves.lock().add(block);
     }
 
     pub fn is_empty(&self) -> bool {
@@ -169,7 +187,9 @@ impl StreamCache {
     }
 
     pub fn has_blocks_of(&self, pool: u64) -> bool {
-        self.shelves.lock().by_pool.iter().any(|shelf| shelf.pool == pool && !shelf.is_empty())
+        let shelves = &mut *self.shelves.lock();
+        shelves.shelve_latest();
+        shelves.by_pool.iter().any(|shelf| shelf.pool == pool && !shelf.is_empty())
     }
 
     /// Hits, misses and bytes.
@@ -211,8 +231,15 @@ impl StreamCache {
 
 impl Shelves {
     #[inline(always)]
-    fn shelve(&mut self, block: Block) {
+    fn add(&mut self, block: Block) {
+        self.shelve_latest();
+        self.latest = Some(block);
         self.bytes += block.class.bytes();
+    }
+
+    #[inline(always)]
+    fn shelve_latest(&mut self) {
+        let Some(block) = self.latest.take() else { return };
         match self.by_pool.iter_mut().find(|shelf| shelf.pool == block.pool) {
             Some(shelf) => shelf,
             None => self.add_shelf(block.pool),

@@ -120,16 +120,18 @@ impl Uses {
     /// No driver call is made under the lock, which a release may need.
     pub fn record<S: AsMut<Uses>>(shared: &Lock<S>, stream: &Stream) -> Result<()> {
         let key = Some(key_of(stream));
-        let earlier = {
+        let (earlier, count) = {
             let mut shared = shared.lock();
             let uses = shared.as_mut().list();
             let index = uses.iter().position(|known| matches!(known, Use::Before(_, on) if *on == key));
-            index.map(|index| uses.swap_remove(index))
+            (index.map(|index| uses.swap_remove(index)), uses.len())
         };
         let fence = match earlier {
             Some(Use::Before(fence, _)) => Ok(fence),
             _ => {
-                Uses::prune(shared);
+                if count >= PRUNE_FROM {
+                    Uses::prune(shared);
+                }
                 Fence::new(stream.context())
             }
         };

@@ -5,6 +5,7 @@ use crate::handle::cache::Block;
 use crate::handle::common::*;
 use crate::handle::{Capture, Stream};
 use crate::runtime::bytes::Tally;
+use crate::runtime::prefetch_for_writing;
 use crate::runtime::release::By;
 
 /// How far the release has got, between its tries.
@@ -24,24 +25,29 @@ impl Buffer {
     pub(super) fn release_by_shortcut(&mut self, site: &Site) -> bool {
         let Order { home: Some(home), uses } = self.order.get_mut() else { return false };
         let Origin::Pooled { pool: Some(pool), class } = &self.origin else { return false };
+        if !uses.is_empty() {
+            // Another thread is often allocating on the stream. These arrive while the uses are being asked about.
+            prefetch_for_writing(home.stream.as_ref().slot());
+            home.stream.0.cache.prefetch();
+            return false;
+        }
         let stream = &home.stream.0;
         let Some(shortcut) = stream.cache.shortcut.get() else { return false };
-        let done = uses.is_empty()
-            && match *class {
-                Some(class) => {
-                    pool.0.device == shortcut.device
-                        && !*self.exported.get_mut()
-                        && site.permit().is_ok()
-                        && shortcut.can_cache(stream)
-                        && stream
-                            .cache
-                            .put(Block { pool: pool.0.number, class, address: self.address }, shortcut.device)
-                }
-                None => {
-                    let pass = site.steady_captures();
-                    pass.is_ok() && shortcut.is_clear(stream) && stream.free(self.address).is_ok()
-                }
-            };
+        let done = match *class {
+            Some(class) => {
+                pool.0.device == shortcut.device
+                    && !*self.exported.get_mut()
+                    && site.permit().is_ok()
+                    && shortcut.can_cache(stream)
+                    && stream
+                        .cache
+                        .put(Block { pool: pool.0.number, class, address: self.address }, shortcut.device)
+            }
+            None => {
+                let pass = site.steady_captures();
+                pass.is_ok() && shortcut.is_clear(stream) && stream.free(self.address).is_ok()
+            }
+        };
         if done {
             site.local.counters.bytes.subtract(pool.0.location.device(), Tally::Live, self.size);
         }
@@ -140,7 +146,7 @@ fn try_cache(
     site: &Site,
 ) -> Result<bool, Wait> {
     if *progress == Progress::Unchecked {
-        if stream.capture()? != Capture::None {
+        if stream.may_capture() && stream.capture()? != Capture::None {
             return Ok(false);
         }
         *progress = Progress::PastGraph;

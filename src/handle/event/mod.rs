@@ -258,10 +258,11 @@ impl Event {
 
     /// The raw event, first swapped for a new one if it still has its previous user's record.
     pub fn up_to_date(&self) -> Result<(CUevent, Recorded)> {
-        if self.state.lock().recorded == Recorded::ByPreviousUser {
+        let mut state = *self.state.lock();
+        if state.recorded == Recorded::ByPreviousUser {
             self.replace_stale()?;
+            state = *self.state.lock();
         }
-        let state = self.state.lock();
         Ok((state.raw.0, state.recorded))
     }
 
