@@ -16,6 +16,7 @@ use super::wait_until;
 pub(crate) static CAPTURES: Gate = Gate::new(0);
 
 /// Closed while we are in a free that waits for the GPU. With a pass, a call is not held up by one.
+/// It is also closed while we destroy a pool, which our releases of streams and other pools must not overlap.
 pub(crate) static STALLS: Gate = Gate::new(1);
 
 pub(crate) struct Gate {
@@ -80,6 +81,16 @@ impl Gate {
                 return pass;
             }
         }
+    }
+
+    /// `close`, unless that would have to wait.
+    pub fn try_close(&'static self) -> Option<Guard> {
+        self.closers.compare_exchange(0, 1, SeqCst, SeqCst).ok()?;
+        let closure = Guard::new(&self.closers, thread::local());
+        thread::all_counters()
+            .iter()
+            .all(|thread| thread.passes[self.index].load(SeqCst) == 0)
+            .then_some(closure)
     }
 
     /// Returns once every pass has ended and no other thread has the gate closed.

@@ -51,10 +51,12 @@ fn its_memory_goes_back_though_no_one_synchronizes() {
 fn on_a_default_stream_its_memory_goes_back_at_the_next_synchronization() {
     isolated(|| {
         let (pool, legacy) = (pool_with(|_| ()), StreamHandle::legacy(Some(&primary())).unwrap());
-        let raw = pool.raw();
+        let (raw, unrelated) = (pool.raw(), new_stream(&primary()));
         use_once(&pool, &legacy);
-        drop(pool);
-        flush();
+        while_held_back(unrelated.raw().unwrap(), || {
+            drop(pool);
+            flush();
+        });
         legacy.synchronize().unwrap();
         assert_eq!(reserved(raw), 0);
     });
@@ -126,6 +128,37 @@ fn spares_are_few_and_those_that_no_one_wants_make_way() {
         let ((), calls) = sim::calls_during(|| drop(pool_with(|_| ())));
         assert!(!calls.contains(&"cuMemPoolCreate") && !calls.contains(&"cuMemPoolDestroy"), "{calls:?}");
         assert_eq!(sim::live("pool"), MOST_SPARES);
+    });
+}
+
+#[test]
+fn a_spare_that_has_memory_never_makes_way() {
+    simulated(|| {
+        let legacy = StreamHandle::legacy(Some(&primary())).unwrap();
+        (0..MOST_SPARES).for_each(|_| use_once(&pool_with(|_| ()), &legacy));
+        let (_next, calls) = sim::calls_during(|| pool_with(|_| ()));
+        assert!(calls.contains(&"cuMemPoolCreate") && !calls.contains(&"cuMemPoolDestroy"), "{calls:?}");
+    });
+}
+
+#[test]
+fn a_release_that_fails_at_any_step_leaves_one_spare() {
+    simulated(|| {
+        for skip in 0.. {
+            let pool = pool_with(|_| ());
+            sim::fail(None, skip, 1, 304);
+            drop(pool);
+            let has_failed = sim::clear_faults() > 0;
+            exchange_capture_mode(CAPTURE_GLOBAL);
+            flush();
+            log::take();
+            let both = [pool_with(|_| ()), pool_with(|_| ())];
+            assert_ne!(both[0].raw(), both[1].raw());
+            assert_eq!(sim::live("pool"), 2);
+            if !has_failed {
+                break;
+            }
+        }
     });
 }
 

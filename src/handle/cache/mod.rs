@@ -101,12 +101,29 @@ pub(crate) fn drain(device: impl Fn(i32) -> bool, pool: Option<u64>) -> Result<(
 
 /// Lets the pools see that the frees on our side streams are done, which they are at once.
 pub(crate) fn synchronize_side_streams() -> Result<()> {
+    // SAFETY: the side stream lives as long as its context.
+    each_side_stream(|stream| unsafe { driver::cuStreamSynchronize(stream) })
+}
+
+/// The same for a release, which skips a side stream that an allocation has put behind other work. Returns whether
+/// it skipped none.
+pub(crate) fn synchronize_idle_side_streams() -> Result<bool> {
+    let mut all_idle = true;
+    // SAFETY: the side stream lives as long as its context.
+    each_side_stream(|stream| unsafe {
+        let is_idle = is_ready(driver::cuStreamQuery(stream))?;
+        all_idle &= is_idle;
+        if is_idle { driver::cuStreamSynchronize(stream) } else { Ok(()) }
+    })?;
+    Ok(all_idle)
+}
+
+fn each_side_stream(mut call: impl FnMut(driver::CUstream) -> Result<()>) -> Result<()> {
     for context in registry::all::<Context>(None) {
         if let Some(stream) = context.side_stream_if_made()
             && !context.is_dead()?
         {
-            // SAFETY: the side stream lives as long as its context.
-            relaxed(|| unsafe { driver::cuStreamSynchronize(stream) })?;
+            relaxed(|| call(stream))?;
         }
     }
     Ok(())

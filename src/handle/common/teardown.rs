@@ -18,6 +18,8 @@ pub(crate) enum Cost {
     Prompt,
     /// It is held up while another thread is in a call that waits.
     HeldUp,
+    /// It returns promptly, but is not safe while another thread synchronizes or destroys a stream.
+    Alone,
     /// It waits for every stream of its context, and holds others up meanwhile.
     Waits,
 }
@@ -62,6 +64,7 @@ impl<'a> Teardown<'a> {
         let _guard = match self.cost {
             Cost::Prompt => None,
             Cost::HeldUp => Some(site.no_stall()?),
+            Cost::Alone => Some(STALLS.try_close().ok_or(Wait::Poll)?),
             Cost::Waits => {
                 self.let_streams_catch_up(site);
                 // That took a while, and after a reset the resource's address may be someone else's.

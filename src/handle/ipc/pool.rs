@@ -182,6 +182,7 @@ impl Backing for ImportedBlock {
             let context = &self.context.0;
             if !context.is_dead()? {
                 let stream = context.side_stream().inspect_err(|error| _ = context.note_fault(error))?;
+                let _pass = site.no_stall()?;
                 // SAFETY: the stream is alive, and no one here uses the block any more.
                 Teardown::new(Cost::Prompt).of(context).call(|| unsafe {
                     driver::cuMemFreeAsync(address, stream).and_then(|()| driver::cuStreamSynchronize(stream))

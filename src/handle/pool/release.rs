@@ -8,9 +8,19 @@ use crate::handle::common::*;
 use crate::handle::{cache, device_count, imports};
 use crate::{Error, Result, Status, driver};
 
-/// How long a pool that must be destroyed waits to be empty. Destroying it races worst with the first call to see one
-/// of its frees, and we cannot make that call for a stream that is being destroyed, or that is not ours to touch.
+/// How long a pool waits to be empty, where that may never come. Destroying it races worst with the first call to see
+/// one of its frees, and we cannot make that call for a stream that is being destroyed, or is not ours to touch.
 const PATIENCE: Duration = Duration::from_millis(100);
+
+/// Where a released pool's memory is.
+#[derive(PartialEq)]
+enum Memory {
+    Gone,
+    /// We are still waiting for some stream, though perhaps for an unrelated one.
+    MayBeBehindWork,
+    /// Only other code can free it, or synchronize its free.
+    OutOfReach,
+}
 
 /// How far the release has got, between its tries.
 #[derive(Default)]
@@ -38,17 +48,19 @@ impl Pool {
 
     /// Whether it has become a spare. If not, now is the time to destroy it.
     fn empty_and_keep(&mut self, site: &Site) -> Result<bool, Wait> {
-        let is_empty = self.trim_to_nothing()? || self.synchronize_frees(site)?;
-        if relaxed(|| self.become_spare())? {
+        let is_late =
+            Instant::now() >= *self.leaving.deadline.get_or_insert_with(|| Instant::now() + PATIENCE);
+        let memory = if self.trim_to_nothing()? { Memory::Gone } else { self.synchronize_frees(site)? };
+        if (memory != Memory::MayBeBehindWork || is_late) && self.become_spare()? {
             return Ok(true);
         }
-        let deadline = *self.leaving.deadline.get_or_insert_with(|| Instant::now() + PATIENCE);
-        if is_empty || Instant::now() >= deadline { Ok(false) } else { Err(Wait::Poll) }
+        let may_destroy = memory == Memory::Gone || memory == Memory::OutOfReach && is_late;
+        if may_destroy { Ok(false) } else { Err(Wait::Poll) }
     }
 
     /// A pool gives up only memory whose free has been synchronized. So we synchronize each stream that we may
-    /// touch, once that need not wait, until the pool is empty. Returns whether it is.
-    fn synchronize_frees(&mut self, site: &Site) -> Result<bool, Wait> {
+    /// touch, once that need not wait.
+    fn synchronize_frees(&mut self, site: &Site) -> Result<Memory, Wait> {
         let is_first_try = self.leaving.fences.is_none();
         let streams = if is_first_try { streams_that_can_be_fenced(|_| true) } else { Vec::new() };
         let passes = (site.steady_captures()?, site.no_stall()?);
@@ -57,11 +69,13 @@ impl Pool {
         for fence in fences.extract_if(.., |fence| fence.is_done_or_failed()) {
             fence.synchronize()?;
         }
-        let is_waiting = !fences.is_empty();
-        cache::synchronize_side_streams()?;
+        let all_seen = cache::synchronize_idle_side_streams()? && fences.is_empty();
         drop(passes);
-        let is_empty = self.trim_to_nothing()?;
-        if is_waiting && !is_empty { Err(Wait::Poll) } else { Ok(is_empty) }
+        Ok(match self.trim_to_nothing()? {
+            true => Memory::Gone,
+            false if all_seen => Memory::OutOfReach,
+            false => Memory::MayBeBehindWork,
+        })
     }
 
     /// Whether that leaves it with no memory. The threshold leaves the rest to other code's next synchronization.
@@ -74,16 +88,15 @@ impl Pool {
         })
     }
 
-    /// Whether it did. The caller is in relaxed mode.
+    /// Whether it did.
     fn become_spare(&self) -> Result<bool> {
         let (Some(recipe), mut current) = (self.recipe, null_mut()) else { return Ok(false) };
-        driver::cuDeviceGetMemPool(&mut current, self.device)?;
-        // Other code has made it the device's pool. Destroying it brings the default one back.
-        if current == self.raw.0 {
-            return Ok(false);
-        }
-        self.revoke_peer_access()?;
-        Ok(spares::put(recipe, self))
+        relaxed(|| {
+            driver::cuDeviceGetMemPool(&mut current, self.device).and_then(|()| self.revoke_peer_access())
+        })?;
+        // If other code has made it the device's pool, destroying it brings the default one back. Nothing may fail
+        // after the `put`, or the release would be tried again.
+        Ok(current != self.raw.0 && spares::put(recipe, self))
     }
 
     fn destroy(&self, site: &Site) -> Result<(), Wait> {
@@ -91,7 +104,7 @@ impl Pool {
         if self.sharing.is_stranded() {
             return Ok(());
         }
-        Teardown::new(Cost::Prompt).run(site, || {
+        Teardown::new(Cost::Alone).run(site, || {
             let revoked = self.revoke_peer_access();
             // SAFETY: it is ours, and this is the last use. The driver keeps it until its last block is freed.
             unsafe { driver::cuMemPoolDestroy(self.raw.0) }.and(revoked)

@@ -52,9 +52,10 @@ impl Site {
         }
     }
 
-    /// Permits calls that wait for the GPU.
+    /// Permits calls that wait for the GPU. Those close a gate, so a release that is nested in a pass must not.
     pub fn permit_waiting(&self) -> Result<(), Wait> {
-        let here = self.local.releases.lane.get() == Some(Lane::Waiting) && self.permit().is_ok();
+        let is_free = self.local.gate_guards.get() == 0 && self.permit().is_ok();
+        let here = is_free && self.local.releases.lane.get() == Some(Lane::Waiting);
         if here { Ok(()) } else { Err(Wait::Lane(Lane::Waiting)) }
     }
 
