@@ -41,9 +41,13 @@ static void edit_original(void) {
     for (size_t i = 0; i < COUNT(nodes); i++) WITH_ORIGINAL(nodes[i] = add_fill(f.graph, 1));
     for (size_t i = 0; i < COUNT(nodes); i++) WITH_ORIGINAL(MUST(cuGraphDestroyNode(nodes[i])));
 }
-static void destroy_a_clone(void) { CUgraph g; WITH_ORIGINAL(MUST(cuGraphClone(&g, f.graph))); MUST(cuGraphDestroy(g)); }
+static void destroy_clones(void) {
+    CUgraph clones[16];
+    for (size_t i = 0; i < COUNT(clones); i++) WITH_ORIGINAL(MUST(cuGraphClone(&clones[i], f.graph)));
+    for (size_t i = 0; i < COUNT(clones); i++) MUST(cuGraphDestroy(clones[i]));
+}
 static void destroy_an_exec(void) { CUgraphExec x; WITH_ORIGINAL(x = new_exec(f.graph)); MUST(cuGraphExecDestroy(x)); }
-static void race_clone_destroy(void) { race(edit_original, destroy_a_clone); }
+static void race_clone_destroy(void) { race(destroy_clones, destroy_clones); }
 static void race_exec_destroy(void) { race(edit_original, destroy_an_exec); }
 
 /* One thread frees into a pool and synchronizes, and the other destroys that pool. */
