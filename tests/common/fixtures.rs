@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use cuhandle::raw::{CUcontext, CUgraph, CUmemoryPool, CUstream};
-use cuhandle::{ContextHandle, StreamFlags, StreamHandle};
+use cuhandle::{ContextHandle, PoolAttribute, PoolHandle, PoolOptions, StreamFlags, StreamHandle};
 
 use super::{cu, cu_get, is_simulator, try_cu};
 
@@ -42,6 +42,17 @@ pub fn new_stream(context: &ContextHandle) -> StreamHandle {
 }
 
 /// The driver's current context, or null.
+pub fn new_pool() -> PoolHandle {
+    pool_with(|_| {})
+}
+
+/// A pool of device 0.
+pub fn pool_with(choose: impl FnOnce(&mut PoolOptions)) -> PoolHandle {
+    let mut options = PoolOptions::default();
+    choose(&mut options);
+    PoolHandle::create(0, &options).unwrap()
+}
+
 pub fn current_context() -> CUcontext {
     cu_get!(cuCtxGetCurrent(_))
 }
@@ -89,9 +100,14 @@ pub fn read_raw(stream: &StreamHandle, address: u64, size: usize) -> Vec<u8> {
     bytes
 }
 
+/// The driver writes an `int` or a `cuuint64_t`, and the rest stays zero.
+pub fn driver_attribute(pool: CUmemoryPool, attribute: PoolAttribute) -> u64 {
+    cu_get!(cuMemPoolGetAttribute(pool, attribute.0, _))
+}
+
 /// `CU_MEMPOOL_ATTR_USED_MEM_CURRENT`, which counts cached blocks too.
 pub fn pool_bytes_in_use(pool: CUmemoryPool) -> u64 {
-    cu_get!(cuMemPoolGetAttribute(pool, 7, _))
+    driver_attribute(pool, PoolAttribute(7))
 }
 
 /// Waits for the releases that have gone to the background.

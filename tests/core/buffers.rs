@@ -164,7 +164,7 @@ fn size_zero_gives_a_valid_empty_buffer_and_no_allocation() {
             assert_eq!(status_of(empty.fill(0, 1, 1, &other)), CUH_ERROR_INVALID_ARGUMENT);
         }
         for pool in pools {
-            assert_eq!(0u64, cu_get!(cuMemPoolGetAttribute(pool.raw(), PoolAttribute::USED_MEM_HIGH.0, _)));
+            assert_eq!(driver_attribute(pool.raw(), PoolAttribute::USED_MEM_HIGH), 0);
         }
         if is_simulator() {
             assert!(!sim::calls_since(0).iter().any(|call| call.name.starts_with("cuMemAlloc")));

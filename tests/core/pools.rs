@@ -5,11 +5,6 @@ use crate::support::*;
 const THRESHOLD: PoolAttribute = PoolAttribute::RELEASE_THRESHOLD;
 const UNBOUNDED: u64 = u64::MAX;
 
-/// The driver writes an `int` or a `cuuint64_t`, and the rest stays zero.
-fn driver_attribute(pool: CUmemoryPool, attribute: PoolAttribute) -> u64 {
-    cu_get!(cuMemPoolGetAttribute(pool, attribute.0, _))
-}
-
 fn driver_access(pool: &PoolHandle, device: i32) -> u32 {
     cu_get!(cuMemPoolGetAccess(_, pool.raw(), &[1, device]))
 }

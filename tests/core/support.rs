@@ -113,16 +113,6 @@ pub fn watched(memory: &DevicePtrHandle) -> (DevicePtrHandle, Witness) {
     (take(borrowed), witness)
 }
 
-pub fn new_pool() -> PoolHandle {
-    pool_with(|_| {})
-}
-
-pub fn pool_with(choose: impl FnOnce(&mut PoolOptions)) -> PoolHandle {
-    let mut options = PoolOptions::default();
-    choose(&mut options);
-    PoolHandle::create(0, &options).unwrap()
-}
-
 pub fn new_event(context: &ContextHandle) -> EventHandle {
     EventHandle::create(context, EventFlags::empty()).unwrap()
 }

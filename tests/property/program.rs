@@ -9,7 +9,7 @@ use cuhandle::raw::CUstream;
 use cuhandle::*;
 use fastrand::Rng;
 
-use crate::common::{Sent, cu, cu_get, flush, new_stream, primary, sim, with_current};
+use crate::common::{Sent, cu, cu_get, flush, new_stream, pool_with, primary, sim, with_current};
 use crate::stream::Stream;
 
 const SIZES: [usize; 4] = [64, 600, 4096, 5000];
@@ -40,11 +40,7 @@ impl World {
         let resumer = std::thread::spawn(move || {
             held.into_iter().for_each(|_hold| std::thread::sleep(Duration::from_micros(300)))
         });
-        let pool = |cached| {
-            let mut options = PoolOptions::default();
-            options.cached = cached;
-            PoolHandle::create(0, &options).unwrap()
-        };
+        let pool = |cached| pool_with(|options| options.cached = cached);
         let streams = [
             Ok(new_stream(&context)),
             Ok(new_stream(&context)),

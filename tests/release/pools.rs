@@ -11,22 +11,12 @@ use crate::support::*;
 /// As docs/memory.md states it.
 const MOST_SPARES: u64 = 32;
 
-fn pool_with(choose: impl FnOnce(&mut PoolOptions)) -> PoolHandle {
-    let mut options = PoolOptions::default();
-    choose(&mut options);
-    PoolHandle::create(0, &options).unwrap()
-}
-
 fn use_once(pool: &PoolHandle, stream: &StreamHandle) {
     DevicePtrHandle::alloc_from_pool(pool, stream, 4096).unwrap();
 }
 
-fn attribute(pool: CUmemoryPool, attribute: PoolAttribute) -> u64 {
-    cu_get!(cuMemPoolGetAttribute(pool, attribute.0, _))
-}
-
 fn reserved(pool: CUmemoryPool) -> u64 {
-    attribute(pool, PoolAttribute::RESERVED_MEM_CURRENT)
+    driver_attribute(pool, PoolAttribute::RESERVED_MEM_CURRENT)
 }
 
 #[test]
@@ -50,7 +40,7 @@ fn its_memory_goes_back_though_no_one_synchronizes() {
 #[test]
 fn on_a_default_stream_its_memory_goes_back_at_the_next_synchronization() {
     isolated(|| {
-        let (pool, legacy) = (pool_with(|_| ()), StreamHandle::legacy(Some(&primary())).unwrap());
+        let (pool, legacy) = (new_pool(), StreamHandle::legacy(Some(&primary())).unwrap());
         let (raw, unrelated) = (pool.raw(), new_stream(&primary()));
         use_once(&pool, &legacy);
         while_held_back(unrelated.raw().unwrap(), || {
@@ -66,8 +56,8 @@ fn on_a_default_stream_its_memory_goes_back_at_the_next_synchronization() {
 fn a_reused_pool_is_as_new() {
     isolated(|| {
         let all_attributes =
-            |pool| (1..=8).map(|which| attribute(pool, PoolAttribute(which))).collect::<Vec<_>>();
-        let (pool, stream) = (pool_with(|_| ()), new_stream(&primary()));
+            |pool| (1..=8).map(|which| driver_attribute(pool, PoolAttribute(which))).collect::<Vec<_>>();
+        let (pool, stream) = (new_pool(), new_stream(&primary()));
         let (raw, when_new) = (pool.raw(), all_attributes(pool.raw()));
         use_once(&pool, &stream);
         (1..=4).for_each(|which| pool.set_attribute(PoolAttribute(which), 0).unwrap());
@@ -80,7 +70,7 @@ fn a_reused_pool_is_as_new() {
             |options| options.max_size = 64 << 20,
         ];
         assert!(others.map(pool_with).iter().all(|other| other.raw() != raw));
-        let next = pool_with(|_| ());
+        let next = new_pool();
         assert_eq!((next.raw(), all_attributes(next.raw())), (raw, when_new));
         use_once(&next, &stream);
     });
@@ -89,26 +79,26 @@ fn a_reused_pool_is_as_new() {
 #[test]
 fn a_pool_is_not_reused_while_other_code_has_memory_from_it() {
     isolated(|| {
-        let (pool, stream) = (pool_with(|_| ()), new_stream(&primary()));
+        let (pool, stream) = (new_pool(), new_stream(&primary()));
         let (raw, raw_stream) = (pool.raw(), stream.raw().unwrap());
         let address: u64 = cu_get!(cuMemAllocFromPoolAsync(_, 16usize, raw, raw_stream));
         drop(pool);
         flush();
-        let meanwhile = pool_with(|_| ());
+        let meanwhile = new_pool();
         assert_ne!(meanwhile.raw(), raw);
 
         cu!(cuMemsetD8Async(address, 7, 16usize, raw_stream));
         assert_eq!(read_raw(&stream, address, 16), [7; 16]);
         cu!(cuMemFreeAsync(address, raw_stream));
         stream.synchronize().unwrap();
-        assert_eq!(pool_with(|_| ()).raw(), raw);
+        assert_eq!(new_pool().raw(), raw);
     });
 }
 
 #[test]
 fn a_released_pool_stops_being_its_devices_current_one() {
     isolated(|| {
-        let pool = pool_with(|_| ());
+        let pool = new_pool();
         cu!(cuDeviceSetMemPool(0, pool.raw()));
         drop(pool);
         flush();
@@ -124,8 +114,8 @@ fn spares_are_few_and_those_that_no_one_wants_make_way() {
         drop((1..=2 * MOST_SPARES).map(sized).collect::<Vec<_>>());
         assert_eq!(sim::live("pool"), MOST_SPARES);
 
-        drop(pool_with(|_| ()));
-        let ((), calls) = sim::calls_during(|| drop(pool_with(|_| ())));
+        drop(new_pool());
+        let ((), calls) = sim::calls_during(|| drop(new_pool()));
         assert!(!calls.contains(&"cuMemPoolCreate") && !calls.contains(&"cuMemPoolDestroy"), "{calls:?}");
         assert_eq!(sim::live("pool"), MOST_SPARES);
     });
@@ -135,8 +125,8 @@ fn spares_are_few_and_those_that_no_one_wants_make_way() {
 fn a_spare_that_has_memory_never_makes_way() {
     simulated(|| {
         let legacy = StreamHandle::legacy(Some(&primary())).unwrap();
-        (0..MOST_SPARES).for_each(|_| use_once(&pool_with(|_| ()), &legacy));
-        let (_next, calls) = sim::calls_during(|| pool_with(|_| ()));
+        (0..MOST_SPARES).for_each(|_| use_once(&new_pool(), &legacy));
+        let (_next, calls) = sim::calls_during(new_pool);
         assert!(calls.contains(&"cuMemPoolCreate") && !calls.contains(&"cuMemPoolDestroy"), "{calls:?}");
     });
 }
@@ -145,14 +135,14 @@ fn a_spare_that_has_memory_never_makes_way() {
 fn a_release_that_fails_at_any_step_leaves_one_spare() {
     simulated(|| {
         for skip in 0.. {
-            let pool = pool_with(|_| ());
+            let pool = new_pool();
             sim::fail(None, skip, 1, 304);
             drop(pool);
             let has_failed = sim::clear_faults() > 0;
             exchange_capture_mode(CAPTURE_GLOBAL);
             flush();
             log::take();
-            let both = [pool_with(|_| ()), pool_with(|_| ())];
+            let both = [new_pool(), new_pool()];
             assert_ne!(both[0].raw(), both[1].raw());
             assert_eq!(sim::live("pool"), 2);
             if !has_failed {

@@ -10,9 +10,7 @@ use std::time::Duration;
 
 use cuhandle::ffi::{cuh_handle, into_c};
 use cuhandle::raw::{CUgraph, CUstream};
-use cuhandle::{
-    AnyHandle, DevicePtrHandle, KernelHandle, OwnerHandle, PoolHandle, PoolOptions, Status, StreamHandle,
-};
+use cuhandle::{AnyHandle, DevicePtrHandle, KernelHandle, OwnerHandle, PoolHandle, Status, StreamHandle};
 
 use crate::common::*;
 
@@ -38,9 +36,7 @@ pub fn contents(buffer: &DevicePtrHandle, stream: &StreamHandle) -> Vec<u8> {
 }
 
 pub fn cached_pool() -> PoolHandle {
-    let mut options = PoolOptions::default();
-    options.cached = true;
-    PoolHandle::create(0, &options).unwrap()
+    pool_with(|options| options.cached = true)
 }
 
 /// Tells other threads to stop, even if this one panics.

@@ -117,9 +117,7 @@ fn importing_ones_own_event() {
 #[test]
 fn exporting_a_view_or_a_buffer_before_its_pool() {
     isolated(|| {
-        let (stream, mut options) = (new_stream(&primary()), cuhandle::PoolOptions::default());
-        options.shareable = true;
-        let pool = PoolHandle::create(0, &options).unwrap();
+        let (stream, pool) = (new_stream(&primary()), pool_with(|options| options.shareable = true));
         let buffer = DevicePtrHandle::alloc_from_pool(&pool, &stream, 16).unwrap();
         assert_invalid(buffer.export(), "exported first");
         pool.export().unwrap();

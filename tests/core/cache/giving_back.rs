@@ -160,10 +160,7 @@ fn trimming_a_pool_straight_after_a_release_gives_its_memory_back_to_the_system(
         drop(DevicePtrHandle::alloc_from_pool(&pool, &stream, MIB).unwrap());
         stream.synchronize().unwrap();
         pool.trim(0).unwrap();
-        assert_eq!(
-            0u64,
-            cu_get!(cuMemPoolGetAttribute(pool.raw(), PoolAttribute::RESERVED_MEM_CURRENT.0, _))
-        );
+        assert_eq!(driver_attribute(pool.raw(), PoolAttribute::RESERVED_MEM_CURRENT), 0);
     });
 }
 

@@ -100,9 +100,7 @@ fn pool_with_cached_blocks(scene: &Scene) -> Subject {
 
 /// Unlike the others, it is destroyed.
 fn shareable_pool(scene: &Scene) -> Subject {
-    let mut options = PoolOptions::default();
-    (options.shareable, options.cached) = (true, true);
-    let pool = PoolHandle::create(0, &options).unwrap();
+    let pool = pool_with(|options| (options.shareable, options.cached) = (true, true));
     DevicePtrHandle::alloc_from_pool(&pool, &scene.stream, 4096).unwrap();
     Subject::new(pool)
 }

@@ -5,8 +5,7 @@ use std::sync::LazyLock;
 
 use cuhandle::raw::{CUcontext, CUstream};
 use cuhandle::{
-    CaptureMode, ContextHandle, DevicePtrHandle, OwnerHandle, PoolHandle, PoolOptions, StreamFlags,
-    StreamHandle,
+    CaptureMode, ContextHandle, DevicePtrHandle, OwnerHandle, PoolHandle, StreamFlags, StreamHandle,
 };
 
 use crate::common::*;
@@ -29,19 +28,14 @@ impl Stage {
         let context = primary();
         cu!(cuCtxSetCurrent(context.raw().unwrap()));
         make_what_lasts_until_exit(&context);
-        let pool = |choose: fn(&mut PoolOptions)| {
-            let mut options = PoolOptions::default();
-            choose(&mut options);
-            PoolHandle::create(0, &options).unwrap()
-        };
         // Released pools are kept for reuse, so with these there a row's own pools leave no more behind.
-        drop([(); 4].map(|()| pool(|_| ())));
+        drop([(); 4].map(|()| new_pool()));
         Rc::new(Stage {
             context,
             other_context: OTHER_CONTEXT.get(),
-            pool: pool(|_| ()),
-            cached_pool: pool(|options| options.cached = true),
-            host_pool: pool(|options| options.pinned_host = true),
+            pool: new_pool(),
+            cached_pool: pool_with(|options| options.cached = true),
+            host_pool: pool_with(|options| options.pinned_host = true),
             library_pool: PoolHandle::library(0).unwrap(),
         })
     }

@@ -6,8 +6,7 @@ pub mod peer;
 use std::sync::LazyLock;
 
 use cuhandle::{
-    DevicePtrHandle, EventFlags, EventHandle, MappingHandle, PhysicalMemoryHandle, PoolHandle, PoolOptions,
-    ReservationHandle,
+    DevicePtrHandle, EventFlags, EventHandle, MappingHandle, PhysicalMemoryHandle, ReservationHandle,
 };
 use peer::{Exporter, Peer};
 
@@ -74,9 +73,8 @@ fn mapping(_: &Scene) -> Subject {
 }
 
 fn exported_buffer(scene: &Scene) -> Subject {
-    let mut options = PoolOptions::default();
-    (options.shareable, options.cached, options.max_size) = (true, true, 64 << 20);
-    let pool = PoolHandle::create(0, &options).unwrap();
+    let pool =
+        pool_with(|options| (options.shareable, options.cached, options.max_size) = (true, true, 64 << 20));
     let buffer = DevicePtrHandle::alloc_from_pool(&pool, &scene.stream, SIZE).unwrap();
     pool.export().and_then(|_| buffer.export()).unwrap();
     Subject::buffer(buffer)
