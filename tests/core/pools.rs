@@ -210,7 +210,8 @@ fn peer_access_is_granted_revoked_and_not_inherited() {
         }
         drop(pool);
         flush();
-        assert_eq!(driver_access(&new_pool(), 1), 0);
+        let reused = new_pool();
+        assert_eq!((sim::live("pool"), driver_access(&reused, 1)), (1, 0));
     });
 }
 

@@ -304,12 +304,18 @@ fn a_cached_pool_released_in_a_capture_gives_its_memory_back_after() {
     simulated(|| {
         let stream = new_stream(&primary());
         let pool = cached_pool();
+        let raw = pool.raw();
         DevicePtrHandle::alloc_from_pool(&pool, &stream, 4096).unwrap();
         stream.begin_capture(CaptureMode::Global).unwrap();
         drop(pool);
         flush();
         stream.end_capture().unwrap();
         flush();
-        assert_eq!(sim::live("pool_memory"), 0);
+        assert_eq!((sim::live("pool_memory"), sim::live("pool")), (0, 1));
+        // With no cache, the free came before the capture, where only the caller's synchronization reaches it.
+        if !cuhandle::cache::is_enabled() {
+            stream.synchronize().unwrap();
+        }
+        assert_eq!(new_pool().raw(), raw, "it is not an empty spare");
     });
 }
