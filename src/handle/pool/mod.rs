@@ -137,8 +137,7 @@ impl PoolHandle {
             let pool = PoolHandle(vacancy.fill_uncounted(pool));
             registry::insert(Key::of(raw), &pool.0);
             for (attribute, value) in PoolAttribute::WHEN_NEW {
-                // SAFETY: the pool is alive.
-                unsafe { attribute.write(raw, value) }?;
+                pool.set_attribute(attribute, value)?;
             }
             if options.pinned_host {
                 pool.set_access(device, Access::ReadWrite)?;
