@@ -21,21 +21,61 @@
 
 #![warn(missing_docs)]
 
-mod diagnostics;
-mod driver;
-mod error;
-pub mod ffi;
-mod handle;
+// The layers, from the bottom up. Each imports only from those before it, and `scripts/checks/layers` sees to that.
 mod kind;
-mod process;
-mod runtime;
 mod status;
 
-pub use diagnostics::{ReportFormat, live_count, report};
-pub use driver::raw;
-pub use error::{Error, Result};
-pub use handle::*;
-pub use kind::Kind;
-pub use runtime::release::{Deferral, flush, release_deferred};
-pub use runtime::table::AnyHandle;
-pub use status::Status;
+mod error;
+
+mod os;
+
+mod driver;
+
+mod runtime;
+
+#[macro_use]
+mod core;
+
+mod memory;
+
+mod families;
+
+pub mod ffi;
+
+pub use crate::core::context::{ContextFlags, ContextHandle, SmPartitions, Undo, sm_partitions};
+pub use crate::core::device::{
+    MemoryUsage, device_attribute, device_count, device_name, device_total_memory, device_uuid, driver_path,
+    driver_version, memory_usage,
+};
+pub use crate::core::event::{EventFlags, EventHandle};
+pub use crate::core::host::HostHandle;
+pub use crate::core::owner::OwnerHandle;
+pub use crate::core::stream::{CaptureMode, StreamFlags, StreamHandle};
+pub use crate::driver::raw;
+pub use crate::error::{Error, Result};
+pub use crate::families::array::{
+    ArrayFlags, ArrayFormat, ArrayHandle, ArrayRegion, ArrayShape, MipmappedArrayHandle,
+};
+pub use crate::families::dlpack;
+pub use crate::families::graph::{GraphExecHandle, GraphHandle, GraphNodeHandle, NodeWork};
+pub use crate::families::graphics::GraphicsResourceHandle;
+pub use crate::families::ipc::IpcDescriptor;
+pub use crate::families::library::{KernelHandle, LaunchConfig, LibraryHandle};
+pub use crate::families::linker::{LinkInput, LinkerHandle};
+pub use crate::families::module::ModuleHandle;
+pub use crate::families::texture::{
+    AddressMode, Filter, SurfaceHandle, TextureFlags, TextureHandle, TextureLayout, TextureOptions,
+    TextureSource,
+};
+pub use crate::families::virtual_memory::{
+    MappingHandle, PhysicalMemoryHandle, PhysicalMemoryOptions, ReservationHandle, virtual_memory_granularity,
+};
+pub use crate::kind::Kind;
+pub use crate::memory::buffer::{AllocatedBy, DevicePtrHandle, Handover, Location, RegisterFlags};
+pub use crate::memory::cache;
+pub use crate::memory::pool::{Access, PoolAttribute, PoolHandle, PoolOptions};
+pub use crate::memory::resource::{Allocator, MemoryKind, MemoryResourceHandle};
+pub use crate::runtime::diagnostics::{ReportFormat, live_count, report};
+pub use crate::runtime::release::{Deferral, flush, release_deferred};
+pub use crate::runtime::table::AnyHandle;
+pub use crate::status::Status;

@@ -5,12 +5,13 @@ use std::path::PathBuf;
 use std::ptr::null_mut;
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::{Mutex, Once, OnceLock, PoisonError};
 
 use libloading::Library;
 
 use super::api::{self, CUDA_ERROR_STUB_LIBRARY};
-use crate::{Error, Result, Status, process};
+use crate::os::process;
+use crate::{Error, Result, Status};
 
 const OLDEST_VERSION: i32 = 12000;
 
@@ -68,7 +69,8 @@ pub(crate) fn load() -> Result<&'static Driver> {
     if let Some(driver) = LOADED.get() {
         return Ok(driver);
     }
-    process::watch();
+    static WATCHED: Once = Once::new();
+    WATCHED.call_once(|| process::watch_forks(Some(forget)));
     let _one_at_a_time = LOADING.lock().unwrap_or_else(PoisonError::into_inner);
     if let Some(driver) = LOADED.get() {
         return Ok(driver);
@@ -79,7 +81,7 @@ pub(crate) fn load() -> Result<&'static Driver> {
 }
 
 /// Sends every later call to `load`, which refuses it in a forked child.
-pub(crate) fn forget() {
+extern "C" fn forget() {
     api::entry_points().for_each(|entry| entry.address.store(null_mut(), Relaxed));
 }
 

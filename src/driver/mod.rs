@@ -3,11 +3,10 @@
 #[macro_use]
 mod declare;
 mod api;
-pub(crate) mod codes;
 #[cfg(test)]
 mod header_check;
 mod loader;
 
 pub use api::raw;
 pub(crate) use api::*;
-pub(crate) use loader::{forget, is_loaded, load};
+pub(crate) use loader::{is_loaded, load};

@@ -5,9 +5,9 @@ use std::ffi::c_void;
 use super::boundary::*;
 use super::cuh_stream;
 use crate::Result;
-use crate::diagnostics::log;
-use crate::handle::allocator_hooks as hooks;
+use crate::memory::by_address as hooks;
 use crate::raw::CUstream_st;
+use crate::runtime::diagnostics::log;
 
 /// The `alloc` of PyTorch's CUDAPluggableAllocator: cuh_device_ptr_alloc on `stream`, where NULL is the legacy
 /// stream of the device's primary context. Another stream must outlast the free, and has a cache only while

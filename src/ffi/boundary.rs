@@ -9,9 +9,10 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
 pub(super) use super::{cuh_handle, cuh_status};
-use crate::handle::common::Handle;
+use crate::core::declare::Handle;
+use crate::os::process;
 use crate::runtime::table::{self, Family};
-use crate::{AnyHandle, Error, Result, Status, process};
+use crate::{AnyHandle, Error, Result, Status};
 
 thread_local! {
     static LATEST_FAILURE: RefCell<Option<(&'static str, Error)>> = const { RefCell::new(None) };

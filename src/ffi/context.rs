@@ -3,9 +3,9 @@
 use std::ffi::c_void;
 
 use super::boundary::*;
-use crate::diagnostics::log;
 use crate::error::check_flags;
 use crate::raw::CUctx_st;
+use crate::runtime::diagnostics::log;
 use crate::{ContextFlags, ContextHandle, Undo};
 
 /// What a `cuh_context` points to, in name only.

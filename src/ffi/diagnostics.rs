@@ -6,7 +6,7 @@ use ::log::{Level, LevelFilter};
 
 use super::boundary::*;
 use super::cuh_host;
-use crate::diagnostics::log;
+use crate::runtime::diagnostics::log;
 use crate::{Error, HostHandle, ReportFormat};
 
 /// No messages.

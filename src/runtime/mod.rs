@@ -1,11 +1,13 @@
 //! The mechanisms that every family shares. Nothing here knows any one family.
 
 pub(crate) mod bytes;
+pub(crate) mod diagnostics;
 pub(crate) mod gate;
 pub(crate) mod ownership;
 pub(crate) mod registry;
 pub(crate) mod release;
 pub(crate) mod scope;
+pub(crate) mod settings;
 pub(crate) mod table;
 pub(crate) mod thread;
 
@@ -37,4 +39,14 @@ pub(crate) fn wait_until(mut done: impl FnMut() -> bool) {
             backoff.snooze();
         }
     }
+}
+
+/// Installs the fork and exit handlers. Loading the library does not: the first use does.
+fn start() {
+    static ONCE: std::sync::Once = std::sync::Once::new();
+    ONCE.call_once(|| {
+        crate::os::process::watch_forks(None);
+        crate::os::process::quiesce_at_exit(release::stop);
+        diagnostics::start();
+    });
 }

@@ -5,7 +5,8 @@ use std::sync::Mutex;
 
 use super::lock;
 use super::table::{Resource, Shared, Slot};
-use crate::{Kind, Result, process};
+use crate::os::process;
+use crate::{Kind, Result};
 
 /// Sorted, so that the resources of one kind and scope are neighbours.
 static ENTRIES: Mutex<BTreeMap<(Kind, Key), &'static Slot>> = Mutex::new(BTreeMap::new());

@@ -5,8 +5,8 @@
 
 use std::ptr::null_mut;
 
-use crate::diagnostics::log;
 use crate::driver::{self, CUcontext};
+use crate::runtime::diagnostics::log;
 use crate::{Error, Result};
 
 /// The thread's context, or null.

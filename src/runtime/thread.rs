@@ -10,7 +10,8 @@ use super::gate::ThreadPasses;
 use super::lock;
 use super::release::ThreadReleases;
 use super::table::VacantSlots;
-use crate::process;
+use crate::os::process;
+use crate::os::threads::ExitHook;
 
 /// How many ways contended state is split. Threads beyond this many share.
 pub(crate) const SHARDS: usize = 32;
@@ -68,9 +69,9 @@ pub(crate) fn local() -> &'static Local {
 fn attach() -> &'static Local {
     static THREADS: AtomicU64 = AtomicU64::new(0);
     static RECORDS: AtomicU64 = AtomicU64::new(0);
-    static AT_THREAD_EXIT: OnceLock<Option<libc::pthread_key_t>> = OnceLock::new();
+    static AT_THREAD_EXIT: OnceLock<ExitHook> = OnceLock::new();
 
-    process::watch();
+    super::start();
     let idle = lock(&IDLE).pop();
     let local = idle.map(|idle| idle.0).unwrap_or_else(|| {
         let local: &Local = Box::leak(Box::new(Local {
@@ -87,16 +88,7 @@ fn attach() -> &'static Local {
     local.id.set(THREADS.fetch_add(1, Relaxed) + 1);
     LOCAL.set(Some(local));
 
-    // A key's destructor runs after those of thread-locals, and again if a later one brings us back.
-    let key = AT_THREAD_EXIT.get_or_init(|| {
-        let mut key = 0;
-        // SAFETY: the destructor's code is never unloaded.
-        (unsafe { libc::pthread_key_create(&mut key, Some(detach)) } == 0).then_some(key)
-    });
-    if let Some(key) = key {
-        // SAFETY: the key is valid, and the value is never read.
-        unsafe { libc::pthread_setspecific(*key, std::ptr::from_ref(local).cast()) };
-    }
+    AT_THREAD_EXIT.get_or_init(|| ExitHook::new(detach)).arm();
     local
 }
 

@@ -17,13 +17,14 @@ pub(crate) use queue::Lane;
 use queue::{Next, Unflushed};
 pub(crate) use site::Site;
 use workers::QUEUE;
-pub(crate) use workers::with_signals_blocked;
 
 use super::table::{AnyHandle, Parked, Retired};
 use super::thread::{self, Local};
 use super::{gate, scope};
-use crate::diagnostics::{log, notes};
-use crate::{Error, Result, Status, driver, process};
+use crate::os::process;
+use crate::runtime::diagnostics::{log, notes};
+use crate::status::driver_codes;
+use crate::{Error, Result, Status, driver};
 
 /// Releases nest this deep before further ones are put off until the outermost is done.
 const MAX_DEPTH: u32 = 8;
@@ -166,7 +167,7 @@ fn postpone(retired: Retired, wait: Wait, mut failures: u8) -> Option<(Deferred,
                 return None;
             }
             // A fault has a report of its own.
-            if failures == 1 && !driver::codes::is_sticky(error.status().code()) {
+            if failures == 1 && !driver_codes::is_sticky(error.status().code()) {
                 log::emit(Level::Warn, format_args!("the release of {name} will be tried again: {error}"));
             }
             Next::Soon
@@ -205,7 +206,7 @@ pub(crate) fn is_deferred() -> bool {
 
 pub(crate) fn defer_begin() -> Result<()> {
     process::check()?;
-    process::watch();
+    super::start();
     QUEUE.pause();
     DEFERRALS.fetch_add(1, SeqCst);
     // Waits out the releases that have already looked at a capture.

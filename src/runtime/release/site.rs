@@ -2,7 +2,7 @@
 
 use super::queue::Lane;
 use super::{Wait, is_deferred, workers};
-use crate::process;
+use crate::os::process;
 use crate::runtime::gate::{self, Guard};
 use crate::runtime::scope;
 use crate::runtime::thread::{self, Local};

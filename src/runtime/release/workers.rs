@@ -8,7 +8,8 @@ use crossbeam_utils::atomic::AtomicCell;
 
 use super::queue::{Job, Lane, Next, Queue};
 use super::{Deferred, attempt};
-use crate::diagnostics::{log, notes};
+use crate::os::threads::with_signals_blocked;
+use crate::runtime::diagnostics::{log, notes};
 use crate::runtime::thread;
 use crate::{Error, Result, Status};
 
@@ -62,27 +63,6 @@ fn start_lane(lane: Lane) -> Result<()> {
         worker.store(Worker::FailedToStart);
         Error::new(Status::SYSTEM, format!("cannot start a thread: {error}"))
     })
-}
-
-/// A thread raises these itself. Blocked, they would kill the process without running its handlers, which
-/// report crashes, and which some languages' runtimes need in the callbacks that run on our threads.
-const FAULTS: [libc::c_int; 6] =
-    [libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL, libc::SIGTRAP, libc::SIGSYS];
-
-/// A new thread inherits the mask, so the signals that are sent to the program never land on ours.
-pub(crate) fn with_signals_blocked<T>(spawn: impl FnOnce() -> T) -> T {
-    // SAFETY: the sets are plain data, initialized by these calls before they are read.
-    unsafe {
-        let (mut blocked, mut previous) = (std::mem::zeroed(), std::mem::zeroed());
-        libc::sigfillset(&mut blocked);
-        for fault in FAULTS {
-            libc::sigdelset(&mut blocked, fault);
-        }
-        libc::pthread_sigmask(libc::SIG_SETMASK, &blocked, &mut previous);
-        let spawned = spawn();
-        libc::pthread_sigmask(libc::SIG_SETMASK, &previous, std::ptr::null_mut());
-        spawned
-    }
 }
 
 fn work(lane: Lane) {

@@ -21,8 +21,9 @@ pub(crate) use value::{lookup, release, retain};
 
 use super::release::By;
 use super::thread;
-use crate::diagnostics::notes;
-use crate::{Error, Kind, Result, Status, process};
+use crate::os::process;
+use crate::runtime::diagnostics::notes;
+use crate::{Error, Kind, Result, Status};
 
 /// A handle of any kind. Every typed handle converts to one, and it keeps the resource alive just the same.
 pub struct AnyHandle(&'static Slot);

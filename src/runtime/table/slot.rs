@@ -9,8 +9,8 @@ use std::sync::atomic::{AtomicBool, AtomicPtr};
 use super::counts::Counts;
 use super::{AnyHandle, Description, Lifecycle, Resource};
 use crate::Kind;
-use crate::diagnostics::notes;
 use crate::runtime::Lock;
+use crate::runtime::diagnostics::notes;
 use crate::runtime::release::{self, By, Site, Wait};
 use crate::runtime::thread::Local;
 

@@ -2,8 +2,9 @@
 
 use super::counts::Refusal;
 use super::{AnyHandle, Slot, arena};
+use crate::os::process;
 use crate::runtime::release::By;
-use crate::{Error, Result, Status, process};
+use crate::{Error, Result, Status};
 
 /// The top byte. No address in user space has it, so no garbage collector takes a handle for a pointer.
 const TAG: u64 = 0xC5;

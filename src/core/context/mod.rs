@@ -1,0 +1,393 @@
+//! Contexts.
+
+mod green;
+mod member;
+mod owned;
+
+use std::ptr::null_mut;
+use std::sync::OnceLock;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+
+use ::log::Level;
+use green::Green;
+pub use green::{SmPartitions, sm_partitions};
+pub(crate) use member::{Member, MemberKind, member_methods};
+pub use owned::ContextFlags;
+use owned::is_primary;
+
+use crate::core::declare::{Raw, non_null};
+use crate::core::device::{check_device, device_index};
+use crate::core::event::SpareEvents;
+use crate::core::stream::Waiters;
+use crate::core::teardown::{Cost, Teardown};
+use crate::driver::{self, CUcontext, CUctx_st, CUstream, CUstream_st};
+use crate::os::process;
+use crate::runtime::Lock;
+use crate::runtime::bytes::MAX_DEVICES;
+use crate::runtime::diagnostics::log;
+use crate::runtime::ownership::Ownership;
+use crate::runtime::registry::{self, Key};
+use crate::runtime::release::{Site, Wait};
+use crate::runtime::scope::{self, relaxed};
+use crate::runtime::table::{Description, Lifecycle, Vacancy};
+use crate::status::driver_codes;
+use crate::{AnyHandle, Error, Result, Status};
+
+handle! {
+    /// A CUDA context. Calls on it, and on what was made in it, work whichever context is current.
+    ContextHandle(Context) = CONTEXT
+}
+
+pub(crate) struct Context {
+    raw: Raw<CUctx_st>,
+    /// The driver's id, which tells this context from a later one at the same address.
+    pub id: u64,
+    pub device: i32,
+    lost: AtomicBool,
+    faulted: AtomicBool,
+    pub green: Option<Green>,
+    ownership: Ownership,
+    /// For allocations and frees that must stay off callers' streams. Nothing slow is ever queued on it.
+    side_stream: OnceLock<Raw<CUstream_st>>,
+    pub spare_events: SpareEvents,
+    pub waiters: Waiters,
+    /// The last batch of waiting frees for which its streams were waited for.
+    pub caught_up_in_batch: AtomicU64,
+}
+
+/// When [`ContextHandle::invoke_or_undo`] may run its undo.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Undo {
+    /// Whichever context is current.
+    Anywhere,
+    /// Only if the context is still current. Otherwise the value is leaked, and that is reported.
+    NeedsContext,
+}
+
+impl ContextHandle {
+    /// The primary context of `device`, which the CUDA runtime uses too. It stays retained until exit.
+    /// After a reset, this returns a new handle.
+    pub fn primary(device: i32) -> Result<ContextHandle> {
+        let context = ContextHandle::primary_uncounted(device)?;
+        context.as_ref().count_as_live();
+        Ok(context)
+    }
+
+    pub(crate) fn primary_uncounted(device: i32) -> Result<ContextHandle> {
+        static RETAINED: [Lock<Option<ContextHandle>>; MAX_DEVICES] =
+            [const { Lock::new(None) }; MAX_DEVICES];
+        driver::load()?;
+        let retained = &RETAINED[device_index(device)?];
+        let known = retained.lock().clone();
+        if let Some(context) = known
+            && !context.0.is_lost()?
+        {
+            return Ok(context);
+        }
+        check_device(device)?;
+        let mut raw = null_mut();
+        let context = relaxed(|| {
+            driver::cuDevicePrimaryCtxRetain(&mut raw, device)?;
+            // SAFETY: it is retained, and never released.
+            unsafe { ContextHandle::find(raw) }
+        })?;
+        context.as_ref().make_permanent();
+        *retained.lock() = Some(context.clone());
+        Ok(context)
+    }
+
+    /// The context that is current on this thread, borrowed.
+    pub fn current() -> Result<Option<ContextHandle>> {
+        Ok(ContextHandle::current_uncounted()?.inspect(|context| context.as_ref().count_as_live()))
+    }
+
+    pub(crate) fn current_uncounted() -> Result<Option<ContextHandle>> {
+        let raw = scope::current_context()?;
+        // SAFETY: the driver just gave it to us.
+        (!raw.is_null()).then(|| unsafe { ContextHandle::find(raw) }).transpose()
+    }
+
+    /// A handle that never destroys `raw`, and that holds `keep_alive`. If `raw` is known, it is the known handle.
+    ///
+    /// # Safety
+    /// `raw` is a context. It may be destroyed later, but not during a call that uses it.
+    pub unsafe fn borrow(raw: CUcontext, keep_alive: Option<&AnyHandle>) -> Result<ContextHandle> {
+        // SAFETY: the caller's promise.
+        let context = unsafe { ContextHandle::find(non_null(raw)?.0) }?;
+        context.as_ref().count_as_live();
+        context.as_ref().keep_alive(keep_alive);
+        Ok(context)
+    }
+
+    /// # Safety
+    /// `raw` is or was a context.
+    pub(crate) unsafe fn find(raw: CUcontext) -> Result<ContextHandle> {
+        // SAFETY: the caller's promise.
+        let id = unsafe { id_of(raw) }?.ok_or_else(lost)?;
+        let describe = || {
+            let ask = || {
+                let mut device = 0;
+                driver::cuCtxGetDevice(&mut device)?;
+                device_index(device)?;
+                // Asking for a green context makes the per-thread stream, and with one of those the driver
+                // crashes in a forked child's `exit` (`forked_exit_green` in the probe).
+                let green = if is_primary(raw, device)? { None } else { Green::of_current_context(device)? };
+                Ok((device, green))
+            };
+            // SAFETY: it has an id, so it is alive.
+            let (device, green) = unsafe { scope::in_context(raw, ask, drop) }?;
+            Ok(Vacancy::new()?.fill_uncounted(Context::with_id(raw, id, device, green)))
+        };
+        registry::find_or_insert(Key::within(id, raw), |_| true, describe).map(ContextHandle)
+    }
+
+    /// The driver's handle, valid while this one is held.
+    pub fn raw(&self) -> Result<CUcontext> {
+        self.0.check_unless_in_callback()?;
+        Ok(self.0.raw.0)
+    }
+
+    /// The number of the context's device.
+    pub fn device(&self) -> i32 {
+        self.0.device
+    }
+
+    /// The least and the greatest stream priority. The greatest is the lower number.
+    pub fn stream_priority_range(&self) -> Result<(i32, i32)> {
+        let (mut least, mut greatest) = (0, 0);
+        self.invoke(|| driver::cuCtxGetStreamPriorityRange(&mut least, &mut greatest))?;
+        Ok((least, greatest))
+    }
+
+    /// Makes `context` current on this thread as `cuCtxSetCurrent` does, and returns the one that was.
+    /// Being current is not a reference: keep a handle meanwhile.
+    pub fn set_current(context: Option<&ContextHandle>) -> Result<Option<ContextHandle>> {
+        // A context that was reset stays current, and replacing it is the way to recover.
+        let previous = match ContextHandle::current() {
+            Err(error) if error.status() == Status::CONTEXT_LOST => None,
+            previous => previous?,
+        };
+        let raw = context.map_or(Ok(null_mut()), ContextHandle::raw)?;
+        // SAFETY: it is null, or was just found alive.
+        unsafe { driver::cuCtxSetCurrent(raw) }?;
+        Ok(previous)
+    }
+
+    /// Runs `operation` with this context current, then restores the thread's own, even after a panic.
+    ///
+    /// If the restore fails, the operation's value is dropped and the restore's error returned. If both
+    /// fail, the operation's error is returned and the other is logged.
+    pub fn invoke<T>(&self, operation: impl FnOnce() -> Result<T>) -> Result<T> {
+        self.invoke_or_undo(operation, drop, Undo::Anywhere)
+    }
+
+    /// Like [`invoke`](Self::invoke), but the value of an operation whose restore failed goes to `undo`.
+    pub fn invoke_or_undo<T>(
+        &self,
+        operation: impl FnOnce() -> Result<T>,
+        undo: impl FnOnce(T),
+        when: Undo,
+    ) -> Result<T> {
+        self.0.check()?;
+        let raw = self.0.raw.0;
+        let undo_if_possible = |value| {
+            if when == Undo::Anywhere || scope::current_context().is_ok_and(|current| current == raw) {
+                return undo(value);
+            }
+            std::mem::forget(value);
+            log::emit(
+                Level::Error,
+                format_args!("an operation is leaked: its undo needs a context that is not current"),
+            );
+        };
+        // SAFETY: it was just found alive.
+        unsafe { scope::in_context(raw, operation, undo_if_possible) }
+    }
+
+    /// Makes a resource that needs this context to be current. `make` fills the vacancy as soon as the
+    /// driver has succeeded, so that any later failure drops the handle, which is the undo.
+    pub(crate) fn construct<T>(&self, make: impl FnOnce(Vacancy) -> Result<T>) -> Result<T> {
+        self.invoke(|| relaxed(|| make(Vacancy::new()?)))
+    }
+}
+
+impl Context {
+    /// # Safety
+    /// `raw` is a context of `device`.
+    pub unsafe fn new(raw: CUcontext, device: i32, green: Option<Green>) -> Result<Context> {
+        // SAFETY: the caller's promise.
+        Ok(Context::with_id(raw, unsafe { id_of(raw) }?.ok_or_else(lost)?, device, green))
+    }
+
+    fn with_id(raw: CUcontext, id: u64, device: i32, green: Option<Green>) -> Context {
+        Context {
+            raw: Raw(raw),
+            id,
+            device,
+            lost: AtomicBool::new(false),
+            faulted: AtomicBool::new(false),
+            green,
+            ownership: Ownership::default(),
+            side_stream: OnceLock::new(),
+            spare_events: SpareEvents::default(),
+            waiters: Waiters::default(),
+            caught_up_in_batch: AtomicU64::new(0),
+        }
+    }
+
+    /// The context that owns its memory, arrays and modules: for a green one the primary context, else itself.
+    pub fn root(&self) -> &Context {
+        self.green.as_ref().map_or(self, |green| &green.primary.0)
+    }
+
+    /// Fails unless `what`, which belongs to `other`, can be used in this context.
+    pub fn check_shares_with(&self, other: &Context, what: &str) -> Result<()> {
+        if self.root().id == other.root().id {
+            return Ok(());
+        }
+        let cause = format!("{what} belongs to another context, on device {}", other.device);
+        Err(Error::new(Status::WRONG_CONTEXT, cause))
+    }
+
+    /// Whether someone has reset or destroyed it. Inside a driver callback this fails, so it tells that too.
+    #[inline(always)]
+    pub fn is_lost(&self) -> Result<bool> {
+        // SAFETY: it is or was a context, and the driver answers for a destroyed one (`primary_reset`).
+        if unsafe { id_of(self.raw.0) }? == Some(self.id) {
+            return Ok(false);
+        }
+        self.note_loss();
+        Ok(true)
+    }
+
+    #[cold]
+    fn note_loss(&self) {
+        if !self.lost.swap(true, Relaxed) {
+            log::emit(
+                Level::Info,
+                format_args!("a context of device {} was reset or destroyed", self.device),
+            );
+        }
+    }
+
+    /// Whether it is known to be lost, without asking the driver.
+    pub fn was_lost(&self) -> bool {
+        self.lost.load(Relaxed)
+    }
+
+    /// Whether its queued work will never run.
+    #[inline(always)]
+    pub fn is_dead(&self) -> Result<bool> {
+        Ok(self.is_lost()? || self.faulted.load(Relaxed))
+    }
+
+    /// Comes before every use of one of its streams or events: after a reset, those crash the driver.
+    #[inline(always)]
+    pub fn check(&self) -> Result<()> {
+        if self.is_lost()? { Err(lost()) } else { Ok(()) }
+    }
+
+    /// `check`, for what needs no driver and so should work in a host function too.
+    pub fn check_unless_in_callback(&self) -> Result<()> {
+        process::check()?;
+        match self.check() {
+            Err(error) if error.is(driver::CUDA_ERROR_NOT_PERMITTED) => Ok(()),
+            outcome => outcome,
+        }
+    }
+
+    /// Whether `error` means that a kernel has faulted. That is reported once, not for each release.
+    #[cold]
+    pub fn note_fault(&self, error: &Error) -> bool {
+        let is_fault = driver_codes::is_sticky(error.status().code());
+        // A green context faults together with its primary one.
+        if is_fault && !self.root().faulted.swap(true, Relaxed) {
+            log::failure(
+                format_args!("a kernel faulted on device {}, so its resources cannot be freed", self.device),
+                error,
+            );
+        }
+        self.faulted.fetch_or(is_fault, Relaxed);
+        is_fault
+    }
+
+    /// Runs `operation` with it current. The caller has just checked it.
+    #[inline]
+    pub fn enter<T>(&self, operation: impl FnOnce() -> Result<T>) -> Result<T> {
+        // SAFETY: the caller has just found it alive.
+        unsafe { scope::in_context(self.raw.0, operation, drop) }
+    }
+
+    pub fn side_stream_if_made(&self) -> Option<CUstream> {
+        self.side_stream.get().map(|stream| stream.0)
+    }
+
+    /// The caller has just checked the context.
+    pub fn side_stream(&self) -> Result<CUstream> {
+        if let Some(stream) = self.side_stream.get() {
+            return Ok(stream.0);
+        }
+        self.enter(|| {
+            let mut raw = null_mut();
+            driver::cuStreamCreateWithPriority(&mut raw, driver::CU_STREAM_NON_BLOCKING, 0)?;
+            let winner = self.side_stream.get_or_init(|| Raw(raw)).0;
+            if winner != raw {
+                // SAFETY: no one else has seen it.
+                unsafe { driver::cuStreamDestroy(raw) }?;
+            }
+            Ok(winner)
+        })
+    }
+}
+
+/// `None` for a context that is gone.
+///
+/// # Safety
+/// `raw` is or was a context.
+#[inline(always)]
+unsafe fn id_of(raw: CUcontext) -> Result<Option<u64>> {
+    let mut id = 0;
+    // SAFETY: the caller's promise.
+    match unsafe { driver::cuCtxGetId(raw, &mut id) } {
+        Ok(()) => Ok(Some(id)),
+        Err(error) => unless_destroyed(error).map_or(Ok(None), Err),
+    }
+}
+
+#[cold]
+fn unless_destroyed(error: Error) -> Option<Error> {
+    Some(error).filter(|error| !error.is(driver::CUDA_ERROR_CONTEXT_IS_DESTROYED))
+}
+
+#[cold]
+fn lost() -> Error {
+    Error::new(Status::CONTEXT_LOST, "the context was reset or destroyed")
+}
+
+impl Lifecycle for Context {
+    fn retire(&mut self, site: &Site) -> Result<(), Wait> {
+        if let Some(stream) = self.side_stream.get() {
+            Teardown::new(Cost::HeldUp)
+                .of(self)
+                // SAFETY: it is ours, and forgotten below.
+                .run(site, || unsafe { driver::cuStreamDestroy(stream.0) })?;
+            self.side_stream.take();
+        }
+        self.spare_events.destroy(self, site)?;
+        if self.ownership.is_owned() { self.destroy(site) } else { Ok(()) }
+    }
+
+    fn describe(&self, description: &mut Description) {
+        let colour = if self.green.is_some() { ", green" } else { "" };
+        description.detail(format_args!("{:p} on device {}{colour}", self.raw.0, self.device));
+    }
+
+    fn ownership(&self) -> Option<&Ownership> {
+        Some(&self.ownership)
+    }
+
+    fn check(&self) -> Result<()> {
+        Context::check(self)
+    }
+}

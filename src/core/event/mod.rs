@@ -1,0 +1,340 @@
+//! Events.
+
+mod spares;
+
+use std::ptr::null_mut;
+
+pub(crate) use spares::SpareEvents;
+
+use crate::core::context::{Context, ContextHandle};
+use crate::core::declare::{Raw, non_null};
+use crate::core::imports;
+use crate::core::stream::{Capture, Stream, StreamHandle};
+use crate::core::teardown::{Cost, Teardown};
+use crate::driver::{self, CUevent, CUevent_st};
+use crate::error::check_flags;
+use crate::runtime::Lock;
+use crate::runtime::gate::CAPTURES;
+use crate::runtime::ownership::Ownership;
+use crate::runtime::registry::{self, Key};
+use crate::runtime::release::{Site, Wait};
+use crate::runtime::scope::relaxed;
+use crate::runtime::table::{Description, Lifecycle, Vacancy, fits_in_slot};
+use crate::{AnyHandle, Error, Result, Status};
+
+handle! {
+    /// A CUDA event. It holds its context.
+    EventHandle(Event) = EVENT
+}
+
+bitflags::bitflags! {
+    /// The driver's `CU_EVENT_` flags.
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+    pub struct EventFlags: u32 {
+        /// A thread that waits for the event sleeps rather than spins.
+        const BLOCKING_SYNC = driver::CU_EVENT_BLOCKING_SYNC;
+        /// The event keeps no time, which makes it cheaper to record.
+        const DISABLE_TIMING = driver::CU_EVENT_DISABLE_TIMING;
+        /// The event can be exported to another process. It needs `DISABLE_TIMING`.
+        const INTERPROCESS = driver::CU_EVENT_INTERPROCESS;
+    }
+}
+
+pub(crate) struct Event {
+    state: Lock<State>,
+    pub context: ContextHandle,
+    flags: EventFlags,
+    source: Source,
+    pub ownership: Ownership,
+}
+
+#[derive(Clone, Copy)]
+enum Source {
+    Created,
+    /// Borrowed or adopted, so its flags are unknown.
+    Foreign,
+    Imported,
+}
+
+const _: () = assert!(fits_in_slot::<Event>());
+
+#[derive(Clone, Copy)]
+struct State {
+    raw: Raw<CUevent_st>,
+    recorded: Recorded,
+}
+
+/// An event's latest record through us.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Recorded {
+    Never,
+    /// The raw event is reused and still has its previous user's record, which no one must see.
+    ByPreviousUser,
+    Outside,
+    InCapture,
+}
+
+impl EventHandle {
+    /// Creates an event in `context`. Released events are reused, but cannot be told from new ones.
+    #[inline]
+    pub fn create(context: &ContextHandle, flags: EventFlags) -> Result<EventHandle> {
+        check_flags(flags.bits(), EventFlags::all().bits())?;
+        context.0.check()?;
+        EventHandle::reuse_or_create(context, flags, Vacancy::fill)
+    }
+
+    /// An event of the library's own, in a context that the caller has checked.
+    pub(crate) fn for_ordering(context: &ContextHandle) -> Result<EventHandle> {
+        EventHandle::reuse_or_create(context, EventFlags::DISABLE_TIMING, Vacancy::fill_uncounted)
+    }
+
+    #[inline]
+    fn reuse_or_create(
+        context: &ContextHandle,
+        flags: EventFlags,
+        fill: impl FnOnce(Vacancy, Event) -> crate::runtime::table::Shared<Event>,
+    ) -> Result<EventHandle> {
+        let vacancy = Vacancy::new()?;
+        let spare = context.0.spare_events.take(flags);
+        let own = |state| EventHandle(fill(vacancy, Event::created(state, context, flags)));
+        match spare {
+            Some(state) => Ok(own(state)),
+            None => context.0.enter(|| State::create(flags).map(own)),
+        }
+    }
+
+    /// A handle that never destroys `raw`, and that holds `keep_alive`. If `raw` is known, it is the known handle.
+    ///
+    /// # Safety
+    /// `raw` is an event of `context`, and stays one for as long as this handle is used.
+    pub unsafe fn borrow(
+        context: &ContextHandle,
+        raw: CUevent,
+        keep_alive: Option<&AnyHandle>,
+    ) -> Result<EventHandle> {
+        let state = Lock::new(State { raw: non_null(raw)?, recorded: Recorded::Never });
+        context.0.check()?;
+        let event = Event {
+            state,
+            context: context.clone(),
+            flags: EventFlags::empty(),
+            source: Source::Foreign,
+            ownership: Ownership::default(),
+        };
+        let make = || Ok(Vacancy::new()?.fill(event));
+        let event = registry::find_or_insert(Key::within(context.0.id, raw), |_| true, make)?;
+        event.as_any().keep_alive(keep_alive);
+        Ok(EventHandle(event))
+    }
+
+    /// Takes over `raw`, which is destroyed with the last handle. After a failure it is still the caller's.
+    ///
+    /// # Safety
+    /// `raw` is an event of `context` that no one else will destroy.
+    pub unsafe fn adopt(context: &ContextHandle, raw: CUevent) -> Result<EventHandle> {
+        // SAFETY: the caller's promise.
+        unsafe { EventHandle::borrow(context, raw, None) }.inspect(|event| event.0.ownership.adopt())
+    }
+
+    /// The driver's handle, valid while this one is held. An event whose raw value was taken is not reused.
+    pub fn raw(&self) -> Result<CUevent> {
+        self.0.context.0.check_unless_in_callback()?;
+        let (raw, _) = self.0.up_to_date()?;
+        registry::insert(Key::within(self.0.context.0.id, raw), &self.0);
+        Ok(raw)
+    }
+
+    /// The context that the event was made in.
+    pub fn context(&self) -> &ContextHandle {
+        &self.0.context
+    }
+
+    /// The flags that it was created with. The driver cannot say those of an event that other code created.
+    pub fn flags(&self) -> Option<EventFlags> {
+        (!matches!(self.0.source, Source::Foreign)).then_some(self.0.flags)
+    }
+
+    /// Marks the work that `stream`, which must be of the event's context, has queued so far.
+    pub fn record(&self, stream: &StreamHandle) -> Result<()> {
+        stream.submit([], |submission| {
+            if *submission.stream.context() == self.0.context {
+                return self.0.record(submission.stream, submission.capture);
+            }
+            // A green context shares events with its primary context, so the driver has the last word.
+            self.0.context.0.check()?;
+            self.0.record(submission.stream, submission.capture).map_err(|error| match error {
+                error if error.is(driver::CUDA_ERROR_INVALID_HANDLE) => {
+                    Error::new(Status::WRONG_CONTEXT, "the event and the stream belong to different contexts")
+                }
+                error => error,
+            })
+        })
+    }
+
+    /// Whether the marked work is done, which it is if the event was never recorded.
+    pub fn query(&self) -> Result<bool> {
+        self.0.context.0.check()?;
+        let _pass = CAPTURES.pass();
+        relaxed(|| self.0.query())
+    }
+
+    /// Waits for the marked work.
+    pub fn synchronize(&self) -> Result<()> {
+        self.0.context.0.check()?;
+        // SAFETY: the event is alive.
+        relaxed(|| unsafe { driver::cuEventSynchronize(self.0.observable()?) })
+    }
+
+    /// The milliseconds from `start` to this event. Both must keep time, and be recorded and done.
+    pub fn elapsed_since(&self, start: &EventHandle) -> Result<f32> {
+        start.0.context.0.check()?;
+        let mut milliseconds = 0.0;
+        // SAFETY: both are alive.
+        let ask = || unsafe {
+            driver::cuEventElapsedTime(&mut milliseconds, start.0.observable()?, self.0.observable()?)
+        };
+        self.0.context.invoke(|| relaxed(ask))?;
+        Ok(milliseconds)
+    }
+}
+
+/// The answer to a query.
+pub(crate) fn is_ready(answer: Result<()>) -> Result<bool> {
+    match answer {
+        Err(error) if error.is(driver::CUDA_ERROR_NOT_READY) => Ok(false),
+        answer => answer.map(|()| true),
+    }
+}
+
+impl State {
+    /// A new raw event, in the current context.
+    fn create(flags: EventFlags) -> Result<State> {
+        let mut raw = null_mut();
+        driver::cuEventCreate(&mut raw, flags.bits())?;
+        Ok(State { raw: Raw(raw), recorded: Recorded::Never })
+    }
+}
+
+impl Event {
+    #[inline(always)]
+    fn created(state: State, context: &ContextHandle, flags: EventFlags) -> Event {
+        let (state, context) = (Lock::new(state), context.clone());
+        Event { state, context, flags, source: Source::Created, ownership: Ownership::owned() }
+    }
+
+    /// It owns a share of the import of `raw`.
+    pub fn imported(raw: CUevent, context: &ContextHandle) -> Event {
+        let state = State { raw: Raw(raw), recorded: Recorded::Never };
+        let flags = EventFlags::INTERPROCESS | EventFlags::DISABLE_TIMING;
+        Event { source: Source::Imported, ..Event::created(state, context, flags) }
+    }
+
+    pub fn check_exportable(&self) -> Result<()> {
+        match self.source {
+            Source::Imported => Err(imports::not_exportable()),
+            Source::Created if !self.flags.contains(EventFlags::INTERPROCESS) => {
+                Err(Error::invalid("the event was not created with the interprocess flag"))
+            }
+            Source::Created | Source::Foreign => Ok(()),
+        }
+    }
+}
+
+// These take the event's context to be checked.
+impl Event {
+    pub fn is_exposed(&self) -> bool {
+        self.ownership.is_registered()
+    }
+
+    /// The caller has entered `stream`, and found it to be in `capture`.
+    pub fn record(&self, stream: &Stream, capture: Capture) -> Result<()> {
+        let recorded = if capture == Capture::None { Recorded::Outside } else { Recorded::InCapture };
+        // Marked first, so that no other thread swaps the raw event away meanwhile.
+        let before = {
+            let mut state = self.state.lock();
+            let before = *state;
+            state.recorded = recorded;
+            before
+        };
+        // SAFETY: both are alive.
+        unsafe { driver::cuEventRecord(before.raw.0, stream.raw.0) }.inspect_err(|_| {
+            let exposed_since = before.recorded == Recorded::ByPreviousUser && self.is_exposed();
+            self.state.lock().recorded = if exposed_since { Recorded::Never } else { before.recorded };
+        })
+    }
+
+    /// The raw event, first swapped for a new one if it still has its previous user's record.
+    pub fn up_to_date(&self) -> Result<(CUevent, Recorded)> {
+        let mut state = *self.state.lock();
+        if state.recorded == Recorded::ByPreviousUser {
+            self.replace_stale()?;
+            state = *self.state.lock();
+        }
+        Ok((state.raw.0, state.recorded))
+    }
+
+    #[cold]
+    fn replace_stale(&self) -> Result<()> {
+        let vacancy = Vacancy::new()?;
+        let own = |state| vacancy.fill_uncounted(Event::created(state, &self.context, self.flags));
+        // Whichever raw event is left over goes with this handle.
+        let other = self.context.0.enter(|| State::create(self.flags).map(own))?;
+        let mut state = self.state.lock();
+        if state.recorded == Recorded::ByPreviousUser {
+            std::mem::swap(&mut *state, &mut *other.state.lock());
+        }
+        drop(state);
+        Ok(())
+    }
+
+    /// The raw event, unless looking at it would void a capture.
+    fn observable(&self) -> Result<CUevent> {
+        match self.up_to_date()? {
+            (_, Recorded::InCapture) => Err(Error::capturing("the event was last recorded in a capture")),
+            (raw, _) => Ok(raw),
+        }
+    }
+
+    /// The caller is in relaxed mode.
+    pub fn query(&self) -> Result<bool> {
+        // SAFETY: the event is alive.
+        is_ready(unsafe { driver::cuEventQuery(self.observable()?) })
+    }
+}
+
+fn destroy(raw: Raw<CUevent_st>, context: &Context, site: &Site) -> Result<(), Wait> {
+    // SAFETY: both callers own the event, and forget it once this succeeds.
+    Teardown::new(Cost::HeldUp).of(context).run(site, || unsafe { driver::cuEventDestroy(raw.0) })
+}
+
+impl Lifecycle for Event {
+    fn retire(&mut self, site: &Site) -> Result<(), Wait> {
+        let (raw, context) = (self.state.get_mut().raw, &self.context.0);
+        let destroy = || destroy(raw, context, site);
+        match self.source {
+            Source::Imported => imports::give_up::<Event>(Key::within(context.id, raw.0), destroy),
+            _ if self.ownership.is_owned() => destroy(),
+            _ => Ok(()),
+        }
+    }
+
+    #[inline(always)]
+    fn recycle(&mut self, site: &Site) -> bool {
+        let state = *self.state.get_mut();
+        let reusable =
+            self.ownership.is_owned() && !self.is_exposed() && state.recorded != Recorded::InCapture;
+        reusable && self.context.0.spare_events.put(self.flags, state, site.local)
+    }
+
+    fn describe(&self, description: &mut Description) {
+        description.detail(format_args!("flags {:#x}", self.flags.bits())).holds([&self.context]);
+    }
+
+    fn ownership(&self) -> Option<&Ownership> {
+        Some(&self.ownership)
+    }
+
+    fn check(&self) -> Result<()> {
+        self.context.0.check()
+    }
+}

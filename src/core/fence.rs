@@ -1,0 +1,94 @@
+//! Fences: events of the library's own that tell when a stream has passed a point.
+
+use std::time::Instant;
+
+use crate::Result;
+use crate::core::context::ContextHandle;
+use crate::core::event::EventHandle;
+use crate::core::stream::{Capture, Stream, StreamHandle};
+use crate::os::process;
+use crate::runtime::diagnostics::log;
+use crate::runtime::gate::CAPTURES;
+use crate::runtime::scope::relaxed;
+use crate::runtime::{registry, release, wait_until};
+
+pub(crate) struct Fence(pub EventHandle);
+
+impl Fence {
+    /// A fence for a stream of `context`: an event can be recorded in no other.
+    pub fn new(context: &ContextHandle) -> Result<Fence> {
+        EventHandle::for_ordering(context).map(Fence)
+    }
+
+    /// Moves the fence to the end of `stream`, which the caller has found not to be capturing.
+    pub fn record(&self, stream: &Stream) -> Result<()> {
+        stream.enter(|| self.0.0.record(stream, Capture::None))
+    }
+
+    /// A fence on a stream that its own thread may be using, or `None` if it is capturing.
+    /// The caller holds a pass through `CAPTURES`.
+    pub fn unless_capturing(stream: &Stream) -> Result<Option<Fence>> {
+        if stream.capture()? != Capture::None {
+            return Ok(None);
+        }
+        let fence = Fence::new(stream.context())?;
+        fence.record(stream)?;
+        // Other code may have begun a capture just now. The record does it no harm, but a query would.
+        Ok((stream.capture()? == Capture::None).then_some(fence))
+    }
+
+    /// Work that a reset or a fault has ended counts as done.
+    pub fn is_done(&self) -> Result<bool> {
+        let context = &self.0.0.context.0;
+        if context.is_dead()? {
+            return Ok(true);
+        }
+        relaxed(|| self.0.0.query()).or_else(|error| context.note_fault(&error).then_some(true).ok_or(error))
+    }
+
+    /// `unless_capturing`, for a wait that may skip a stream. The caller holds a pass through `CAPTURES`.
+    pub fn if_possible(stream: &StreamHandle) -> Option<Fence> {
+        let context = &stream.0.context().0;
+        if release::is_deferred() || skip_on_error(context.is_dead())? {
+            return None;
+        }
+        let fenced = Fence::unless_capturing(&stream.0);
+        skip_on_error(fenced.or_else(|error| context.note_fault(&error).then_some(None).ok_or(error)))?
+    }
+
+    /// `is_done`, for such a wait.
+    pub fn is_done_or_failed(&self) -> bool {
+        skip_on_error(self.is_done()).unwrap_or(true)
+    }
+
+    /// Lets the pools see the frees that came before it, if it is done. A query does not.
+    pub fn synchronize(&self) -> Result<()> {
+        if self.0.0.context.0.is_dead()? || !self.is_done()? { Ok(()) } else { self.0.synchronize() }
+    }
+}
+
+fn skip_on_error<T>(outcome: Result<T>) -> Option<T> {
+    outcome.inspect_err(|error| log::failure("cannot wait for a stream", error)).ok()
+}
+
+/// The streams that are sure to be alive, and on which a fence holds back no other stream.
+pub(crate) fn streams_that_can_be_fenced(wanted: impl Fn(&Stream) -> bool) -> Vec<StreamHandle> {
+    let all = registry::all::<Stream>(None).into_iter();
+    all.filter(|stream| !stream.is_default() && stream.is_assured() && wanted(stream))
+        .map(StreamHandle)
+        .collect()
+}
+
+/// Waits for what `streams` have queued so far, without being inside the driver meanwhile. It skips those
+/// that it cannot fence, so it only ever saves time or memory: nothing may rely on it for safety.
+pub(crate) fn wait_for_streams(streams: impl IntoIterator<Item = StreamHandle>, deadline: Option<Instant>) {
+    let fence = |stream: StreamHandle| {
+        let _pass = CAPTURES.pass();
+        Fence::if_possible(&stream)
+    };
+    let fences: Vec<Fence> = streams.into_iter().filter_map(fence).collect();
+    let give_up = || !process::is_running() || deadline.is_some_and(|deadline| Instant::now() >= deadline);
+    for fence in fences {
+        wait_until(|| give_up() || fence.is_done_or_failed());
+    }
+}

@@ -1,0 +1,177 @@
+//! Hosts: language runtimes that cannot be called on just any thread, or at just any time.
+
+use std::collections::VecDeque;
+use std::fs::File;
+use std::io::{Read, Write};
+use std::os::fd::{AsFd, BorrowedFd, FromRawFd};
+use std::sync::{Condvar, Mutex, PoisonError};
+use std::time::Duration;
+
+use crate::core::context::ContextHandle;
+use crate::core::hold::Hold;
+use crate::core::owner::{Owner, OwnerHandle};
+use crate::core::stream::{Capture, StreamHandle};
+use crate::os::process;
+use crate::runtime::release::{Site, Wait};
+use crate::runtime::table::{Description, Lifecycle, Vacancy};
+use crate::runtime::{lock, thread};
+use crate::{Error, Result, Status};
+
+handle! {
+    /// A garbage-collected runtime. It gets tokens back through a queue that it polls, and its callbacks can be cut
+    /// off before it dies.
+    HostHandle(Host) = HOST
+}
+
+pub(crate) struct Host {
+    state: Mutex<State>,
+    callback_ended: Condvar,
+    /// An eventfd, readable exactly while there are tokens. It changes only under the lock.
+    signal: File,
+}
+
+#[derive(Default)]
+struct State {
+    tokens: VecDeque<u64>,
+    detached: bool,
+    /// The thread of each callback in progress.
+    in_callback: Vec<u64>,
+}
+
+impl HostHandle {
+    /// Creates a host. It needs no driver.
+    pub fn new() -> Result<HostHandle> {
+        let vacancy = Vacancy::new()?;
+        // SAFETY: it takes no pointer.
+        let descriptor = unsafe { libc::eventfd(0, libc::EFD_CLOEXEC | libc::EFD_NONBLOCK) };
+        if descriptor < 0 {
+            return Err(Error::new(
+                Status::SYSTEM,
+                format!("eventfd failed: {}", std::io::Error::last_os_error()),
+            ));
+        }
+        // SAFETY: the descriptor is new, so it is ours alone.
+        let signal = unsafe { File::from_raw_fd(descriptor) };
+        Ok(HostHandle(vacancy.fill(Host { state: Mutex::default(), callback_ended: Condvar::new(), signal })))
+    }
+
+    /// An owner that calls nothing: after its last release, `token` comes out of [`poll`](Self::poll).
+    pub fn token_owner(&self, token: u64) -> Result<OwnerHandle> {
+        Ok(OwnerHandle(Vacancy::new()?.fill(Owner::Token(self.clone(), token))))
+    }
+
+    /// Like [`OwnerHandle::new`], but once this host is detached `destroy` is leaked instead of run.
+    pub fn owner(
+        &self,
+        context: Option<&ContextHandle>,
+        destroy: impl FnOnce() + Send + 'static,
+    ) -> Result<OwnerHandle> {
+        Ok(OwnerHandle(Vacancy::new()?.fill(Owner::callback(Some(self), context, destroy))))
+    }
+
+    /// Hands `token` back when `stream` has done the work queued so far, or a fault or reset has ended that work.
+    /// It refuses a capturing stream. After a failure the token does not come.
+    pub fn notify(&self, stream: &StreamHandle, token: u64) -> Result<()> {
+        let vacancy = Vacancy::new()?;
+        let hold = stream.submit([], |submission| match submission.capture {
+            Capture::None => Hold::until_done(submission.stream),
+            _ => Err(Error::capturing("a capturing stream never gets anywhere")),
+        })?;
+        hold.keep(vacancy.fill_uncounted(Owner::Token(self.clone(), token)).as_any());
+        Ok(())
+    }
+
+    /// Moves waiting tokens into `tokens`, oldest first, and returns how many. It does not block.
+    pub fn poll(&self, tokens: &mut [u64]) -> Result<usize> {
+        let taken = self.take_tokens(tokens.len())?;
+        tokens[..taken.len()].copy_from_slice(&taken);
+        Ok(taken.len())
+    }
+
+    pub(crate) fn take_tokens(&self, most: usize) -> Result<Vec<u64>> {
+        process::check()?;
+        let mut state = lock(&self.0.state);
+        let count = most.min(state.tokens.len());
+        let taken = state.tokens.drain(..count).collect();
+        if state.tokens.is_empty() {
+            // It fails if it was clear already.
+            let _ = (&self.0.signal).read(&mut [0; 8]);
+        }
+        Ok(taken)
+    }
+
+    /// Runs `callback` on this thread, unless the host is detached. [`detach`](Self::detach) waits for it.
+    pub fn run<T>(&self, callback: impl FnOnce() -> T) -> Option<T> {
+        struct InProgress<'a>(&'a Host, u64);
+        impl Drop for InProgress<'_> {
+            fn drop(&mut self) {
+                let mut state = lock(&self.0.state);
+                let index = state.in_callback.iter().position(|thread| *thread == self.1);
+                index.map(|index| state.in_callback.swap_remove(index));
+                self.0.callback_ended.notify_all();
+            }
+        }
+
+        process::check().ok()?;
+        let this_thread = thread::local().id();
+        Some(lock(&self.0.state)).filter(|state| !state.detached)?.in_callback.push(this_thread);
+        let _in_progress = InProgress(&self.0, this_thread);
+        Some(callback())
+    }
+
+    /// `run`, where a callback need not have a host.
+    pub(crate) fn run_for<T>(host: Option<&HostHandle>, callback: impl FnOnce() -> T) -> Option<T> {
+        match host {
+            Some(host) => host.run(callback),
+            None => Some(callback()),
+        }
+    }
+
+    /// Stops this host's callbacks for good, and waits for those in progress. Tokens still come.
+    ///
+    /// # Errors
+    /// [`Status::TIMEOUT`], or [`Status::WOULD_DEADLOCK`] inside one of its callbacks. Either way no new one starts.
+    pub fn detach(&self, timeout: Option<Duration>) -> Result<()> {
+        process::check()?;
+        let this_thread = thread::local().id();
+        let mut state = lock(&self.0.state);
+        state.detached = true;
+        if state.in_callback.contains(&this_thread) {
+            return Err(Error::new(Status::WOULD_DEADLOCK, "a callback cannot wait for itself"));
+        }
+        let busy = |state: &mut State| !state.in_callback.is_empty();
+        let waited = self.0.callback_ended.wait_timeout_while(state, timeout.unwrap_or(Duration::MAX), busy);
+        if waited.unwrap_or_else(PoisonError::into_inner).1.timed_out() {
+            return Err(Error::new(Status::TIMEOUT, "a callback is still running"));
+        }
+        Ok(())
+    }
+}
+
+/// A descriptor that is readable while tokens wait. Only wait on it: [`HostHandle::poll`] clears it.
+impl AsFd for HostHandle {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.signal.as_fd()
+    }
+}
+
+impl Host {
+    pub fn hand_back(&self, token: u64) {
+        let mut state = lock(&self.state);
+        state.tokens.push_back(token);
+        if state.tokens.len() == 1 {
+            // An eventfd refuses a write only near 2^64.
+            let _ = (&self.signal).write(&1u64.to_ne_bytes());
+        }
+    }
+}
+
+impl Lifecycle for Host {
+    fn retire(&mut self, _: &Site) -> Result<(), Wait> {
+        Ok(())
+    }
+
+    fn describe(&self, description: &mut Description) {
+        description.detail(format_args!("{} token(s) to poll", lock(&self.state).tokens.len()));
+    }
+}

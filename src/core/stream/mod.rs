@@ -1,0 +1,373 @@
+//! Streams: making, borrowing and destroying them.
+
+mod capture;
+mod notes;
+mod work;
+
+use std::borrow::Cow;
+use std::ptr::{null_mut, without_provenance_mut};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
+
+pub use capture::CaptureMode;
+pub(crate) use capture::{Capture, Waiters};
+
+use crate::core::context::ContextHandle;
+use crate::core::declare::Raw;
+use crate::core::teardown::{Cost, Teardown};
+use crate::driver::{self, CUstream, CUstream_st};
+use crate::error::check_flags;
+use crate::runtime::Lock;
+use crate::runtime::gate::CAPTURES;
+use crate::runtime::ownership::Ownership;
+use crate::runtime::registry::{self, Key};
+use crate::runtime::release::{Site, Wait};
+use crate::runtime::table::{Description, Lifecycle, Vacancy};
+use crate::{AnyHandle, Error, Result, Status};
+
+pub(crate) const LEGACY: usize = 1;
+pub(crate) const PER_THREAD: usize = 2;
+
+handle! {
+    /// A CUDA stream. It holds its context, except for an unbound default stream, which follows the current one.
+    StreamHandle(Stream) = STREAM
+}
+
+bitflags::bitflags! {
+    /// The driver's `CU_STREAM_` flags.
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+    pub struct StreamFlags: u32 {
+        /// The stream neither waits for the legacy stream nor is waited for by it.
+        const NON_BLOCKING = driver::CU_STREAM_NON_BLOCKING;
+    }
+}
+
+pub(crate) struct Stream {
+    pub raw: Raw<CUstream_st>,
+    /// `None` in an unbound default stream.
+    context: Option<ContextHandle>,
+    ownership: Ownership,
+    pub cache: crate::memory::cache::StreamCache,
+    /// Unique among the streams that its context has ever had.
+    pub number: u64,
+    /// The driver's id of a borrowed stream, or 0 while it could not be asked for.
+    id: AtomicU64,
+    /// Unknown for a borrowed stream.
+    flags: Option<StreamFlags>,
+    /// Whether a caller has the raw value.
+    exposed: AtomicBool,
+    /// Whether anything has happened that could put it into a capture. Anyone can name a default stream.
+    may_capture: AtomicBool,
+    begun_capture: Lock<Option<notes::Begun>>,
+    /// How many threads are waiting for it inside the driver.
+    waiters: AtomicU32,
+}
+
+impl StreamHandle {
+    /// Creates a stream in `context`. A lower `priority` runs sooner, and 0 is the default.
+    pub fn create(context: &ContextHandle, flags: StreamFlags, priority: i32) -> Result<StreamHandle> {
+        check_flags(flags.bits(), StreamFlags::all().bits())?;
+        // The driver would make it non-blocking without a word.
+        if context.0.green.is_some() && !flags.contains(StreamFlags::NON_BLOCKING) {
+            return Err(Error::invalid("a stream of a green context must be non-blocking"));
+        }
+        context.invoke(|| {
+            let (vacancy, mut raw) = (Vacancy::new()?, null_mut());
+            driver::cuStreamCreateWithPriority(&mut raw, flags.bits(), priority)?;
+            let stream = Stream::new(raw, Some(context.clone()));
+            let stream = vacancy.fill(Stream { ownership: Ownership::owned(), flags: Some(flags), ..stream });
+            registry::insert(Key::within(context.0.id, raw), &stream);
+            Ok(StreamHandle(stream))
+        })
+    }
+
+    /// The legacy default stream of `context`, or with `None` of whichever context is current at each use.
+    pub fn legacy(context: Option<&ContextHandle>) -> Result<StreamHandle> {
+        StreamHandle::default_for_caller(LEGACY, context)
+    }
+
+    /// The per-thread default stream of `context`, or with `None` of whichever context is current at each use.
+    pub fn per_thread(context: Option<&ContextHandle>) -> Result<StreamHandle> {
+        StreamHandle::default_for_caller(PER_THREAD, context)
+    }
+
+    pub(crate) fn legacy_of(context: &ContextHandle) -> Result<StreamHandle> {
+        StreamHandle::default_of(LEGACY, Some(context))
+    }
+
+    fn default_for_caller(which: usize, context: Option<&ContextHandle>) -> Result<StreamHandle> {
+        context.map_or(Ok(()), |context| context.0.check_unless_in_callback())?;
+        StreamHandle::default_of(which, context).inspect(|stream| stream.as_ref().count_as_live())
+    }
+
+    fn default_of(which: usize, context: Option<&ContextHandle>) -> Result<StreamHandle> {
+        if which == PER_THREAD && context.is_some_and(|context| context.0.green.is_some()) {
+            return Err(Error::new(Status::UNSUPPORTED, "a green context has no per-thread stream"));
+        }
+        let raw = without_provenance_mut(which);
+        let key = Key::within(context.map_or(u64::MAX, |context| context.0.id), raw);
+        let make = || Ok(Vacancy::new()?.fill_uncounted(Stream::new(raw, context.cloned())));
+        registry::find_or_insert(key, |_| true, make).map(StreamHandle)
+    }
+
+    /// A handle that never destroys `raw`, and that holds `keep_alive`. If `raw` is known, it is the known
+    /// handle. The values 0, 1 and 2 give an unbound default stream.
+    ///
+    /// # Safety
+    /// `raw` is a stream, and stays one for as long as `keep_alive` lives. With no keep-alive it must outlast
+    /// every call on this handle, and the drop of every buffer that has it as its deallocation stream.
+    pub unsafe fn borrow(raw: CUstream, keep_alive: Option<&AnyHandle>) -> Result<StreamHandle> {
+        let stream = match raw.addr() {
+            0 | LEGACY => StreamHandle::default_of(LEGACY, None),
+            PER_THREAD => StreamHandle::default_of(PER_THREAD, None),
+            // SAFETY: the caller's promise.
+            _ => unsafe { StreamHandle::find(raw) },
+        }?;
+        stream.0.expose();
+        stream.as_ref().count_as_live();
+        stream.as_ref().keep_alive(keep_alive);
+        Ok(stream)
+    }
+
+    /// Takes over `raw`, which is destroyed with the last handle. After a failure it is still the caller's.
+    ///
+    /// # Safety
+    /// `raw` is a stream that no one else will destroy.
+    pub unsafe fn adopt(raw: CUstream) -> Result<StreamHandle> {
+        if raw.addr() <= PER_THREAD {
+            return Err(Error::invalid("a default stream cannot be adopted"));
+        }
+        // SAFETY: the caller's promise.
+        unsafe { StreamHandle::borrow(raw, None) }.inspect(|stream| stream.0.ownership.adopt())
+    }
+
+    /// # Safety
+    /// `raw` is a created stream.
+    unsafe fn find(raw: CUstream) -> Result<StreamHandle> {
+        let mut context = null_mut();
+        // SAFETY: the caller's promise, and the driver's for the context.
+        let context =
+            unsafe { driver::cuStreamGetCtx(raw, &mut context).and_then(|()| ContextHandle::find(context)) }?;
+        let key = Key::within(context.0.id, raw);
+        let stream = Stream::new(raw, Some(context));
+        {
+            let _pass = CAPTURES.pass();
+            if stream.capture()? == Capture::None {
+                stream.learn_id()?;
+            }
+        }
+        // A borrowed stream may have been destroyed behind our back, and its address given to this one.
+        let id = stream.id.load(Relaxed);
+        let is_same = |known: &Stream| {
+            let known_id = known.id.compare_exchange(0, id, Relaxed, Relaxed).err();
+            id == 0 || known_id.is_none_or(|known_id| known_id == id)
+        };
+        registry::find_or_insert(key, is_same, || Ok(Vacancy::new()?.fill_uncounted(stream)))
+            .map(StreamHandle)
+    }
+
+    /// The driver's handle, valid while this one is held. For a default stream it is 1 or 2.
+    pub fn raw(&self) -> Result<CUstream> {
+        self.0.context.as_ref().map_or(Ok(()), |context| context.0.check_unless_in_callback())?;
+        self.0.expose();
+        Ok(self.0.raw.0)
+    }
+
+    /// The stream's context. For an unbound default stream that is the current one, and it fails if there is none.
+    pub fn context(&self) -> Result<ContextHandle> {
+        let context = self.0.context.clone().map_or_else(current_context, Ok)?;
+        context.as_ref().count_as_live();
+        Ok(context)
+    }
+
+    /// The number of the device of the stream's [`context`](Self::context).
+    pub fn device(&self) -> Result<i32> {
+        Ok(self.0.context.clone().map_or_else(current_context, Ok)?.device())
+    }
+
+    /// The stream's priority.
+    pub fn priority(&self) -> Result<i32> {
+        let (stream, mut priority) = (self.bound()?, 0);
+        let _pass = CAPTURES.pass();
+        if stream.0.capture()? == Capture::Elsewhere {
+            return Err(Capture::legacy_refusal());
+        }
+        // SAFETY: the stream is alive.
+        stream.0.enter(|| unsafe { driver::cuStreamGetPriority(stream.0.raw.0, &mut priority) })?;
+        Ok(priority)
+    }
+
+    /// The flags that the stream was created with.
+    ///
+    /// # Errors
+    /// [`Status::CAPTURING`] for a borrowed stream that is capturing, since asking would void the capture.
+    pub fn flags(&self) -> Result<StreamFlags> {
+        if let Some(flags) = self.0.flags {
+            return Ok(flags);
+        }
+        let mut flags = 0;
+        // SAFETY: the stream is alive.
+        self.outside_capture(|raw| unsafe { driver::cuStreamGetFlags(raw, &mut flags) })?;
+        Ok(StreamFlags::from_bits_retain(flags))
+    }
+
+    /// This stream with a context, which is checked to be alive. Every use of a stream starts here.
+    #[inline]
+    pub(crate) fn bound(&self) -> Result<Cow<'_, StreamHandle>> {
+        match &self.0.context {
+            Some(context) => context.0.check().map(|()| Cow::Borrowed(self)),
+            None => self.bind_to_current().map(Cow::Owned),
+        }
+    }
+
+    /// `bound`, reusing this reference.
+    #[inline(always)]
+    pub(crate) fn into_bound(self) -> Result<StreamHandle> {
+        match &self.0.context {
+            Some(context) => context.0.check().map(|()| self),
+            None => self.bind_to_current(),
+        }
+    }
+
+    /// `bound`, for a stream that is only stored for now, which is fine in a host function too.
+    pub(crate) fn bound_for_later(&self) -> Result<StreamHandle> {
+        match &self.0.context {
+            Some(context) => context.0.check_unless_in_callback().map(|()| self.clone()),
+            None => self.bind_to_current(),
+        }
+    }
+
+    /// `bound`, for work on something of `context` that other contexts cannot use.
+    pub(crate) fn bound_to_share_with(&self, context: &ContextHandle) -> Result<Cow<'_, StreamHandle>> {
+        context.0.check()?;
+        let stream = self.bound()?;
+        context.0.check_shares_with(&stream.0.context().0, "the stream")?;
+        Ok(stream)
+    }
+
+    #[inline(never)]
+    fn bind_to_current(&self) -> Result<StreamHandle> {
+        StreamHandle::default_of(self.0.raw.0.addr(), Some(&current_context()?))
+    }
+}
+
+fn current_context() -> Result<ContextHandle> {
+    ContextHandle::current_uncounted()?.ok_or_else(|| {
+        let status = Status::from_code(driver::CUDA_ERROR_INVALID_CONTEXT);
+        Error::new(status, "an unbound default stream needs a current context, and there is none")
+    })
+}
+
+impl Stream {
+    fn new(raw: CUstream, context: Option<ContextHandle>) -> Stream {
+        static NUMBERS: AtomicU64 = AtomicU64::new(PER_THREAD as u64 + 1);
+        Stream {
+            raw: Raw(raw),
+            context,
+            ownership: Ownership::default(),
+            cache: Default::default(),
+            number: if raw.addr() <= PER_THREAD { raw.addr() as u64 } else { NUMBERS.fetch_add(1, Relaxed) },
+            id: AtomicU64::new(0),
+            flags: None,
+            exposed: AtomicBool::new(false),
+            may_capture: AtomicBool::new(raw.addr() <= PER_THREAD),
+            begun_capture: Lock::new(None),
+            waiters: AtomicU32::new(0),
+        }
+    }
+
+    fn expose(&self) {
+        self.exposed.store(true, Relaxed);
+        self.expect_captures();
+    }
+
+    #[inline]
+    pub fn is_default(&self) -> bool {
+        self.raw.0.addr() <= PER_THREAD
+    }
+
+    pub fn is_legacy(&self) -> bool {
+        self.raw.0.addr() == LEGACY
+    }
+
+    #[inline]
+    pub fn is_per_thread(&self) -> bool {
+        self.raw.0.addr() == PER_THREAD
+    }
+
+    pub fn is_bound(&self) -> bool {
+        self.context.is_some()
+    }
+
+    /// Whether it exists for as long as we hold it and its context lives.
+    #[inline]
+    pub fn is_assured(&self) -> bool {
+        self.ownership.is_assured() || self.is_default()
+    }
+
+    /// The context of a bound stream.
+    #[inline]
+    pub fn context(&self) -> &ContextHandle {
+        self.context.as_ref().expect("the stream is bound")
+    }
+
+    /// Runs driver calls on a bound stream. Only a default stream needs its context to be current.
+    #[inline]
+    pub fn enter<T>(&self, operation: impl FnOnce() -> Result<T>) -> Result<T> {
+        if self.is_default() { self.context().0.enter(operation) } else { operation() }
+    }
+
+    /// Asks for a borrowed stream's id if that is still to do. It must not be capturing, or this voids the capture.
+    #[inline]
+    pub fn learn_id(&self) -> Result<()> {
+        if !self.is_assured() && self.id.load(Relaxed) == 0 {
+            let mut id = 0;
+            // SAFETY: the borrower keeps it alive during a call.
+            unsafe { driver::cuStreamGetId(self.raw.0, &mut id) }?;
+            self.id.store(id, Relaxed);
+        }
+        Ok(())
+    }
+}
+
+impl Lifecycle for Stream {
+    fn retire(&mut self, site: &Site) -> Result<(), Wait> {
+        let Some(context) = &self.context else { return Ok(()) };
+        if !self.ownership.is_owned() && self.cache.is_empty() {
+            self.cache.close(context.device());
+            return Ok(());
+        }
+        site.permit()?;
+        let is_dead = context.0.is_dead()?;
+        if !is_dead && self.capture()? != Capture::None {
+            self.abandon_capture(site)?;
+        }
+        self.permit_drain(site)?;
+        let _no_stall = site.no_stall()?;
+        if !self.cache.is_empty() {
+            let _pass = site.steady_captures()?;
+            self.drain_cache(None)?;
+        }
+        self.cache.close(context.device());
+        if self.ownership.is_owned() && !context.0.was_lost() {
+            Teardown::new(Cost::HeldUp)
+                .of(&context.0)
+                // SAFETY: it is ours, and this is the last use.
+                .call(|| unsafe { driver::cuStreamDestroy(self.raw.0) })?;
+        }
+        Ok(())
+    }
+
+    fn describe(&self, description: &mut Description) {
+        match self.raw.0.addr() {
+            LEGACY => description.detail(format_args!("legacy")),
+            PER_THREAD => description.detail(format_args!("per-thread")),
+            _ => description.detail(format_args!("{:p}", self.raw.0)),
+        }
+        .holds(&self.context);
+    }
+
+    fn ownership(&self) -> Option<&Ownership> {
+        Some(&self.ownership)
+    }
+}

@@ -1,0 +1,95 @@
+//! Waiting for streams, ordering them, and host functions.
+
+use super::{Capture, StreamHandle};
+use crate::core::event::{EventHandle, Recorded, is_ready};
+use crate::core::fence::Fence;
+use crate::core::host_function::call_host_function;
+use crate::core::host_function::host_function;
+use crate::runtime::gate::CAPTURES;
+use crate::{AnyHandle, Error, Result, driver};
+
+impl StreamHandle {
+    /// Waits for the work queued so far. It refuses a capturing stream.
+    pub fn synchronize(&self) -> Result<()> {
+        // SAFETY: the stream is alive.
+        self.outside_capture(|raw| unsafe { driver::cuStreamSynchronize(raw) })
+    }
+
+    /// Whether all the work queued so far is done. It refuses a capturing stream.
+    pub fn query(&self) -> Result<bool> {
+        // SAFETY: the stream is alive.
+        self.outside_capture(|raw| is_ready(unsafe { driver::cuStreamQuery(raw) }))
+    }
+
+    /// Makes later work on this stream wait for `event`, which may be of any context or device. Waiting for
+    /// an event that was recorded in a capture joins that capture.
+    pub fn wait_event(&self, event: &EventHandle) -> Result<()> {
+        event.0.context.0.check()?;
+        let (raw, recorded) = event.0.up_to_date()?;
+        let stream = self.bound()?;
+        let wait = || {
+            match (stream.0.capture()?, recorded) {
+                (Capture::Elsewhere, _) => return Err(Capture::legacy_refusal()),
+                (_, Recorded::InCapture) if stream.0.is_legacy() => {
+                    return Err(Error::capturing("the legacy stream cannot join a capture"));
+                }
+                (Capture::Active, Recorded::Outside) if !event.0.is_exposed() => {
+                    return Err(Error::capturing("a capture cannot wait for work outside it"));
+                }
+                _ => {}
+            }
+            // SAFETY: both are alive.
+            unsafe { driver::cuStreamWaitEvent(stream.0.raw.0, raw, 0) }
+        };
+        if recorded == Recorded::InCapture {
+            return stream.0.start_capturing(|| wait().and_then(|()| stream.0.note_join()));
+        }
+        // Other code may have recorded it in a capture of its own.
+        if event.0.is_exposed() {
+            stream.0.expect_captures();
+        }
+        let _pass = CAPTURES.pass();
+        stream.0.enter(wait)?;
+        if stream.0.may_capture() {
+            return Ok(());
+        }
+        // Another thread may have recorded the event in a capture since we looked.
+        let capture = stream.0.capture();
+        if !matches!(capture, Ok(Capture::None)) {
+            stream.0.expect_captures();
+        }
+        capture.map(drop)
+    }
+
+    /// Makes later work on this stream wait for what `other`, of any context or device, has queued so far.
+    pub fn wait_stream(&self, other: &StreamHandle) -> Result<()> {
+        let (stream, other) = (self.bound()?, other.bound()?);
+        if stream == other {
+            return Ok(());
+        }
+        if stream.0.capture()? == Capture::Active
+            && other.0.capture()? == Capture::Active
+            && stream.0.active_capture()?.map(|(id, _)| id) != other.0.active_capture()?.map(|(id, _)| id)
+        {
+            return Err(Error::capturing("the two streams are in different captures"));
+        }
+        let Fence(event) = Fence::new(other.0.context())?;
+        event.record(&other)?;
+        stream.wait_event(&event)
+    }
+
+    /// Keeps `handle` alive until the work queued so far is done; in a capture, for as long as the graph.
+    pub fn hold(&self, handle: impl AsRef<AnyHandle>) -> Result<()> {
+        self.submit([], |submission| submission.hold(handle.as_ref()))
+    }
+
+    /// Queues `function` to run on a thread of the driver's, once for each launch if it is captured. It must not
+    /// call CUDA, but may drop handles. It is dropped when it can no longer run, and never inside the driver.
+    pub fn launch_host_function(&self, function: impl Fn() + Send + Sync + 'static) -> Result<()> {
+        let (owner, argument) = host_function(function)?;
+        self.submit([owner.as_ref()], |submission| {
+            // SAFETY: the stream is alive, and the callback takes any argument.
+            unsafe { driver::cuLaunchHostFunc(submission.raw(), call_host_function, argument) }
+        })
+    }
+}

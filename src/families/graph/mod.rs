@@ -1,0 +1,313 @@
+//! Graphs, their nodes and their executables.
+//!
+//! We keep our own record of what each holds, so that a handle goes at a known moment. The driver's user
+//! objects serve only where other code can make copies that we do not see.
+
+mod capture;
+mod contents;
+mod exec;
+mod held;
+mod launches;
+mod memory;
+mod node;
+mod relatives;
+mod work;
+
+use std::ptr::null_mut;
+use std::sync::Mutex;
+
+use contents::{Contents, Path};
+pub use exec::GraphExecHandle;
+pub use node::GraphNodeHandle;
+pub use work::NodeWork;
+
+use crate::core::context::ContextHandle;
+use crate::core::declare::{Raw, non_null};
+use crate::core::hold::Hold;
+use crate::core::teardown::{Cost, Teardown};
+use crate::driver::{self, CUgraph, CUgraph_st};
+use crate::os::process;
+use crate::runtime::diagnostics::log;
+use crate::runtime::lock;
+use crate::runtime::ownership::Ownership;
+use crate::runtime::registry::{self, Key};
+use crate::runtime::release::{Loan, Site, Wait};
+use crate::runtime::scope::relaxed;
+use crate::runtime::table::{Description, Lifecycle, Shared, Vacancy};
+use crate::{AnyHandle, Error, Result};
+
+handle! {
+    /// A CUDA graph. It holds every handle that its work uses. Calls on one graph may come from any thread, and
+    /// take turns.
+    ///
+    /// A child graph holds the outermost graph that it is in. Once it has been removed from that, calls on it fail
+    /// with [`Status::INVALID_HANDLE`](crate::Status::INVALID_HANDLE).
+    GraphHandle(Graph) = GRAPH
+}
+
+pub(crate) struct Graph {
+    /// A child's is valid only while its root's contents have it.
+    raw: Raw<CUgraph_st>,
+    context: ContextHandle,
+    ownership: Ownership,
+    nesting: Nesting,
+}
+
+enum Nesting {
+    Root(Mutex<Contents>),
+    Child(Place),
+}
+
+/// Where a node or a child graph is.
+#[derive(PartialEq)]
+struct Place {
+    root: GraphHandle,
+    path: Path,
+}
+
+impl Graph {
+    fn root(raw: CUgraph, context: &ContextHandle, ownership: Ownership) -> Graph {
+        let nesting = Nesting::Root(Mutex::new(Contents::new(raw, context)));
+        Graph { raw: Raw(raw), context: context.clone(), ownership, nesting }
+    }
+
+    fn place(&self) -> Option<&Place> {
+        if let Nesting::Child(place) = &self.nesting { Some(place) } else { None }
+    }
+
+    /// The root's.
+    fn contents(&self) -> &Mutex<Contents> {
+        match &self.nesting {
+            Nesting::Root(contents) => contents,
+            Nesting::Child(place) => place.root.0.contents(),
+        }
+    }
+}
+
+impl GraphHandle {
+    /// An empty graph, whose work will run in `context`.
+    pub fn create(context: &ContextHandle) -> Result<GraphHandle> {
+        context.construct(|vacancy| {
+            let mut raw = null_mut();
+            driver::cuGraphCreate(&mut raw, 0).map(|()| GraphHandle::captured(vacancy, raw, context))
+        })
+    }
+
+    /// Takes a graph that the driver has just made for us.
+    pub(crate) fn captured(vacancy: Vacancy, raw: CUgraph, context: &ContextHandle) -> GraphHandle {
+        let graph = vacancy.fill(Graph::root(raw, context, Ownership::owned()));
+        registry::insert(Key::of(raw), &graph);
+        GraphHandle(graph)
+    }
+
+    /// The handle that already answers for destroying `raw`, as when other code began a capture into a graph of ours.
+    pub(crate) fn owner_of(raw: CUgraph) -> Option<GraphHandle> {
+        let owns = |graph: &Shared<Graph>| match graph.place() {
+            Some(place) => lock(graph.contents()).graph(&place.path).is_ok(),
+            None => graph.ownership.is_owned(),
+        };
+        registry::find(Key::of(raw)).filter(owns).map(GraphHandle)
+    }
+
+    /// Takes over from the driver the hold of the capture that has just ended in this graph.
+    pub(crate) fn inheriting(self, hold: Option<Shared<Hold>>) -> GraphHandle {
+        if let Some(hold) = hold {
+            let attached = lock(self.0.contents()).attach(&[], &[hold.as_any()]);
+            // SAFETY: the hold was lent to this graph, and a capture ends once.
+            attached
+                .and_then(|()| unsafe { hold.recall() })
+                .unwrap_or_else(|error| log::failure("a capture's handles stay with the driver", &error));
+        }
+        self
+    }
+
+    /// A handle that never destroys `raw`, and that holds `keep_alive`. If `raw` is known, it is the known handle.
+    /// What is added through this handle stays with the raw graph after the handle is gone.
+    ///
+    /// # Safety
+    /// `raw` is a graph, and stays one for as long as this handle lives. Other code does not use it during a
+    /// call of ours on it, and removes none of the nodes that we have handles to.
+    pub unsafe fn borrow(
+        context: &ContextHandle,
+        raw: CUgraph,
+        keep_alive: Option<&AnyHandle>,
+    ) -> Result<GraphHandle> {
+        let key = Key::of(non_null(raw)?.0);
+        context.0.check()?;
+        let is_present = |graph: &Shared<Graph>| {
+            graph.place().is_some_and(|place| lock(graph.contents()).graph(&place.path).is_ok())
+        };
+        let graph = GraphHandle(match registry::find(key).filter(is_present) {
+            Some(child) => child,
+            None => {
+                let make = || Ok(Vacancy::new()?.fill(Graph::root(raw, context, Ownership::default())));
+                registry::find_or_insert(key, |known: &Graph| known.place().is_none(), make)?
+            }
+        });
+        lock(graph.0.contents()).expose()?;
+        graph.as_ref().keep_alive(keep_alive);
+        Ok(graph)
+    }
+
+    /// Takes over `raw`, which is destroyed with the last handle. After a failure it is still the caller's.
+    ///
+    /// # Safety
+    /// As for [`borrow`](Self::borrow), and no one else will destroy `raw`.
+    pub unsafe fn adopt(context: &ContextHandle, raw: CUgraph) -> Result<GraphHandle> {
+        // SAFETY: the caller's promise.
+        let graph = unsafe { GraphHandle::borrow(context, raw, None) }?;
+        if graph.0.place().is_some() {
+            return Err(Error::invalid("a child graph belongs to its node, and cannot be adopted"));
+        }
+        graph.0.ownership.adopt();
+        Ok(graph)
+    }
+
+    /// The driver's handle, valid while this one is held. Clones and executables that other code makes of it
+    /// hold what it holds.
+    pub fn raw(&self) -> Result<CUgraph> {
+        self.with_contents(|contents| {
+            contents.graph(self.path()).and_then(|raw| contents.expose().map(|()| raw))
+        })
+    }
+
+    /// The context that the graph's work runs in.
+    pub fn context(&self) -> &ContextHandle {
+        &self.0.context
+    }
+
+    /// A new graph with the same nodes, which holds the same handles. The two then change independently.
+    /// The driver refuses a graph with allocation or free nodes.
+    pub fn duplicate(&self) -> Result<GraphHandle> {
+        let copy = self.snapshot()?;
+        registry::insert(Key::of(copy.0.raw.0), &copy.0);
+        copy.as_ref().count_as_live();
+        Ok(copy)
+    }
+
+    /// A duplicate of the library's own.
+    fn snapshot(&self) -> Result<GraphHandle> {
+        let (vacancy, mut made) = (Vacancy::new()?, None);
+        self.edit(|contents| {
+            contents.without_loans(self.path(), |contents, graph| {
+                let mut raw = null_mut();
+                // SAFETY: the graph is alive.
+                unsafe { driver::cuGraphClone(&mut raw, graph) }?;
+                let copy =
+                    made.insert(vacancy.fill_uncounted(Graph::root(raw, self.context(), Ownership::owned())));
+                lock(copy.contents()).mirror(&[], contents, self.path())
+            })
+        })?;
+        Ok(GraphHandle(made.expect("the edit succeeded")))
+    }
+
+    /// Holds `handles` for as long as this graph lives, or a copy, an executable or a launch made of it from now on.
+    ///
+    /// # Errors
+    /// [`Status::INVALID_ARGUMENT`](crate::Status::INVALID_ARGUMENT) for a handle that holds this graph.
+    pub fn attach(&self, handles: &[&AnyHandle]) -> Result<()> {
+        self.attach_at(self.path(), handles)
+    }
+
+    fn attach_at(&self, path: &[u64], handles: &[&AnyHandle]) -> Result<()> {
+        check_holdable(handles.iter().copied(), self.root().as_ref())?;
+        self.edit(|contents| contents.attach(path, handles))
+    }
+
+    fn root(&self) -> &GraphHandle {
+        self.0.place().map_or(self, |place| &place.root)
+    }
+
+    fn path(&self) -> &[u64] {
+        self.0.place().map_or(&[], |place| &place.path)
+    }
+
+    /// The handle for the child graph at `path` of the same root.
+    fn child_at(&self, path: Path, raw: CUgraph) -> Result<GraphHandle> {
+        let place = || Place { root: self.root().clone(), path: path.clone() };
+        let (wanted, context, ownership) = (place(), self.context().clone(), Ownership::default());
+        let child = Graph { raw: Raw(raw), context, ownership, nesting: Nesting::Child(place()) };
+        let is_same = |known: &Graph| known.place() == Some(&wanted);
+        registry::find_or_insert(Key::of(raw), is_same, || Ok(Vacancy::new()?.fill(child))).map(GraphHandle)
+    }
+
+    /// Runs `operation` on the root's contents, which also keeps our other calls off the raw graph.
+    fn with_contents<T>(&self, operation: impl FnOnce(&mut Contents) -> Result<T>) -> Result<T> {
+        process::check()?;
+        let mut contents = lock(self.0.contents());
+        let outcome = operation(&mut contents);
+        let displaced = std::mem::take(&mut contents.displaced);
+        drop(contents);
+        drop(displaced);
+        outcome
+    }
+
+    /// `with_contents`, in the graph's context. `operation` records a change as soon as the driver has made it,
+    /// so the record is right even if the thread cannot be restored afterwards.
+    fn edit<T>(&self, operation: impl FnOnce(&mut Contents) -> Result<T>) -> Result<T> {
+        // First, so that a host function is refused before it can wait for the lock.
+        self.context().0.check()?;
+        self.with_contents(|contents| {
+            let _turn = relatives::take_turn();
+            self.context().0.enter(|| relaxed(|| operation(contents)))
+        })
+    }
+}
+
+/// Refuses what has died, and what holds `holder`, since neither of the two would ever go.
+fn check_holdable<'a>(handles: impl IntoIterator<Item = &'a AnyHandle>, holder: &AnyHandle) -> Result<()> {
+    process::check()?;
+    handles.into_iter().try_for_each(|handle| {
+        if handle.leads_to(holder) {
+            return Err(Error::invalid(format!(
+                "a {} cannot hold {handle:?}, which holds it",
+                holder.kind()
+            )));
+        }
+        handle.resource().check()
+    })
+}
+
+impl Lifecycle for Graph {
+    fn retire(&mut self, site: &Site) -> Result<(), Wait> {
+        let Nesting::Root(contents) = &self.nesting else { return Ok(()) };
+        let mut contents = lock(contents);
+        if contents.is_exposed() {
+            contents.disclaim();
+            site.permit()?;
+            if self.context.0.is_dead()? {
+                Hold::end_loans_of(&self.context.0);
+            } else if self.ownership.is_owned() {
+                Loan::expect_return();
+            }
+        }
+        if self.ownership.is_owned() {
+            let _turn = relatives::turn_to_destroy(site)?;
+            // SAFETY: it is ours, and this is the last use. A graph outlives a reset of its context.
+            Teardown::new(Cost::Prompt).run(site, || unsafe { driver::cuGraphDestroy(self.raw.0) })?;
+        }
+        Ok(())
+    }
+
+    fn describe(&self, description: &mut Description) {
+        description.detail(format_args!("{:p}", self.raw.0)).holds([&self.context]);
+        match &self.nesting {
+            Nesting::Child(place) => _ = description.detail(format_args!(", a child")).holds([&place.root]),
+            // A report must not wait for an edit, which the driver can hold up.
+            Nesting::Root(contents) => match contents.try_lock() {
+                Ok(contents) => {
+                    description.holds([&contents.context]);
+                    for (_, part) in contents.parts(&[]) {
+                        description
+                            .holds(part.handles().chain(part.uses.loans()).chain(part.attached.loans()));
+                    }
+                }
+                Err(_) => _ = description.detail(format_args!(", in use")),
+            },
+        }
+    }
+
+    fn ownership(&self) -> Option<&Ownership> {
+        Some(&self.ownership)
+    }
+}

@@ -1,0 +1,95 @@
+//! Modules: device code that is loaded into one context.
+
+use crate::families::library::image;
+use crate::runtime::table::Lifecycle;
+use std::ffi::CStr;
+use std::ptr::null_mut;
+
+use crate::Result;
+use crate::core::context::{ContextHandle, Member, MemberKind, member_methods};
+use crate::core::teardown::Cost;
+use crate::driver::{self, CUfunction, CUmod_st, CUmodule};
+use crate::families::library::CompilerLog;
+use crate::memory::buffer::{Backing, Buffer, DevicePtrHandle, Origin};
+use crate::runtime::release::{Site, Wait};
+use crate::runtime::table::{Description, Vacancy};
+
+handle! {
+    /// Device code in one context, which it holds. Unloading it waits for the GPU, so that happens in the
+    /// background. New code is better off with a [`LibraryHandle`](crate::LibraryHandle).
+    ModuleHandle(Member<Module>) = MODULE
+}
+
+member_methods!(ModuleHandle(CUmodule), adopt);
+
+#[derive(Default)]
+pub(crate) struct Module {
+    /// The driver keeps its address.
+    _log: Option<CompilerLog>,
+}
+
+impl ModuleHandle {
+    /// Loads PTX, a cubin or a fatbin into `context`. PTX need not end in NUL. If it does not compile, the error
+    /// has the [`compiler_log`](crate::Error::compiler_log).
+    ///
+    /// # Safety
+    /// The driver trusts the inside of a cubin or a fatbin, so it must be what a compiler wrote.
+    pub unsafe fn load(context: &ContextHandle, code: &[u8]) -> Result<ModuleHandle> {
+        let (code, log) = (image::prepare(code)?, CompilerLog::new());
+        let load = || {
+            let (mut raw, (options, values, count)) = (null_mut(), log.options());
+            // SAFETY: the caller's promise; the code ends in NUL, and the log outlives the module.
+            unsafe { driver::cuModuleLoadDataEx(&mut raw, code.as_ptr().cast(), count, options, values) }?;
+            Ok((raw, Module { _log: Some(log.clone()) }))
+        };
+        let module = Member::create(context, None, load).map(ModuleHandle);
+        // SAFETY: the load is over.
+        module.map_err(|error| error.with_compiler_log(unsafe { log.text() }))
+    }
+
+    /// The driver's function of this name, as the compiler mangled it, valid while this handle is held.
+    pub fn raw_function(&self, name: &CStr) -> Result<CUfunction> {
+        let mut function = null_mut();
+        // SAFETY: the module is alive, and the name ends in NUL.
+        let get = |raw| unsafe { driver::cuModuleGetFunction(&mut function, raw, name.as_ptr()) };
+        self.0.with_raw(get).map_err(|error| error.because(format_args!("for {name:?}")))?;
+        Ok(function)
+    }
+
+    /// A buffer over the global variable of this name. It holds the module.
+    pub fn global(&self, name: &CStr) -> Result<DevicePtrHandle> {
+        let (mut address, mut size) = (0, 0);
+        // SAFETY: the module is alive, and the name ends in NUL.
+        let get = |raw| unsafe { driver::cuModuleGetGlobal(&mut address, &mut size, raw, name.as_ptr()) };
+        self.0.with_raw(get).map_err(|error| error.because(format_args!("for {name:?}")))?;
+        let origin = Origin::Backed(Box::new(Global(self.clone())));
+        Ok(DevicePtrHandle(Vacancy::new()?.fill(Buffer::new(address, size, origin, None, None))))
+    }
+}
+
+impl MemberKind for Module {
+    type Target = CUmod_st;
+    const COST: Cost = Cost::Waits;
+
+    unsafe fn destroy(&self, raw: CUmodule) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { driver::cuModuleUnload(raw) }
+    }
+}
+
+/// A global variable, which goes with its module.
+struct Global(ModuleHandle);
+
+impl Backing for Global {
+    fn free(&mut self, _: u64, _: usize, _: &Site) -> Result<(), Wait> {
+        Ok(())
+    }
+
+    fn describe(&self, description: &mut Description) {
+        description.holds([&self.0]);
+    }
+
+    fn check(&self) -> Result<()> {
+        self.0.0.check()
+    }
+}

@@ -1,0 +1,354 @@
+//! Memory pools.
+
+mod attribute;
+mod release;
+mod spares;
+
+use std::ptr::null_mut;
+use std::sync::OnceLock;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+pub use attribute::PoolAttribute;
+use release::Leaving;
+use spares::Recipe;
+
+use crate::core::declare::{Raw, non_null};
+use crate::core::device::{check_device, device_attribute, device_index};
+use crate::driver::{self, CUmemAccessDesc, CUmemLocation, CUmemPoolHandle_st, CUmemPoolProps, CUmemoryPool};
+use crate::memory::buffer::Location;
+use crate::memory::cache;
+use crate::memory::sharing::{Sharing, handle_types};
+use crate::runtime::bytes::MAX_DEVICES;
+use crate::runtime::ownership::Ownership;
+use crate::runtime::registry::{self, Key};
+use crate::runtime::release::{Site, Wait};
+use crate::runtime::scope::relaxed;
+use crate::runtime::table::{Description, Lifecycle, Vacancy};
+use crate::{AnyHandle, Error, Result, Status};
+
+handle! {
+    /// A pool for stream-ordered allocation. It belongs to a device, not to a context. All its calls are safe
+    /// during a capture.
+    PoolHandle(Pool) = POOL
+}
+
+pub(crate) struct Pool {
+    pub raw: Raw<CUmemPoolHandle_st>,
+    /// Unlike the address, this is never given to another pool.
+    pub number: u64,
+    /// The device that it was made for, even if its memory is the host's.
+    pub device: i32,
+    pub location: Location,
+    pub cached: bool,
+    /// Known only for a pool that we created.
+    pub shareable: Option<bool>,
+    pub sharing: Sharing,
+    pub ownership: Ownership,
+    /// Set if it may become a spare.
+    pub recipe: Option<Recipe>,
+    pub leaving: Leaving,
+}
+
+/// How to create a pool. Start from the default and set fields.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct PoolOptions {
+    /// Pinned host memory that the device can access, rather than the device's own. It needs CUDA 12.2.
+    pub pinned_host: bool,
+    /// Whether it can be exported to other processes.
+    pub shareable: bool,
+    /// Whether allocations from it go through the streams' caches.
+    pub cached: bool,
+    /// The most that it may grow to, or 0 for the driver's limit.
+    pub max_size: usize,
+}
+
+/// What a device may do with some memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    /// Nothing.
+    None,
+    /// Read it.
+    Read,
+    /// Read and write it.
+    ReadWrite,
+}
+
+impl Access {
+    pub(crate) fn from_flags(flags: u32) -> Result<Access> {
+        let mut known = [Access::None, Access::Read, Access::ReadWrite].into_iter();
+        known
+            .find(|access| access.flags() == flags)
+            .ok_or_else(|| Error::invalid(format!("unknown access {flags}")))
+    }
+
+    pub(crate) fn flags(self) -> u32 {
+        match self {
+            Access::None => driver::CU_MEM_ACCESS_FLAGS_PROT_NONE,
+            Access::Read => driver::CU_MEM_ACCESS_FLAGS_PROT_READ,
+            Access::ReadWrite => driver::CU_MEM_ACCESS_FLAGS_PROT_READWRITE,
+        }
+    }
+}
+
+pub(crate) fn on_device(device: i32) -> CUmemLocation {
+    CUmemLocation { kind: driver::CU_MEM_LOCATION_TYPE_DEVICE, id: device }
+}
+
+/// Where the driver is to put memory for `device`: on it, or in the host memory nearest to it.
+pub(crate) fn place_of(device: i32, pinned_host: bool) -> Result<CUmemLocation> {
+    if !pinned_host {
+        return Ok(on_device(device));
+    }
+    let id = device_attribute(device, driver::CU_DEVICE_ATTRIBUTE_HOST_NUMA_ID)?.max(0);
+    Ok(CUmemLocation { kind: driver::CU_MEM_LOCATION_TYPE_HOST_NUMA, id })
+}
+
+impl Location {
+    /// The location of memory at [`place_of`].
+    pub(crate) fn of(device: i32, pinned_host: bool) -> Location {
+        if pinned_host { Location::PINNED } else { Location::device_memory(device) }
+    }
+}
+
+/// `None` for a device without pools.
+static LIBRARY_POOLS: [OnceLock<Option<PoolHandle>>; MAX_DEVICES] = [const { OnceLock::new() }; MAX_DEVICES];
+
+impl PoolHandle {
+    /// Creates a pool for `device`. It keeps its memory until it is trimmed or released.
+    pub fn create(device: i32, options: &PoolOptions) -> Result<PoolHandle> {
+        PoolHandle::create_uncounted(device, options).inspect(|pool| pool.as_ref().count_as_live())
+    }
+
+    fn create_uncounted(device: i32, options: &PoolOptions) -> Result<PoolHandle> {
+        check_has_pools(device)?;
+        let properties = CUmemPoolProps {
+            allocType: driver::CU_MEM_ALLOCATION_TYPE_PINNED,
+            handleTypes: handle_types(options.shareable),
+            location: place_of(device, options.pinned_host)?,
+            maxSize: options.max_size,
+            ..Default::default()
+        };
+        relaxed(|| {
+            let (vacancy, recipe) = (Vacancy::new()?, Recipe::of(device, options));
+            let mut raw = recipe.map_or(Ok(None), spares::take)?.unwrap_or(null_mut());
+            if raw.is_null() {
+                driver::cuMemPoolCreate(&mut raw, &properties)?;
+            }
+            let pool = Pool {
+                recipe,
+                cached: options.cached && cache::is_enabled(),
+                shareable: Some(options.shareable),
+                ownership: Ownership::owned(),
+                ..Pool::new(raw, device, Location::of(device, options.pinned_host))
+            };
+            let pool = PoolHandle(vacancy.fill_uncounted(pool));
+            registry::insert(Key::of(raw), &pool.0);
+            for (attribute, value) in PoolAttribute::WHEN_NEW {
+                pool.set_attribute(attribute, value)?;
+            }
+            if options.pinned_host {
+                pool.set_access(device, Access::ReadWrite)?;
+            }
+            Ok(pool)
+        })
+    }
+
+    /// The driver's default pool of `device`, borrowed.
+    pub fn device_default(device: i32) -> Result<PoolHandle> {
+        PoolHandle::of_device(device, driver::cuDeviceGetDefaultMemPool)
+    }
+
+    /// The pool that `cuMemAllocAsync` now uses on `device`, borrowed.
+    pub fn device_current(device: i32) -> Result<PoolHandle> {
+        PoolHandle::of_device(device, driver::cuDeviceGetMemPool)
+    }
+
+    fn of_device(device: i32, ask: fn(&mut CUmemoryPool, i32) -> Result<()>) -> Result<PoolHandle> {
+        check_has_pools(device)?;
+        let mut raw = null_mut();
+        relaxed(|| ask(&mut raw, device))?;
+        // SAFETY: the driver has just given it to us as a pool of this device.
+        unsafe { PoolHandle::borrow(device, raw, false, None) }
+    }
+
+    /// The library's own pool, which [`DevicePtrHandle::alloc`](crate::DevicePtrHandle::alloc) uses. It lives until exit.
+    pub fn library(device: i32) -> Result<PoolHandle> {
+        check_has_pools(device)?;
+        let pool = PoolHandle::for_alloc(device)?.ok_or_else(|| no_pools(device))?;
+        pool.as_ref().count_as_live();
+        Ok(pool.clone())
+    }
+
+    /// The library's own pool on a device that exists, if it has pools.
+    pub(crate) fn for_alloc(device: i32) -> Result<Option<&'static PoolHandle>> {
+        let known = &LIBRARY_POOLS[device_index(device)?];
+        if let Some(pool) = known.get() {
+            return Ok(pool.as_ref());
+        }
+        let options = PoolOptions { cached: true, ..Default::default() };
+        let made = has_pools(device)?.then(|| PoolHandle::create_uncounted(device, &options)).transpose()?;
+        Ok(known.get_or_init(|| made.clone().inspect(|pool| pool.as_ref().make_permanent())).as_ref())
+    }
+
+    /// `for_alloc`, if that has made the pool.
+    #[inline(always)]
+    pub(crate) fn for_alloc_if_made(device: i32) -> Option<&'static PoolHandle> {
+        LIBRARY_POOLS.get(device as usize)?.get()?.as_ref()
+    }
+
+    /// The library's own pools that exist.
+    pub(crate) fn all_for_alloc() -> impl Iterator<Item = &'static PoolHandle> {
+        LIBRARY_POOLS.iter().filter_map(|pool| pool.get()?.as_ref())
+    }
+
+    /// A handle that never destroys `raw`, and that holds `keep_alive`. If `raw` is known, it is the known handle.
+    /// The driver cannot say where a pool's memory is, so `device` and `pinned_host` do.
+    ///
+    /// # Safety
+    /// `raw` is such a pool, and stays one for as long as this handle is used.
+    pub unsafe fn borrow(
+        device: i32,
+        raw: CUmemoryPool,
+        pinned_host: bool,
+        keep_alive: Option<&AnyHandle>,
+    ) -> Result<PoolHandle> {
+        non_null(raw)?;
+        check_device(device)?;
+        let location = Location::of(device, pinned_host);
+        let is_same = |known: &Pool| {
+            known.ownership.is_assured() || (known.device, known.location) == (device, location)
+        };
+        let make = || Ok(Vacancy::new()?.fill(Pool::new(raw, device, location)));
+        let pool = registry::find_or_insert(Key::of(raw), is_same, make)?;
+        pool.as_any().keep_alive(keep_alive);
+        Ok(PoolHandle(pool))
+    }
+
+    /// Takes over `raw`, which is destroyed with the last handle. After a failure it is still the caller's.
+    ///
+    /// # Safety
+    /// `raw` is such a pool as the other arguments say, and no one else will destroy it.
+    pub unsafe fn adopt(device: i32, raw: CUmemoryPool, pinned_host: bool) -> Result<PoolHandle> {
+        let mut default = null_mut();
+        check_device(device)?;
+        relaxed(|| driver::cuDeviceGetDefaultMemPool(&mut default, device))?;
+        if raw == default {
+            return Err(Error::invalid("a device's default pool cannot be adopted"));
+        }
+        // SAFETY: the caller's promise.
+        unsafe { PoolHandle::borrow(device, raw, pinned_host, None) }.inspect(|pool| pool.0.ownership.adopt())
+    }
+
+    /// The driver's handle, valid while this one is held.
+    pub fn raw(&self) -> CUmemoryPool {
+        self.0.raw.0
+    }
+
+    /// Where the pool's memory is.
+    pub fn location(&self) -> Location {
+        self.0.location
+    }
+
+    /// Reads an attribute, widened to 64 bits.
+    pub fn attribute(&self, attribute: PoolAttribute) -> Result<u64> {
+        // SAFETY: the pool is alive.
+        relaxed(|| unsafe { attribute.read(self.raw()) })
+    }
+
+    /// Sets a writable attribute.
+    pub fn set_attribute(&self, attribute: PoolAttribute, value: u64) -> Result<()> {
+        // SAFETY: the pool is alive.
+        relaxed(|| unsafe { attribute.write(self.raw(), value) })
+    }
+
+    /// Raises a release threshold of 0, the driver's default, to the maximum, so that the pool stops giving its
+    /// memory back at each synchronization. Any other threshold is someone's choice, and stays.
+    pub fn keep_memory(&self) -> Result<()> {
+        match self.attribute(PoolAttribute::RELEASE_THRESHOLD)? {
+            0 => self.set_attribute(PoolAttribute::RELEASE_THRESHOLD, u64::MAX),
+            _ => Ok(()),
+        }
+    }
+
+    /// Takes the pool's blocks out of the caches, then gives unused memory back to the system, down to
+    /// `bytes_to_keep`. Memory whose free is still queued on a stream is not unused yet.
+    pub fn trim(&self, bytes_to_keep: usize) -> Result<()> {
+        if self.0.cached {
+            cache::drain(|_| true, Some(self.0.number))?;
+        }
+        cache::synchronize_side_streams()?;
+        // SAFETY: the pool is alive.
+        relaxed(|| unsafe { driver::cuMemPoolTrimTo(self.raw(), bytes_to_keep) })
+    }
+
+    /// What `device` may do with the pool's memory.
+    pub fn access(&self, device: i32) -> Result<Access> {
+        check_device(device)?;
+        let mut flags = 0;
+        // SAFETY: the pool is alive.
+        relaxed(|| unsafe { driver::cuMemPoolGetAccess(&mut flags, self.raw(), &on_device(device)) })?;
+        Access::from_flags(flags)
+    }
+
+    /// Grants or revokes a peer device's access to the pool's memory, present and future.
+    pub fn set_access(&self, device: i32, access: Access) -> Result<()> {
+        check_device(device)?;
+        relaxed(|| self.0.set_access(device, access))
+    }
+}
+
+fn has_pools(device: i32) -> Result<bool> {
+    Ok(device_attribute(device, driver::CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED)? != 0)
+}
+
+fn check_has_pools(device: i32) -> Result<()> {
+    if has_pools(device)? { Ok(()) } else { Err(no_pools(device)) }
+}
+
+fn no_pools(device: i32) -> Error {
+    Error::new(Status::UNSUPPORTED, format!("device {device} has no memory pools"))
+}
+
+impl Pool {
+    /// A borrowed pool with no cache.
+    pub fn new(raw: CUmemoryPool, device: i32, location: Location) -> Pool {
+        static NUMBERS: AtomicU64 = AtomicU64::new(0);
+        let number = NUMBERS.fetch_add(1, Relaxed);
+        let (sharing, ownership, leaving) = Default::default();
+        Pool {
+            raw: Raw(raw),
+            number,
+            device,
+            location,
+            cached: false,
+            shareable: None,
+            sharing,
+            ownership,
+            recipe: None,
+            leaving,
+        }
+    }
+
+    /// The caller is in relaxed mode.
+    pub fn set_access(&self, device: i32, access: Access) -> Result<()> {
+        let access = CUmemAccessDesc { location: on_device(device), flags: access.flags() };
+        // SAFETY: the pool is alive, and there is one descriptor.
+        unsafe { driver::cuMemPoolSetAccess(self.raw.0, &access, 1) }
+    }
+}
+
+impl Lifecycle for Pool {
+    fn retire(&mut self, site: &Site) -> Result<(), Wait> {
+        if self.ownership.is_owned() { self.release(site) } else { Ok(()) }
+    }
+
+    fn describe(&self, description: &mut Description) {
+        description.detail(format_args!("{:p} {}", self.raw.0, self.location));
+    }
+
+    fn ownership(&self) -> Option<&Ownership> {
+        Some(&self.ownership)
+    }
+}

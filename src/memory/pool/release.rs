@@ -1,0 +1,138 @@
+//! The last release of a pool that is ours: it gives up its memory, and becomes a [spare](spares) or is destroyed.
+
+use crate::core::device::device_count;
+use std::ptr::null_mut;
+use std::time::{Duration, Instant};
+
+use super::{Access, Pool, PoolAttribute, on_device, spares};
+use crate::core::fence::{Fence, streams_that_can_be_fenced};
+use crate::core::imports;
+use crate::core::teardown::{Cost, Teardown};
+use crate::memory::cache;
+use crate::runtime::registry::Key;
+use crate::runtime::release::{Site, Wait};
+use crate::runtime::scope::relaxed;
+use crate::status::driver_codes;
+use crate::{Error, Result, Status, driver};
+
+/// How long a pool waits to be empty, where that may never come. Destroying it races worst with the first call to see
+/// one of its frees, and we cannot make that call for a stream that is being destroyed, or is not ours to touch.
+const PATIENCE: Duration = Duration::from_millis(100);
+
+/// Where a released pool's memory is.
+#[derive(PartialEq)]
+enum Memory {
+    Gone,
+    /// We are still waiting for some stream, though perhaps for an unrelated one.
+    MayBeBehindWork,
+    /// Only other code can free it, or synchronize its free.
+    OutOfReach,
+}
+
+/// How far the release has got, between its tries.
+#[derive(Default)]
+pub(crate) struct Leaving {
+    /// On the streams that may not have reached its frees yet.
+    fences: Option<Vec<Fence>>,
+    deadline: Option<Instant>,
+}
+
+impl Pool {
+    pub(super) fn release(&mut self, site: &Site) -> Result<(), Wait> {
+        if self.sharing.is_imported() {
+            return imports::give_up::<Pool>(Key::of(self.raw.0), || self.destroy(site));
+        }
+        if self.cached {
+            cache::drain_for_release(self.number, site)?;
+        }
+        site.permit_driver()?;
+        match self.empty_and_keep(site) {
+            Ok(true) => Ok(()),
+            Err(Wait::Failed(error)) if is_final(&error) => self.destroy(site),
+            outcome => outcome.and_then(|_| self.destroy(site)),
+        }
+    }
+
+    /// Whether it has become a spare. If not, now is the time to destroy it.
+    fn empty_and_keep(&mut self, site: &Site) -> Result<bool, Wait> {
+        let is_late =
+            Instant::now() >= *self.leaving.deadline.get_or_insert_with(|| Instant::now() + PATIENCE);
+        let memory = if self.trim_to_nothing()? { Memory::Gone } else { self.synchronize_frees(site)? };
+        if (memory != Memory::MayBeBehindWork || is_late) && self.become_spare()? {
+            return Ok(true);
+        }
+        let may_destroy = memory == Memory::Gone || memory == Memory::OutOfReach && is_late;
+        if may_destroy { Ok(false) } else { Err(Wait::Poll) }
+    }
+
+    /// A pool gives up only memory whose free has been synchronized. So we synchronize each stream that we may
+    /// touch, once that need not wait.
+    fn synchronize_frees(&mut self, site: &Site) -> Result<Memory, Wait> {
+        let is_first_try = self.leaving.fences.is_none();
+        let streams = if is_first_try { streams_that_can_be_fenced(|_| true) } else { Vec::new() };
+        let passes = (site.steady_captures()?, site.no_stall()?);
+        let fence_all = || streams.iter().filter_map(Fence::if_possible).collect();
+        let fences = self.leaving.fences.get_or_insert_with(fence_all);
+        for fence in fences.extract_if(.., |fence| fence.is_done_or_failed()) {
+            fence.synchronize()?;
+        }
+        let all_seen = cache::synchronize_idle_side_streams()? && fences.is_empty();
+        drop(passes);
+        Ok(match self.trim_to_nothing()? {
+            true => Memory::Gone,
+            false if all_seen => Memory::OutOfReach,
+            false => Memory::MayBeBehindWork,
+        })
+    }
+
+    /// Whether that leaves it with no memory. The threshold leaves the rest to other code's next synchronization.
+    fn trim_to_nothing(&self) -> Result<bool> {
+        // SAFETY: the pool is alive.
+        relaxed(|| unsafe {
+            PoolAttribute::RELEASE_THRESHOLD.write(self.raw.0, 0)?;
+            driver::cuMemPoolTrimTo(self.raw.0, 0)?;
+            Ok(PoolAttribute::RESERVED_MEM_CURRENT.read(self.raw.0)? == 0)
+        })
+    }
+
+    /// Whether it did.
+    fn become_spare(&self) -> Result<bool> {
+        let (Some(recipe), mut current) = (self.recipe, null_mut()) else { return Ok(false) };
+        relaxed(|| {
+            driver::cuDeviceGetMemPool(&mut current, self.device).and_then(|()| self.revoke_peer_access())
+        })?;
+        // If other code has made it the device's pool, destroying it brings the default one back. Nothing may fail
+        // after the `put`, or the release would be tried again.
+        Ok(current != self.raw.0 && spares::put(recipe, self))
+    }
+
+    fn destroy(&self, site: &Site) -> Result<(), Wait> {
+        // The fault has had its report.
+        if self.sharing.is_stranded() {
+            return Ok(());
+        }
+        Teardown::new(Cost::Alone).run(site, || {
+            let revoked = self.revoke_peer_access();
+            // SAFETY: it is ours, and this is the last use. The driver keeps it until its last block is freed.
+            unsafe { driver::cuMemPoolDestroy(self.raw.0) }.and(revoked)
+        })
+    }
+
+    /// The driver lets a later pool at the same address inherit peers' access.
+    fn revoke_peer_access(&self) -> Result<()> {
+        for peer in (0..device_count()?).filter(|peer| *peer != self.device) {
+            let mut flags = 0;
+            // SAFETY: the pool is alive.
+            unsafe { driver::cuMemPoolGetAccess(&mut flags, self.raw.0, &on_device(peer)) }?;
+            if flags != Access::None.flags() {
+                self.set_access(peer, Access::None)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Whether trying again is pointless. Destroying a pool works even after a kernel's fault.
+fn is_final(error: &Error) -> bool {
+    error.status() == Status::UNSUPPORTED || driver_codes::is_sticky(error.status().code())
+}

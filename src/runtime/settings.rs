@@ -1,0 +1,11 @@
+//! What the environment asks of every layer.
+
+use std::sync::LazyLock;
+
+/// Whether released memory and events are kept for reuse, which `CUHANDLE_CACHE=0` turns off.
+#[inline(always)]
+pub(crate) fn reuses() -> bool {
+    static REUSES: LazyLock<bool> =
+        LazyLock::new(|| std::env::var_os("CUHANDLE_CACHE").is_none_or(|value| value != "0"));
+    *REUSES
+}
