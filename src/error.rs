@@ -47,6 +47,10 @@ impl Error {
         Error::new(Status::INVALID_ARGUMENT, cause)
     }
 
+    pub(crate) fn out_of_memory(cause: impl Into<Cow<'static, str>>) -> Error {
+        Error::new(Status::OUT_OF_MEMORY, cause)
+    }
+
     pub(crate) fn capturing(cause: &'static str) -> Error {
         Error::new(Status::CAPTURING, cause)
     }

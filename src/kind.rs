@@ -71,7 +71,8 @@ macro_rules! kinds {
             fn name(self) -> &'static str {
                 match self.0 {
                     $($code => $text,)*
-                    _ => "hold",
+                    _ if self == Kind::HOLD => "hold",
+                    _ => "errand",
                 }
             }
         }
@@ -107,6 +108,8 @@ kinds! {
 impl Kind {
     /// What keeps handles alive for queued work or a graph. Callers never get one.
     pub(crate) const HOLD: Kind = Kind(-1);
+    /// Work that the library does in the background for itself.
+    pub(crate) const ERRAND: Kind = Kind(-2);
 
     /// The code, as the C API returns it.
     pub const fn code(self) -> i32 {

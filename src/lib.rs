@@ -71,11 +71,17 @@ pub use crate::families::virtual_memory::{
     MappingHandle, PhysicalMemoryHandle, PhysicalMemoryOptions, ReservationHandle, virtual_memory_granularity,
 };
 pub use crate::kind::Kind;
+pub use crate::memory::access::Access;
 pub use crate::memory::buffer::{AllocatedBy, DevicePtrHandle, Handover, Location, RegisterFlags};
 pub use crate::memory::cache;
-pub use crate::memory::pool::{Access, PoolAttribute, PoolHandle, PoolOptions};
+pub use crate::memory::collectors::add_collector;
+pub use crate::memory::flush;
+pub use crate::memory::pool::{PoolAttribute, PoolHandle, PoolOptions};
+pub use crate::memory::report::{ReportFormat, report};
 pub use crate::memory::resource::{Allocator, MemoryKind, MemoryResourceHandle};
-pub use crate::runtime::diagnostics::{ReportFormat, live_count, report};
-pub use crate::runtime::release::{Deferral, flush, release_deferred};
+pub use crate::memory::shortage::{memory_patience, set_memory_patience};
+pub use crate::memory::usage::{MemoryStatistics, memory_statistics, reset_memory_peaks, set_memory_limit};
+pub use crate::runtime::diagnostics::report::live_count;
+pub use crate::runtime::release::{Deferral, release_deferred};
 pub use crate::runtime::table::AnyHandle;
 pub use crate::status::Status;

@@ -27,6 +27,7 @@ extern "C" {
  *   stub            1 to act as the toolkit's link-time stub, which answers 34   0
  *   hide            calls that cuGetProcAddress does not find, with commas       none
  *   without_pools   devices that have no memory pools, with commas               none
+ *   without_virtual_memory  the same, for virtual memory                         none
  *   device_memory   bytes on each device                                         17179869184
  *   on_violation    "record", "print" to stderr as well, or "abort" after that   print
  *

@@ -31,6 +31,10 @@ pub fn has_pools(state: &State, device: usize) -> bool {
     !state.config.without_pools.contains(&device)
 }
 
+pub fn has_virtual_memory(state: &State, device: usize) -> bool {
+    !state.config.without_virtual_memory.contains(&device)
+}
+
 pub fn free_bytes(state: &State, device: usize) -> usize {
     state.config.device_memory - state.device.taken[device]
 }
@@ -117,8 +121,9 @@ fn attribute(state: &State, which: i32, device: usize) -> Result<i32> {
         97 => SHARED_BYTES_BY_OPTING_IN,
         // Host memory mapped and registered, concurrent kernels, unified addresses, priorities, managed memory.
         19 | 31 | 41 | 78 | 83 | 89 | 91 | 99 | 113 => 1,
-        // Virtual memory, shared by file descriptor, also on the host; interprocess events.
-        102 | 103 | 125 | 141 => 1,
+        125 => 1, // IPC_EVENT_SUPPORTED
+        // Virtual memory, shared by file descriptor, for RDMA, also on the host.
+        102 | 103 | 110 | 141 => has_virtual_memory(state, device).into(),
         // Pools, shared by file descriptor, also on the host.
         115 | 119 | 142 => has_pools(state, device).into(),
         9..=147 => 0,

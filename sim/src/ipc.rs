@@ -238,8 +238,11 @@ entry_points!(
     fn cuMemPoolExportPointer(sim: &mut Sim, data: Out<BlockData>, address: u64) -> Result {
         let region =
             sim.regions.find(address).filter(|region| region.address == address).ok_or(INVALID_VALUE)?;
-        let offset =
-            region.storage.as_ref().and_then(|storage| storage.file_offset()).ok_or(INVALID_VALUE)?;
+        let offset = region
+            .storage
+            .as_ref()
+            .and_then(|storage| storage.place_in_file().map(|(_, offset)| offset))
+            .ok_or(INVALID_VALUE)?;
         let (size, pool) = (region.size, region.pool.ok_or(INVALID_VALUE)?);
         let pool = pool::by_id(sim, pool)?;
         let shared = pool.file.as_ref().filter(|_| pool.sharing.is_exported).ok_or(INVALID_VALUE)?;

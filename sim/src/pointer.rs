@@ -2,7 +2,7 @@
 
 use crate::machine::prelude::*;
 use crate::machine::regions::{Kind, Region};
-use crate::{context, pool};
+use crate::{context, pool, virtual_memory};
 
 pub const FAMILY: Family = Family::of(ENTRIES);
 
@@ -34,6 +34,9 @@ fn write_attribute(state: &mut State, which: i32, out: MaybeOut<u8>, address: u6
         11 => wide(&|region| region.address),                    // RANGE_START_ADDR
         12 => wide(&|region| region.size as u64),                // RANGE_SIZE
         13 => narrow(&|_| 1),                                    // MAPPED
+        15 => narrow(&|region| {
+            (region.kind == Kind::Device || virtual_memory::is_for_rdma(state, address)).into()
+        }), // IS_GPU_DIRECT_RDMA_CAPABLE
         16 => narrow(&read_write),                               // ACCESS_FLAGS
         17 => wide(&|region| pool::handle_of(state, region) as u64), // MEMPOOL_HANDLE
         _ => return Err(INVALID_VALUE),

@@ -184,8 +184,9 @@ pub fn trim_to_thresholds(state: &mut State) {
     trim_each(state, |pool| Some(pool.threshold as usize));
 }
 
+/// Under pressure a pool gives up what it can, which is not the memory whose free no one has synchronized.
 pub fn trim_all_of(state: &mut State, device: usize) {
-    trim_each(state, |pool| (pool.device == Some(device)).then_some(0));
+    trim_each(state, |pool| (pool.device == Some(device)).then_some(pool.unsynchronized));
 }
 
 /// A region's memory stops being in use when its free is queued.
@@ -238,7 +239,15 @@ fn grow(state: &mut State, id: u64, size: usize) -> Result<Arc<Storage>> {
         // With no reserves left, the charge cannot trim this pool under our feet.
         trim(state, id, 0);
         let more = reserved - by_id(state, id)?.reserved.now;
-        device.map_or(Ok(()), |device| device::charge(state, device, more))?;
+        if let Some(device) = device
+            && device::charge(state, device, more).is_err()
+        {
+            // The pool keeps all that it got before it ran out (`failed_pool_growth` in the probe).
+            let got = device::free_bytes(state, device) / CHUNK * CHUNK;
+            device::charge(state, device, got)?;
+            by_id(state, id)?.reserved.now += got;
+            return Err(OUT_OF_MEMORY);
+        }
         by_id(state, id)?.reserved.set(reserved);
     }
     Ok(Arc::new(storage))

@@ -8,7 +8,7 @@ use crate::device;
 use crate::ipc::{self, Header, Holds};
 use crate::machine::prelude::*;
 use crate::machine::regions::{self, Kind, REMAPPABLE, Region};
-use crate::machine::storage::{self, Storage};
+use crate::machine::storage::{self, SharedFile, Storage};
 use crate::memory::HOST_MEMORY;
 use crate::pool::{Access, FILE_DESCRIPTOR, Location, ON_DEVICE, ON_HOST_NUMA, PINNED};
 
@@ -25,6 +25,7 @@ pub struct Own {
     space: Option<(Storage, usize)>,
     /// The start and the end of each.
     reservations: BTreeMap<u64, u64>,
+    common_file: Option<Arc<SharedFile>>,
     handles: Table<Allocation>,
     mappings: BTreeMap<u64, Mapping>,
 }
@@ -35,14 +36,21 @@ struct Allocation {
 }
 
 struct Physical {
-    /// A page for the header, then the memory.
-    file: File,
+    bytes: Bytes,
     size: usize,
     /// `None` on the host.
     device: Option<usize>,
     handle_types: i32,
+    is_for_rdma: bool,
     /// Its device's bytes are then another process's.
     is_imported: bool,
+}
+
+enum Bytes {
+    /// For memory that can be shared: a page for the header, then the memory.
+    InOwnFile(File),
+    /// A process may have few files open, and a heap has thousands of pages.
+    InCommonFile(Storage),
 }
 
 struct Mapping {
@@ -58,7 +66,10 @@ struct Properties {
     allocation_type: i32,
     handle_types: i32,
     location: Location,
-    rest: [u64; 2],
+    security_attributes: usize,
+    compression: u8,
+    rdma: u8,
+    rest: [u8; 6],
 }
 
 fn census(state: &State) -> Census {
@@ -138,6 +149,11 @@ impl Own {
     }
 }
 
+/// Whether the memory that is mapped at `address` was made for GPUDirect RDMA.
+pub fn is_for_rdma(state: &State, address: u64) -> bool {
+    state.virtual_memory.mapping_at(address).is_ok_and(|mapping| mapping.physical.is_for_rdma)
+}
+
 fn let_go(state: &mut State, physical: Arc<Physical>) {
     if let Some(Physical { size, device: Some(device), is_imported: false, .. }) = Arc::into_inner(physical) {
         device::refund(state, device, size);
@@ -195,22 +211,30 @@ entry_points!(
         properties: In<Properties>,
         flags: u64,
     ) -> Result {
-        let Properties { allocation_type, handle_types, location, .. } = properties.get()?;
+        let Properties { allocation_type, handle_types, location, rdma, .. } = properties.get()?;
         check_size(size)?;
         require(flags == 0 && allocation_type == PINNED, INVALID_VALUE)?;
         require(matches!(handle_types, 0 | FILE_DESCRIPTOR), NOT_SUPPORTED)?;
         let device = place(sim, location)?;
+        require(device.is_none_or(|device| device::has_virtual_memory(sim, device)), NOT_SUPPORTED)?;
         require(
             size <= if device.is_some() { sim.config.device_memory } else { HOST_MEMORY },
             OUT_OF_MEMORY,
         )?;
-        let file = storage::memory_file((storage::page_size() + size) as u64)?;
+        let bytes = match (handle_types, &mut sim.virtual_memory.common_file) {
+            (FILE_DESCRIPTOR, _) => {
+                Bytes::InOwnFile(storage::memory_file((storage::page_size() + size) as u64)?)
+            }
+            (_, Some(file)) => Bytes::InCommonFile(file.allocate(size)?),
+            (_, none) => Bytes::InCommonFile(none.insert(SharedFile::new()?).allocate(size)?),
+        };
         device.map_or(Ok(()), |device| device::charge(sim, device, size))?;
         handle.set(sim.virtual_memory.new_handle(Physical {
-            file,
+            bytes,
             size,
             device,
             handle_types,
+            is_for_rdma: rdma != 0,
             is_imported: false,
         }))
     }
@@ -247,12 +271,20 @@ entry_points!(
         properties: Out<Properties>,
         handle: Raw,
     ) -> Result {
-        let Physical { device, handle_types, .. } = **sim.virtual_memory.physical(handle)?;
+        let Physical { device, handle_types, is_for_rdma, .. } = **sim.virtual_memory.physical(handle)?;
         let location = match device {
             Some(device) => Location { kind: ON_DEVICE, id: device as i32 },
             None => Location { kind: ON_HOST_NUMA, id: 0 },
         };
-        properties.set(Properties { allocation_type: PINNED, handle_types, location, rest: [0; 2] })
+        properties.set(Properties {
+            allocation_type: PINNED,
+            handle_types,
+            location,
+            security_attributes: 0,
+            compression: 0,
+            rdma: is_for_rdma.into(),
+            rest: [0; 6],
+        })
     }
 
     #[since(10020, PLAIN)]
@@ -268,8 +300,9 @@ entry_points!(
             flags == 0 && handle_type == FILE_DESCRIPTOR && physical.handle_types == handle_type,
             INVALID_VALUE,
         )?;
+        let Bytes::InOwnFile(file) = &physical.bytes else { return Err(INVALID_VALUE) };
         let header = Header { holds: Holds::PhysicalMemory, device: physical.device };
-        fd.set(header.export(&physical.file, libc::F_DUPFD_CLOEXEC)?)
+        fd.set(header.export(file, libc::F_DUPFD_CLOEXEC)?)
     }
 
     #[since(10020, PLAIN)]
@@ -282,10 +315,11 @@ entry_points!(
         let (file, device) = Header::import(sim, fd, handle_type, Holds::PhysicalMemory)?;
         let size = (ipc::metadata(&file)?.len() as usize).saturating_sub(storage::page_size());
         handle.set(sim.virtual_memory.new_handle(Physical {
-            file,
+            bytes: Bytes::InOwnFile(file),
             size,
             device,
             handle_types: 0,
+            is_for_rdma: false,
             is_imported: true,
         }))
     }
@@ -298,7 +332,10 @@ entry_points!(
         sim.virtual_memory.check_reserved(address, size)?;
         let region = Region::new(REMAPPABLE, MAPPING, address, size, physical.device.unwrap_or(0));
         require(!sim.regions.overlaps(&region.range()), INVALID_VALUE)?;
-        let memory = (&physical.file, storage::page_size() as u64);
+        let memory = match &physical.bytes {
+            Bytes::InOwnFile(file) => (file, storage::page_size() as u64),
+            Bytes::InCommonFile(part) => part.place_in_file().ok_or(INVALID_VALUE)?,
+        };
         sim.virtual_memory.space()?.0.overlay(address, size, Some(memory))?;
         sim.regions.insert(Region { accessible_to: 0, is_on_host: physical.device.is_none(), ..region });
         sim.virtual_memory.mappings.insert(address, Mapping { physical, access: BTreeMap::new() });

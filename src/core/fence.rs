@@ -1,28 +1,45 @@
 //! Fences: events of the library's own that tell when a stream has passed a point.
 
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Acquire;
 use std::time::Instant;
 
 use crate::Result;
-use crate::core::context::ContextHandle;
 use crate::core::event::EventHandle;
 use crate::core::stream::{Capture, Stream, StreamHandle};
+use crate::core::timeline::Position;
 use crate::os::process;
 use crate::runtime::diagnostics::log;
 use crate::runtime::gate::CAPTURES;
 use crate::runtime::scope::relaxed;
 use crate::runtime::{registry, release, wait_until};
 
-pub(crate) struct Fence(pub EventHandle);
+/// Everything that one submission uses shares one.
+#[derive(Clone)]
+pub(crate) struct Fence(Arc<State>);
+
+struct State {
+    event: EventHandle,
+    position: Position,
+    is_done: AtomicBool,
+}
 
 impl Fence {
-    /// A fence for a stream of `context`: an event can be recorded in no other.
-    pub fn new(context: &ContextHandle) -> Result<Fence> {
-        EventHandle::for_ordering(context).map(Fence)
+    /// A fence at the end of `stream`, which the caller has found not to be capturing.
+    pub fn record(stream: &Stream) -> Result<Fence> {
+        let event = EventHandle::for_ordering(stream.context())?;
+        let position = stream.channel().timeline.advance();
+        stream.enter(|| event.0.record(stream, Capture::None, None))?;
+        Ok(Fence(Arc::new(State { event, position, is_done: AtomicBool::new(false) })))
     }
 
-    /// Moves the fence to the end of `stream`, which the caller has found not to be capturing.
-    pub fn record(&self, stream: &Stream) -> Result<()> {
-        stream.enter(|| self.0.0.record(stream, Capture::None))
+    pub fn position(&self) -> Position {
+        self.0.position
+    }
+
+    pub fn event(&self) -> &EventHandle {
+        &self.0.event
     }
 
     /// A fence on a stream that its own thread may be using, or `None` if it is capturing.
@@ -31,28 +48,32 @@ impl Fence {
         if stream.capture()? != Capture::None {
             return Ok(None);
         }
-        let fence = Fence::new(stream.context())?;
-        fence.record(stream)?;
+        let fence = Fence::record(stream)?;
         // Other code may have begun a capture just now. The record does it no harm, but a query would.
         Ok((stream.capture()? == Capture::None).then_some(fence))
     }
 
     /// Work that a reset or a fault has ended counts as done.
     pub fn is_done(&self) -> Result<bool> {
-        let context = &self.0.0.context.0;
-        if context.is_dead()? {
-            return Ok(true);
+        let State { event, is_done, .. } = &*self.0;
+        let context = &event.0.context.0;
+        let has_passed = is_done.load(Acquire)
+            || context.is_dead()?
+            || relaxed(|| event.0.query())
+                .or_else(|error| context.note_fault(&error).then_some(true).ok_or(error))?;
+        if has_passed {
+            is_done.store(true, std::sync::atomic::Ordering::Release);
         }
-        relaxed(|| self.0.0.query()).or_else(|error| context.note_fault(&error).then_some(true).ok_or(error))
+        Ok(has_passed)
     }
 
     /// `unless_capturing`, for a wait that may skip a stream. The caller holds a pass through `CAPTURES`.
-    pub fn if_possible(stream: &StreamHandle) -> Option<Fence> {
-        let context = &stream.0.context().0;
+    pub fn if_possible(stream: &Stream) -> Option<Fence> {
+        let context = &stream.context().0;
         if release::is_deferred() || skip_on_error(context.is_dead())? {
             return None;
         }
-        let fenced = Fence::unless_capturing(&stream.0);
+        let fenced = Fence::unless_capturing(stream);
         skip_on_error(fenced.or_else(|error| context.note_fault(&error).then_some(None).ok_or(error)))?
     }
 
@@ -63,7 +84,11 @@ impl Fence {
 
     /// Lets the pools see the frees that came before it, if it is done. A query does not.
     pub fn synchronize(&self) -> Result<()> {
-        if self.0.0.context.0.is_dead()? || !self.is_done()? { Ok(()) } else { self.0.synchronize() }
+        if self.event().0.context.0.is_dead()? || !self.is_done()? {
+            Ok(())
+        } else {
+            self.event().synchronize()
+        }
     }
 }
 
@@ -84,7 +109,7 @@ pub(crate) fn streams_that_can_be_fenced(wanted: impl Fn(&Stream) -> bool) -> Ve
 pub(crate) fn wait_for_streams(streams: impl IntoIterator<Item = StreamHandle>, deadline: Option<Instant>) {
     let fence = |stream: StreamHandle| {
         let _pass = CAPTURES.pass();
-        Fence::if_possible(&stream)
+        Fence::if_possible(&stream.0)
     };
     let fences: Vec<Fence> = streams.into_iter().filter_map(fence).collect();
     let give_up = || !process::is_running() || deadline.is_some_and(|deadline| Instant::now() >= deadline);

@@ -7,6 +7,7 @@ use std::sync::OnceLock;
 
 use crate::core::context::{Context, ContextHandle};
 use crate::core::declare::Raw;
+use crate::core::fence::Fence;
 use crate::core::stream::Stream;
 use crate::core::uses::Uses;
 use crate::driver::{self, CUgraph, CUgraph_st};
@@ -57,7 +58,9 @@ impl Hold {
 
     /// Makes it last until `stream`, which is not capturing, has done the work queued so far, even on failure.
     pub fn outlast(&self, stream: &Stream) -> Result<()> {
-        Uses::record(&self.uses, stream)
+        let fence = Fence::record(stream);
+        Uses::add(&self.uses, fence.as_ref().ok(), stream.context());
+        fence.map(drop)
     }
 
     /// Makes it last until every stream of `context` has caught up.

@@ -15,4 +15,5 @@ pub(crate) mod owner;
 pub(crate) mod stream;
 pub(crate) mod submit;
 pub(crate) mod teardown;
+pub(crate) mod timeline;
 pub(crate) mod uses;

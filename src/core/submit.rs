@@ -2,10 +2,12 @@
 
 use std::cell::OnceCell;
 
+use crate::core::fence::Fence;
 use crate::core::hold::Hold;
 use crate::core::stream::{Capture, Stream, StreamHandle};
-use crate::core::uses::Uses;
+use crate::core::uses::{Order, Uses};
 use crate::driver::{self, CUstream};
+use crate::runtime::Lock;
 use crate::runtime::gate::CAPTURES;
 use crate::runtime::table::Shared;
 use crate::{AnyHandle, Error, Result};
@@ -44,7 +46,8 @@ impl Submission<'_> {
 }
 
 impl StreamHandle {
-    /// Runs `work`, which queues something on this stream, and makes each of `uses` outlive that.
+    /// Runs `work`, which queues something on this stream, and makes each of `uses` outlive that. It
+    /// records one event at most.
     pub(crate) fn submit<'h, T>(
         &self,
         uses: impl IntoIterator<Item = &'h AnyHandle, IntoIter: Clone>,
@@ -62,7 +65,7 @@ impl StreamHandle {
             let submission = Submission { stream: &stream.0, capture, hold: OnceCell::new() };
             // A buffer tracks its own uses, which costs nothing on its deallocation stream.
             let tracked = |handle: &'h AnyHandle| {
-                handle.downcast_ref::<crate::memory::buffer::Buffer>().filter(|_| capture == Capture::None)
+                handle.resource().order()?.downcast_ref::<Lock<Order>>().filter(|_| capture == Capture::None)
             };
             uses.clone()
                 .filter(|handle| tracked(handle).is_none())
@@ -71,9 +74,16 @@ impl StreamHandle {
             let outcome = work(&submission);
             if capture == Capture::None {
                 // After a failure too, since part of the work may have been queued.
-                let held = submission.hold.get().map_or(Ok(()), |hold| Uses::record(&hold.uses, &stream.0));
-                let recorded =
-                    uses.filter_map(tracked).map(|buffer| buffer.record_use(&stream)).fold(held, Result::and);
+                let (fence, context) = (OnceCell::new(), stream.0.context());
+                let shared = || fence.get_or_init(|| Fence::record(&stream.0)).as_ref().ok();
+                submission.hold.get().inspect(|hold| Uses::add(&hold.uses, shared(), context));
+                for order in uses.filter_map(tracked) {
+                    let is_home = order.lock().home.as_ref().is_some_and(|home| home.is(&stream));
+                    if !is_home {
+                        Uses::add(order, shared(), context);
+                    }
+                }
+                let recorded = fence.into_inner().map_or(Ok(()), |fence| fence.map(drop));
                 return outcome.and_then(|value| recorded.and(stream.0.learn_id()).map(|()| value));
             }
             outcome

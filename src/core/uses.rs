@@ -1,6 +1,7 @@
 //! The queued work that a resource must outlive.
 
 use std::borrow::Cow;
+use std::ptr::null_mut;
 
 use smallvec::SmallVec;
 
@@ -8,15 +9,19 @@ use crate::core::context::ContextHandle;
 use crate::core::fence::Fence;
 use crate::core::stream::{Stream, StreamHandle};
 use crate::core::teardown::{Cost, Teardown};
+use crate::core::timeline::Timeline;
 use crate::runtime::diagnostics::log;
 use crate::runtime::gate::{CAPTURES, STALLS};
-use crate::runtime::release::{self, Site, Wait};
+use crate::runtime::release::{self, Line, Site, Wait};
 use crate::runtime::table::Description;
 use crate::runtime::{Lock, thread};
 use crate::{Result, driver};
 
 /// From this length on, a list of uses is cleared of finished ones each time it doubles.
 const PRUNE_FROM: usize = 8;
+
+/// The group of the releases that need their work to be done. Any other is the id of a timeline.
+pub(crate) const UNORDERED: u64 = 0;
 
 /// One particular stream: bound to its context and, if it is the per-thread stream, to its thread.
 #[derive(Clone, PartialEq)]
@@ -41,6 +46,7 @@ impl StreamOnThread {
         StreamOnThread { thread: thread_of(&stream.0), stream }
     }
 
+    #[inline(always)]
     pub fn is(&self, stream: &StreamHandle) -> bool {
         self.stream == *stream && self.thread == thread_of(&stream.0)
     }
@@ -48,6 +54,12 @@ impl StreamOnThread {
     #[inline]
     pub fn context(&self) -> &ContextHandle {
         self.stream.0.context()
+    }
+
+    /// Whether this thread may make driver calls on it. `caller_vouches` is as in `reach`.
+    #[inline(always)]
+    pub fn is_at_hand(&self, caller_vouches: bool) -> bool {
+        self.thread == thread_of(&self.stream.0) && (caller_vouches || self.stream.0.is_assured())
     }
 
     /// `caller_vouches` says that the stream's borrower is inside a call that needs it to exist.
@@ -67,24 +79,36 @@ impl StreamOnThread {
 }
 
 #[inline]
-fn thread_of(stream: &Stream) -> u64 {
+pub(crate) fn thread_of(stream: &Stream) -> u64 {
     if stream.is_per_thread() { thread::local().id() } else { 0 }
 }
 
-/// Tells one stream from every other without keeping it alive: its context, its number and its thread.
-type StreamKey = (u64, u64, u64);
+/// What the free of memory must come after.
+pub(crate) struct Order {
+    /// The deallocation stream, whose uses need no record.
+    pub home: Option<StreamOnThread>,
+    pub uses: Uses,
+}
 
-fn key_of(stream: &Stream) -> StreamKey {
-    (stream.context().0.id, stream.number, thread_of(stream))
+impl AsMut<Uses> for Order {
+    fn as_mut(&mut self) -> &mut Uses {
+        &mut self.uses
+    }
 }
 
 enum Use {
-    /// The work before a fence. A later use on the same stream moves the fence.
-    Before(Fence, Option<StreamKey>),
+    /// The work before a fence. A later fence on the same timeline replaces it.
+    Before(Fence),
     /// The work on a stream that could not be fenced yet.
     On(StreamOnThread),
     /// Any work in a context, for when the stream cannot be reached.
     In(ContextHandle),
+}
+
+impl Use {
+    fn is_before(&self, timeline: &Timeline) -> bool {
+        matches!(self, Use::Before(fence) if timeline.follows(fence.position()))
+    }
 }
 
 type List = SmallVec<[Use; 1]>;
@@ -103,8 +127,21 @@ impl Uses {
         self.0.get_or_insert_default()
     }
 
-    pub fn add_fence(&mut self, fence: Fence) {
-        self.list().push(Use::Before(fence, None));
+    /// Returns the fence that this makes needless, to be dropped outside any lock.
+    pub fn add_fence(&mut self, fence: Fence) -> Option<Fence> {
+        let position = fence.position();
+        let earlier = self.list().iter_mut().find_map(|known| match known {
+            Use::Before(known) if known.position().timeline == position.timeline => Some(known),
+            _ => None,
+        });
+        match earlier {
+            Some(known) if known.position().number < position.number => Some(std::mem::replace(known, fence)),
+            Some(_) => Some(fence),
+            None => {
+                self.list().push(Use::Before(fence));
+                None
+            }
+        }
     }
 
     /// Adds all that `on` will have queued by the release.
@@ -120,33 +157,17 @@ impl Uses {
         }
     }
 
-    /// Adds what `stream`, which is not capturing, has queued so far. Even after a failure that work is covered.
+    /// Adds the work that `fence` was to follow, which is of `context`. If there is no fence, that is all its work.
     /// No driver call is made under the lock, which a release may need.
-    pub fn record<S: AsMut<Uses>>(shared: &Lock<S>, stream: &Stream) -> Result<()> {
-        let key = Some(key_of(stream));
-        let (earlier, count) = {
-            let mut shared = shared.lock();
-            let uses = shared.as_mut().list();
-            let index = uses.iter().position(|known| matches!(known, Use::Before(_, on) if *on == key));
-            (index.map(|index| uses.swap_remove(index)), uses.len())
-        };
-        let fence = match earlier {
-            Some(Use::Before(fence, _)) => Ok(fence),
-            _ => {
-                if count >= PRUNE_FROM {
-                    Uses::prune(shared);
-                }
-                Fence::new(stream.context())
-            }
-        };
-        match fence.and_then(|fence| fence.record(stream).map(|()| fence)) {
-            Ok(fence) => shared.lock().as_mut().list().push(Use::Before(fence, key)),
-            Err(error) => {
-                shared.lock().as_mut().add_context(stream.context());
-                return Err(error);
-            }
+    pub fn add<S: AsMut<Uses>>(shared: &Lock<S>, fence: Option<&Fence>, context: &ContextHandle) {
+        let mut guard = shared.lock();
+        let Some(fence) = fence else { return guard.as_mut().add_context(context) };
+        let replaced = guard.as_mut().add_fence(fence.clone());
+        let has_grown_long = replaced.is_none() && guard.as_mut().list().len() >= PRUNE_FROM;
+        drop(guard);
+        if has_grown_long {
+            Uses::prune(shared);
         }
-        Ok(())
     }
 
     /// Adds what `on` has queued so far, whatever state it is in, on behalf of a caller who keeps it alive for now.
@@ -158,7 +179,7 @@ impl Uses {
                 if passes.is_none() || release::is_deferred() {
                     return Ok(None);
                 }
-                Ok(Fence::unless_capturing(&stream.0)?.map(|fence| Use::Before(fence, None)))
+                Fence::unless_capturing(&stream.0)
             }
             _ => Ok(None),
         };
@@ -168,9 +189,10 @@ impl Uses {
             }
             None
         });
-        let used = fenced.unwrap_or_else(|| Use::On(on.clone()));
-        Uses::prune(shared);
-        shared.lock().as_mut().list().push(used);
+        match fenced {
+            Some(fence) => Uses::add(shared, Some(&fence), on.context()),
+            None => shared.lock().as_mut().add_stream(&on),
+        }
     }
 
     fn prune<S: AsMut<Uses>>(shared: &Lock<S>) {
@@ -179,29 +201,49 @@ impl Uses {
         if uses.len() >= PRUNE_FROM && uses.len().is_power_of_two() {
             let mut taken = std::mem::take(uses);
             drop(guard);
-            taken.retain(|used| !matches!(used, Use::Before(fence, _) if fence.is_done().unwrap_or(false)));
+            taken.retain(|used| !matches!(used, Use::Before(fence) if fence.is_done().unwrap_or(false)));
             shared.lock().as_mut().list().append(&mut taken);
         }
+    }
+
+    /// Whether the end of `timeline` is ordered after all the work.
+    pub fn are_all_before(&self, timeline: &Timeline) -> bool {
+        self.0.iter().flat_map(|uses| uses.iter()).all(|used| used.is_before(timeline))
     }
 
     /// Succeeds once all the work is done. It makes no stream wait for another.
     #[inline]
     pub fn settle(&mut self, site: &Site) -> Result<(), Wait> {
-        if self.is_empty() { Ok(()) } else { self.settle_pending(site) }
+        self.settle_before(None, site)
     }
 
-    fn settle_pending(&mut self, site: &Site) -> Result<(), Wait> {
+    /// `settle`, for which work need not be done if the end of `timeline` is ordered after it.
+    #[inline]
+    pub fn settle_before(&mut self, timeline: Option<&Timeline>, site: &Site) -> Result<(), Wait> {
+        if self.is_empty() { Ok(()) } else { self.settle_pending(timeline, site) }
+    }
+
+    fn settle_pending(&mut self, timeline: Option<&Timeline>, site: &Site) -> Result<(), Wait> {
         site.permit()?;
+        timeline.inspect(|timeline| self.list().retain(|used| !used.is_before(timeline)));
         // Fences first, so that a wait for the whole context is as short as it can be.
         self.list().sort_by_key(|used| !matches!(used, Use::In(_)));
         while let Some(used) = self.list().last_mut() {
             match used {
-                Use::Before(fence, _) if !fence.is_done()? => return Err(Wait::Poll),
-                Use::Before(..) => {}
+                Use::Before(fence) => {
+                    let position = fence.position();
+                    if !fence.is_done()? {
+                        let group = timeline.map_or(UNORDERED, |timeline| timeline.id);
+                        return Err(Wait::Behind(
+                            Line { group, timeline: position.timeline },
+                            position.number,
+                        ));
+                    }
+                }
                 Use::In(context) => wait_for_context(context, site)?,
                 Use::On(on) => {
                     *used = match on.reach(false)? {
-                        Reach::Through(stream) => Use::Before(fence_for_release(&stream.0, site)?, None),
+                        Reach::Through(stream) => Use::Before(fence_for_release(&stream.0, site)?),
                         Reach::Untouchable | Reach::Dead => Use::In(on.context().clone()),
                     };
                     continue;
@@ -215,7 +257,7 @@ impl Uses {
     pub fn describe(&self, description: &mut Description) {
         for used in self.0.iter().flat_map(|uses| uses.iter()) {
             match used {
-                Use::Before(fence, _) => description.holds([&fence.0]),
+                Use::Before(fence) => description.holds([fence.event()]),
                 Use::On(on) => description.holds([&on.stream]),
                 Use::In(context) => description.holds([context]),
             };
@@ -234,21 +276,22 @@ fn fence_for_release(stream: &Stream, site: &Site) -> Result<Fence, Wait> {
     Fence::unless_capturing(stream)?.ok_or(Wait::Capture)
 }
 
-/// Waits for every stream of `context`. `cuCtxSynchronize` would void any capture there, even in relaxed
-/// mode; a free waits just as well and voids none (`free_as_barrier` in the probe).
-fn wait_for_context(context: &ContextHandle, site: &Site) -> Result<(), Wait> {
+/// Waits for every stream of `context`. `cuCtxSynchronize` would void any capture there, even in relaxed mode. A
+/// free waits just as well and voids none, and one of host memory works on a full device (`host_free_as_barrier` in
+/// the probe).
+pub(crate) fn wait_for_context(context: &ContextHandle, site: &Site) -> Result<(), Wait> {
     if context.0.is_dead()? || site.has_waited_for(context.0.id) {
         return Ok(());
     }
     let mut outcome = Ok(());
     Teardown::new(Cost::Waits).inside(&context.0).run(site, || {
-        let mut address = 0;
-        outcome = driver::cuMemAlloc(&mut address, 1);
+        let mut byte = null_mut();
+        outcome = driver::cuMemAllocHost(&mut byte, 1);
         if outcome.is_err() {
             return Ok(());
         }
         // SAFETY: the allocation is the one just made.
-        outcome = unsafe { driver::cuMemFree(address) };
+        outcome = unsafe { driver::cuMemFreeHost(byte) };
         // Its failure leaks that byte, which the teardown reports.
         outcome.clone()
     })?;

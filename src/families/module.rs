@@ -1,7 +1,5 @@
 //! Modules: device code that is loaded into one context.
 
-use crate::families::library::image;
-use crate::runtime::table::Lifecycle;
 use std::ffi::CStr;
 use std::ptr::null_mut;
 
@@ -9,10 +7,11 @@ use crate::Result;
 use crate::core::context::{ContextHandle, Member, MemberKind, member_methods};
 use crate::core::teardown::Cost;
 use crate::driver::{self, CUfunction, CUmod_st, CUmodule};
-use crate::families::library::CompilerLog;
+use crate::families::library::{CompilerLog, image};
 use crate::memory::buffer::{Backing, Buffer, DevicePtrHandle, Origin};
+use crate::memory::shortage::Need;
 use crate::runtime::release::{Site, Wait};
-use crate::runtime::table::{Description, Vacancy};
+use crate::runtime::table::{Description, Lifecycle, Vacancy};
 
 handle! {
     /// Device code in one context, which it holds. Unloading it waits for the GPU, so that happens in the
@@ -42,7 +41,8 @@ impl ModuleHandle {
             unsafe { driver::cuModuleLoadDataEx(&mut raw, code.as_ptr().cast(), count, options, values) }?;
             Ok((raw, Module { _log: Some(log.clone()) }))
         };
-        let module = Member::create(context, None, load).map(ModuleHandle);
+        let module =
+            Need::unsized_on(context.device()).meet(|| Member::create(context, None, load)).map(ModuleHandle);
         // SAFETY: the load is over.
         module.map_err(|error| error.with_compiler_log(unsafe { log.text() }))
     }

@@ -10,8 +10,7 @@ use crate::raw::CUstream_st;
 use crate::runtime::diagnostics::log;
 
 /// The `alloc` of PyTorch's CUDAPluggableAllocator: cuh_device_ptr_alloc on `stream`, where NULL is the legacy
-/// stream of the device's primary context. Another stream must outlast the free, and has a cache only while
-/// it is borrowed with a keep-alive.
+/// stream of the device's primary context. Another stream must outlast the free.
 ///
 /// Optional: `stream`.
 /// Owns: the caller gains the memory, for cuh_torch_free.
@@ -21,7 +20,7 @@ use crate::runtime::diagnostics::log;
 pub unsafe extern "C" fn cuh_torch_alloc(size: usize, device: i32, stream: *mut CUstream_st) -> *mut c_void {
     logged("cuh_torch_alloc", || {
         // SAFETY: the caller's promise.
-        hooks::allocate(device, Some(unsafe { hooks::runtime_stream(device, stream) }?), size)
+        unsafe { hooks::allocate(device, stream, size, 1) }
     }) as *mut c_void
 }
 
@@ -40,7 +39,8 @@ pub unsafe extern "C" fn cuh_torch_free(
     stream: *mut CUstream_st,
 ) {
     let _ = (size, device, stream);
-    logged("cuh_torch_free", || hooks::free(pointer as u64));
+    // SAFETY: it names no stream.
+    logged("cuh_torch_free", || unsafe { hooks::free(pointer as u64, None) });
 }
 
 /// The `record_stream` of PyTorch's CUDAPluggableAllocator: the free of `pointer` will also follow the work
@@ -67,8 +67,9 @@ pub unsafe extern "C" fn cuh_torch_record_stream(pointer: *mut c_void, stream: *
 /// Fails: with NULL and a message in the log. Size 0 gives NULL too.
 #[unsafe(no_mangle)]
 pub extern "C" fn cuh_cupy_alloc(stream: cuh_stream, size: usize, device: i32) -> *mut c_void {
-    logged("cuh_cupy_alloc", || hooks::allocate(device, get_optional(stream)?.map(Pinned::into_inner), size))
-        as *mut c_void
+    logged("cuh_cupy_alloc", || {
+        hooks::allocate_on(device, get_optional(stream)?.map(Pinned::into_inner), size)
+    }) as *mut c_void
 }
 
 /// The `free` of CuPy's CFunctionAllocator. It is a release, and needs only `pointer`.
@@ -81,7 +82,8 @@ pub extern "C" fn cuh_cupy_alloc(stream: cuh_stream, size: usize, device: i32) -
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn cuh_cupy_free(stream: cuh_stream, pointer: *mut c_void, device: i32) {
     let _ = (stream, device);
-    logged("cuh_cupy_free", || hooks::free(pointer as u64));
+    // SAFETY: it names no stream.
+    logged("cuh_cupy_free", || unsafe { hooks::free(pointer as u64, None) });
 }
 
 /// `entry`, for a function whose failure goes to the log, and gives zero. A forked child cannot log.

@@ -106,7 +106,8 @@ unsafe fn read_region(region: *const cuh_array_region) -> Result<ArrayRegion> {
 /// stalls the context as cuMemFree does.
 ///
 /// Owns: `out` carries a reference, and holds `context`.
-/// Waits: no, unless memory runs out and it waits for deferred releases.
+/// Waits: yes, if memory has run out: for memory that is on its way back, within cuh_memory_set_patience.
+/// Calls back: the collectors, if memory has run out.
 /// Fails: CUH_ERROR_INVALID_ARGUMENT or CUDA_ERROR_INVALID_VALUE for a shape that cannot be.
 /// CUDA_ERROR_OUT_OF_MEMORY.
 #[unsafe(no_mangle)]
@@ -341,7 +342,8 @@ pub unsafe extern "C" fn cuh_array_copy(
 /// axis.
 ///
 /// Owns: `out` carries a reference, and holds `context`.
-/// Waits: no, unless memory runs out and it waits for deferred releases.
+/// Waits: yes, if memory has run out: for memory that is on its way back, within cuh_memory_set_patience.
+/// Calls back: the collectors, if memory has run out.
 /// Fails: as cuh_array_create does. CUH_ERROR_INVALID_ARGUMENT for no levels, or more than the shape can be
 /// halved into.
 #[unsafe(no_mangle)]

@@ -1,9 +1,10 @@
-//! The cache in front of the pools.
+//! The free memory that each stream keeps for its own reuse.
 
 use super::boundary::*;
 use crate::cache;
 
-/// The most that one stream's cache, and that all the caches of one device, may hold.
+/// The most free bytes that one stream, and that all the streams of one device, may keep. Both are SIZE_MAX
+/// at first, since that memory moves to where it is needed.
 ///
 /// Optional: `out_stream_bytes`, `out_device_bytes`.
 /// Owns: nothing.
@@ -23,19 +24,18 @@ pub extern "C" fn cuh_cache_get_limits(
     })
 }
 
-/// Sets those limits, for every stream and device. Lowering either empties the caches, apart from those of
-/// capturing streams.
+/// Sets those limits, for every stream and device. What streams have beyond them goes to their heap.
 ///
 /// Owns: nothing.
 /// Waits: no.
-/// Fails: if a cache cannot be emptied. The limits are set all the same.
+/// Fails: in the common ways only.
 #[unsafe(no_mangle)]
 pub extern "C" fn cuh_cache_set_limits(stream_bytes: usize, device_bytes: usize) -> cuh_status {
     entry("cuh_cache_set_limits", || cache::set_limits(stream_bytes, device_bytes))
 }
 
-/// How many allocations the caches of `device` have served and have missed, and how many bytes they hold
-/// now.
+/// How many allocations the streams of `device` have served from their own free memory, for how many they had
+/// to get more, and how many free bytes they keep now.
 ///
 /// Optional: `out_hits`, `out_misses`, `out_bytes`.
 /// Owns: nothing.
@@ -58,11 +58,11 @@ pub extern "C" fn cuh_cache_statistics(
     })
 }
 
-/// Frees the cached blocks of `device` into their pools, apart from those of capturing streams.
-/// cuh_pool_trim also gives the memory back to the system.
+/// Gives the idle memory of the heaps of `device` back: to the system, or to the pool that it came from.
+/// Memory that queued work may still use is not idle yet.
 ///
 /// Owns: nothing.
-/// Waits: no.
+/// Waits: yes, for up to 20 ms, if a stream that we do not own has left memory behind.
 /// Fails: CUDA_ERROR_INVALID_DEVICE.
 #[unsafe(no_mangle)]
 pub extern "C" fn cuh_cache_trim(device: i32) -> cuh_status {

@@ -35,14 +35,14 @@ pub const CUH_ALLOCATED_BY_MEM_ALLOC_HOST: i32 = 2;
 /// Memory from cuMemAllocAsync or cuMemAllocFromPoolAsync, outside a capture.
 pub const CUH_ALLOCATED_BY_MEM_ALLOC_ASYNC: i32 = 3;
 
-/// The everyday allocator: stream-ordered, from the library's own pool, through the stream's cache. Work
-/// queued on `stream` from now on may use the buffer; another stream must first wait for this one. On a
-/// capturing stream the memory is allocated outside the capture, and the graph holds it. On a device
-/// without pools it is cuh_device_ptr_alloc_sync.
+/// The everyday allocator: stream-ordered, from the device's heap, at a multiple of 256. Work queued on
+/// `stream` from now on may use the buffer; another stream must first wait for this one. On a capturing
+/// stream the memory is allocated outside the capture, and the graph holds it.
 ///
 /// Owns: `out` carries a reference, and holds the stream.
-/// Waits: no, except briefly in a capture, and for up to 2 s when memory has run out.
-/// Fails: CUDA_ERROR_OUT_OF_MEMORY, after emptying every cache and trying again.
+/// Waits: yes, if memory has run out: for memory that is on its way back, within cuh_memory_set_patience.
+/// Calls back: the collectors, if memory has run out.
+/// Fails: CUDA_ERROR_OUT_OF_MEMORY, which leaves as much memory free as before.
 #[unsafe(no_mangle)]
 pub extern "C" fn cuh_device_ptr_alloc(
     stream: cuh_stream,
@@ -51,16 +51,36 @@ pub extern "C" fn cuh_device_ptr_alloc(
 ) -> cuh_status {
     returning("cuh_device_ptr_alloc", out, || {
         let buffer = DevicePtrHandle::alloc_on(get(stream)?.into_inner(), size)?;
-        // SAFETY: only a graph can have it yet, which gives no handle out.
+        // SAFETY: only a graph can have it yet, which gives no handle out, and no search finds it.
         Ok(unsafe { give_new(buffer) })
     })
 }
 
-/// Like cuh_device_ptr_alloc, straight from `pool`: no cache unless the pool's options ask for one.
+/// Like cuh_device_ptr_alloc, at a multiple of `alignment`, which is a power of two. An alignment over 256
+/// takes up to that many bytes more.
+///
+/// Owns: `out` carries a reference, and holds the stream.
+/// Waits: yes, if memory has run out: for memory that is on its way back, within cuh_memory_set_patience.
+/// Calls back: the collectors, if memory has run out.
+/// Fails: CUDA_ERROR_OUT_OF_MEMORY, which leaves as much memory free as before.
+#[unsafe(no_mangle)]
+pub extern "C" fn cuh_device_ptr_alloc_aligned(
+    stream: cuh_stream,
+    size: usize,
+    alignment: usize,
+    out: Option<&mut MaybeUninit<cuh_device_ptr>>,
+) -> cuh_status {
+    returning("cuh_device_ptr_alloc_aligned", out, || {
+        give(DevicePtrHandle::alloc_aligned(&*get(stream)?, size, alignment)?)
+    })
+}
+
+/// Like cuh_device_ptr_alloc, from `pool`, and straight from the driver unless that has CUH_POOL_CACHED.
 ///
 /// Owns: `out` carries a reference, and holds the stream and the pool.
-/// Waits: no, except briefly in a capture, and for up to 2 s when memory has run out.
-/// Fails: CUDA_ERROR_OUT_OF_MEMORY, after emptying every cache and trying again.
+/// Waits: yes, if memory has run out: for memory that is on its way back, within cuh_memory_set_patience.
+/// Calls back: the collectors, if memory has run out.
+/// Fails: CUDA_ERROR_OUT_OF_MEMORY, which leaves as much memory free as before.
 #[unsafe(no_mangle)]
 pub extern "C" fn cuh_device_ptr_alloc_from_pool(
     pool: cuh_pool,
@@ -69,9 +89,8 @@ pub extern "C" fn cuh_device_ptr_alloc_from_pool(
     out: Option<&mut MaybeUninit<cuh_device_ptr>>,
 ) -> cuh_status {
     returning("cuh_device_ptr_alloc_from_pool", out, || {
-        let buffer =
-            DevicePtrHandle::alloc_from_pool_on(get(pool)?.into_inner(), get(stream)?.into_inner(), size)?;
-        // SAFETY: only a graph can have it yet, which gives no handle out.
+        let buffer = DevicePtrHandle::alloc_from_pool(&*get(pool)?, &*get(stream)?, size)?;
+        // SAFETY: only a graph can have it yet, which gives no handle out, and no search finds it.
         Ok(unsafe { give_new(buffer) })
     })
 }
@@ -83,7 +102,7 @@ pub extern "C" fn cuh_device_ptr_alloc_from_pool(
 /// Optional: `stream`.
 /// Owns: `out` carries a reference, and holds the stream and the context.
 /// Waits: yes, it can, as the driver's call does.
-/// Fails: CUDA_ERROR_OUT_OF_MEMORY, after emptying every cache and trying again.
+/// Fails: CUDA_ERROR_OUT_OF_MEMORY, after using all idle memory.
 #[unsafe(no_mangle)]
 pub extern "C" fn cuh_device_ptr_alloc_sync(
     context: cuh_context,
@@ -101,7 +120,7 @@ pub extern "C" fn cuh_device_ptr_alloc_sync(
 /// Optional: `stream`.
 /// Owns: `out` carries a reference, and holds the stream and the context.
 /// Waits: yes, it can, as the driver's call does.
-/// Fails: CUDA_ERROR_OUT_OF_MEMORY, after emptying every cache and trying again.
+/// Fails: CUDA_ERROR_OUT_OF_MEMORY, after using all idle memory.
 #[unsafe(no_mangle)]
 pub extern "C" fn cuh_device_ptr_alloc_pinned(
     context: cuh_context,
@@ -119,7 +138,7 @@ pub extern "C" fn cuh_device_ptr_alloc_pinned(
 /// Optional: `stream`.
 /// Owns: `out` carries a reference, and holds the stream and the context.
 /// Waits: yes, it can, as the driver's call does.
-/// Fails: CUDA_ERROR_OUT_OF_MEMORY, after emptying every cache and trying again.
+/// Fails: CUDA_ERROR_OUT_OF_MEMORY, after using all idle memory.
 #[unsafe(no_mangle)]
 pub extern "C" fn cuh_device_ptr_alloc_managed(
     context: cuh_context,

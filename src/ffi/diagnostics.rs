@@ -24,6 +24,8 @@ pub const CUH_LOG_DEBUG: i32 = 4;
 pub const CUH_REPORT_TEXT: i32 = 0;
 /// A report as a graph for Graphviz's `dot`.
 pub const CUH_REPORT_GRAPHVIZ: i32 = 1;
+/// A picture of each heap, in text, which shows where its buffers and its idle memory lie.
+pub const CUH_REPORT_HEAP: i32 = 2;
 
 /// Takes a message and its CUH_LOG_ level, on any thread. The text is valid until it returns. Of this
 /// library, it may call only cuh_retain, cuh_release_deferred and the functions about statuses, labels and
@@ -122,6 +124,7 @@ pub unsafe extern "C" fn cuh_report(
     let report = || match format {
         CUH_REPORT_TEXT => crate::report(ReportFormat::Text),
         CUH_REPORT_GRAPHVIZ => crate::report(ReportFormat::Graphviz),
+        CUH_REPORT_HEAP => crate::report(ReportFormat::Heap),
         _ => Err(Error::invalid(format!("unknown report format {format}"))),
     };
     // SAFETY: the caller's buffer has that size.

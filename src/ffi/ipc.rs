@@ -121,8 +121,7 @@ pub unsafe extern "C" fn cuh_pool_import(
 }
 
 /// Describes a buffer from a shareable pool to processes that have imported the pool. They may use it once
-/// its allocation has completed, and must have released it, and flushed, before it is released here. It
-/// never goes to a cache.
+/// its allocation has completed, and must have released it, and flushed, before it is released here.
 ///
 /// Owns: nothing.
 /// Waits: no.

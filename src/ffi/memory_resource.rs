@@ -199,7 +199,7 @@ pub extern "C" fn cuh_memory_resource_location(
 /// Owns: `out` carries a reference, and holds the stream and what it needs to be freed.
 /// Waits: yes, it can, unless the resource is a pool.
 /// Calls back: the caller's allocator, on this thread.
-/// Fails: CUDA_ERROR_OUT_OF_MEMORY, after emptying every cache and trying again. Or with the status of the
+/// Fails: CUDA_ERROR_OUT_OF_MEMORY, after using all idle memory. Or with the status of the
 /// caller's allocator.
 #[unsafe(no_mangle)]
 pub extern "C" fn cuh_memory_resource_alloc(

@@ -5,6 +5,7 @@
 // The header's names, and its comments, which speak to C programmers of what is safe.
 #![allow(non_camel_case_types, clippy::missing_safety_doc)]
 
+mod address;
 mod allocator_hooks;
 mod array;
 mod boundary;
@@ -23,6 +24,7 @@ mod host;
 mod ipc;
 mod library;
 mod linker;
+mod memory;
 mod memory_resource;
 mod module;
 mod pool;
@@ -31,6 +33,7 @@ mod texture;
 mod version;
 mod virtual_memory;
 
+pub use address::*;
 pub use allocator_hooks::*;
 pub use array::*;
 pub use boundary::{from_c, into_c};
@@ -49,6 +52,7 @@ pub use host::*;
 pub use ipc::*;
 pub use library::*;
 pub use linker::*;
+pub use memory::*;
 pub use memory_resource::*;
 pub use module::*;
 pub use pool::*;

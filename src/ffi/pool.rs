@@ -19,7 +19,7 @@ impl Opaque for cuh_pool_s {
 pub const CUH_POOL_PINNED_HOST: u32 = 1;
 /// The pool can be exported to other processes.
 pub const CUH_POOL_SHAREABLE: u32 = 2;
-/// Allocations from the pool go through the streams' caches.
+/// A heap cuts the pool's memory up, which is much faster than the driver. A shareable pool has none.
 pub const CUH_POOL_CACHED: u32 = 4;
 
 /// The driver's CU_MEMPOOL_ATTR_REUSE_FOLLOW_EVENT_DEPENDENCIES: 0 or 1.
@@ -34,7 +34,7 @@ pub const CUH_POOL_ATTR_RELEASE_THRESHOLD: i32 = 4;
 pub const CUH_POOL_ATTR_RESERVED_MEM_CURRENT: i32 = 5;
 /// The driver's CU_MEMPOOL_ATTR_RESERVED_MEM_HIGH. Setting 0 resets it.
 pub const CUH_POOL_ATTR_RESERVED_MEM_HIGH: i32 = 6;
-/// The driver's CU_MEMPOOL_ATTR_USED_MEM_CURRENT, which is read-only and includes cached blocks.
+/// The driver's CU_MEMPOOL_ATTR_USED_MEM_CURRENT, which is read-only and includes what streams keep for reuse.
 pub const CUH_POOL_ATTR_USED_MEM_CURRENT: i32 = 7;
 /// The driver's CU_MEMPOOL_ATTR_USED_MEM_HIGH. Setting 0 resets it.
 pub const CUH_POOL_ATTR_USED_MEM_HIGH: i32 = 8;
@@ -101,7 +101,9 @@ pub extern "C" fn cuh_pool_current(device: i32, out: Option<&mut MaybeUninit<cuh
     returning("cuh_pool_current", out, || give(PoolHandle::device_current(device)?))
 }
 
-/// The library's own pool, which cuh_device_ptr_alloc uses. It lives until exit.
+/// The library's own pool, which lives until exit. Its attributes, trim and access also answer for the heap
+/// of cuh_device_ptr_alloc. Once its raw value is taken or its release threshold is lowered, that call gets
+/// its memory from this pool.
 ///
 /// Owns: `out` carries a reference.
 /// Waits: no.
@@ -202,11 +204,11 @@ pub extern "C" fn cuh_pool_keep_memory(pool: cuh_pool) -> cuh_status {
     entry("cuh_pool_keep_memory", || get(pool)?.keep_memory())
 }
 
-/// Takes the pool's blocks out of the caches, then gives unused memory back to the system, down to
-/// `bytes_to_keep`. Memory whose free is still queued on a stream is not unused yet.
+/// Gives unused memory back to the system, down to `bytes_to_keep`. Memory that queued work may still use is
+/// not unused yet.
 ///
 /// Owns: nothing.
-/// Waits: no.
+/// Waits: yes, as cuh_cache_trim does.
 /// Fails: in the common ways only.
 #[unsafe(no_mangle)]
 pub extern "C" fn cuh_pool_trim(pool: cuh_pool, bytes_to_keep: usize) -> cuh_status {

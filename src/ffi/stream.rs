@@ -78,8 +78,8 @@ pub extern "C" fn cuh_stream_per_thread(
 
 /// A handle that never destroys `raw`. If `raw` is known, it is the known handle, with the keep-alive
 /// added. The values 0, 1 and 2 give an unbound default stream. With no keep-alive, the caller keeps the
-/// stream alive until its buffers are released; nothing is cached on it, and a release that cannot use it
-/// at once waits for its whole context.
+/// stream alive until its buffers are released. Memory that is released when we cannot use the stream comes
+/// back only after a wait for its whole context.
 ///
 /// Optional: `raw`, `keep_alive`.
 /// Owns: `out` carries a reference, and holds `keep_alive`.
@@ -92,8 +92,9 @@ pub unsafe extern "C" fn cuh_stream_borrow(
     out: Option<&mut MaybeUninit<cuh_stream>>,
 ) -> cuh_status {
     returning("cuh_stream_borrow", out, || {
+        let kept = from_c_optional(keep_alive)?;
         // SAFETY: the caller's promise.
-        give_borrowed(keep_alive, || unsafe { StreamHandle::borrow(raw, None) })
+        give_borrowed(keep_alive, || unsafe { StreamHandle::borrow(raw, kept.as_ref()) })
     })
 }
 

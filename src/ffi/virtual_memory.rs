@@ -64,7 +64,7 @@ unsafe fn get_all<O: Opaque>(values: *const *const O, count: usize) -> Result<Ve
 ///
 /// Owns: `out` carries a reference, and holds the stream.
 /// Waits: yes, it can, as the driver's call does.
-/// Fails: CUDA_ERROR_OUT_OF_MEMORY, after emptying every cache and trying again. CUH_ERROR_UNSUPPORTED on a
+/// Fails: CUDA_ERROR_OUT_OF_MEMORY, after using all idle memory. CUH_ERROR_UNSUPPORTED on a
 /// device without virtual memory. CUH_ERROR_INVALID_ARGUMENT for unknown flags, or a size that overflows.
 #[unsafe(no_mangle)]
 pub extern "C" fn cuh_device_ptr_alloc_virtual(
@@ -86,7 +86,7 @@ pub extern "C" fn cuh_device_ptr_alloc_virtual(
 ///
 /// Owns: `out` carries a reference. The old buffer stays valid, and is still the caller's to release.
 /// Waits: yes, it can, as the driver's call does.
-/// Fails: CUDA_ERROR_OUT_OF_MEMORY, after emptying every cache and trying again. CUH_ERROR_INVALID_ARGUMENT
+/// Fails: CUDA_ERROR_OUT_OF_MEMORY, after using all idle memory. CUH_ERROR_INVALID_ARGUMENT
 /// for a smaller size, a view, or a buffer that is not of virtual memory.
 #[unsafe(no_mangle)]
 pub extern "C" fn cuh_device_ptr_grow(
@@ -187,7 +187,7 @@ pub extern "C" fn cuh_physical_memory_granularity(
 ///
 /// Owns: `out` carries a reference.
 /// Waits: yes, it can, as the driver's call does.
-/// Fails: CUDA_ERROR_OUT_OF_MEMORY, after emptying every cache and trying again. CUDA_ERROR_INVALID_DEVICE.
+/// Fails: CUDA_ERROR_OUT_OF_MEMORY, after using all idle memory. CUDA_ERROR_INVALID_DEVICE.
 /// CUH_ERROR_UNSUPPORTED on a device without virtual memory. CUH_ERROR_INVALID_ARGUMENT for unknown flags,
 /// or a size that is 0 or overflows.
 #[unsafe(no_mangle)]

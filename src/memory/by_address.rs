@@ -1,51 +1,91 @@
-//! What stands behind the allocator entry points for PyTorch and CuPy: buffers that are known by address alone.
-
-use std::collections::BTreeMap;
-use std::sync::Mutex;
-
-use crossbeam_utils::CachePadded;
+//! Buffers that are known by address alone, for adapters to other allocators' interfaces.
 
 use crate::core::context::ContextHandle;
-use crate::core::device::device_index;
-use crate::core::stream::StreamHandle;
+use crate::core::stream::{LEGACY, PER_THREAD, StreamHandle};
 use crate::core::uses::StreamOnThread;
 use crate::driver::CUstream;
-use crate::memory::buffer::DevicePtrHandle;
-use crate::runtime::bytes::MAX_DEVICES;
-use crate::runtime::{Lock, lock};
+use crate::memory::buffer::{DevicePtrHandle, Handover, check_alignment};
+use crate::os::process;
+use crate::runtime::Lock;
 use crate::{Error, Result, Status};
 
-/// How many ways the table is split, so that threads seldom meet.
-const SHARDS: usize = 64;
+/// Each bucket has the buffers that start in 64 KiB of addresses. Streams borrow spans at least that long, so
+/// threads on different streams seldom meet.
+const BUCKET_BITS: u32 = 16;
+const BUCKETS: usize = 1 << 16;
 
-type Shard = Mutex<BTreeMap<u64, Allocation>>;
+// Boxed, so that an empty one is all zeros, and the table takes no room in the library's file.
+#[allow(clippy::box_collection)]
+type Bucket = Option<Box<Vec<Allocation>>>;
 
 struct Allocation {
+    address: u64,
     buffer: DevicePtrHandle,
     /// The streams whose work the free must follow, besides the deallocation stream.
     shared_with: Vec<StreamOnThread>,
 }
 
-fn shard_of(address: u64) -> &'static Shard {
-    static TABLE: [CachePadded<Shard>; SHARDS] =
-        [const { CachePadded::new(Mutex::new(BTreeMap::new())) }; SHARDS];
-    // Addresses are aligned, so their low bits would not do: this is Fibonacci hashing.
-    &TABLE[(address.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - SHARDS.ilog2())) as usize]
+#[inline(always)]
+fn bucket_of(address: u64) -> &'static Lock<Bucket> {
+    static TABLE: [Lock<Bucket>; BUCKETS] = [const { Lock::new(None) }; BUCKETS];
+    &TABLE[((address >> BUCKET_BITS) + (address >> 32)) as usize % BUCKETS]
+}
+
+fn with_allocation<T>(address: u64, look: impl FnOnce(&mut Allocation) -> T) -> Option<T> {
+    bucket_of(address).lock().as_mut()?.iter_mut().find(|known| known.address == address).map(look)
+}
+
+/// Allocates in the order of a raw stream. Size 0 gives address 0.
+///
+/// # Safety
+/// As for `runtime_stream`.
+#[inline(always)]
+pub(crate) unsafe fn allocate(device: i32, stream: CUstream, size: usize, alignment: usize) -> Result<u64> {
+    // SAFETY: the caller's promise.
+    let (stream, is_clear) = unsafe { runtime_stream(device, stream) }?;
+    check_device_of(&stream, device)?;
+    Ok(enter(match check_alignment(alignment)? {
+        true if is_clear => DevicePtrHandle::alloc_as_found(stream, false, size),
+        true => DevicePtrHandle::alloc_on(stream, size),
+        false => DevicePtrHandle::alloc_aligned(&stream, size, alignment),
+    }?))
 }
 
 /// Allocates in the order of `stream`, or with `None` as `cudaMalloc` does. Size 0 gives address 0.
-pub(crate) fn allocate(device: i32, stream: Option<StreamHandle>, size: usize) -> Result<u64> {
-    let buffer = match stream.map(StreamHandle::into_bound).transpose()? {
+pub(crate) fn allocate_on(device: i32, stream: Option<StreamHandle>, size: usize) -> Result<u64> {
+    Ok(enter(match stream.map(StreamHandle::into_bound).transpose()? {
         None => DevicePtrHandle::alloc_sync(&ContextHandle::primary_uncounted(device)?, None, size),
-        Some(stream) if stream.0.context().device() == device => DevicePtrHandle::alloc_on(stream, size),
-        Some(_) => Err(Error::new(Status::WRONG_CONTEXT, format!("the stream is not on device {device}"))),
-    }?;
+        Some(stream) => {
+            check_device_of(&stream, device).and_then(|()| DevicePtrHandle::alloc_on(stream, size))
+        }
+    }?))
+}
+
+#[inline(always)]
+fn check_device_of(stream: &StreamHandle, device: i32) -> Result<()> {
+    if stream.0.context().device() == device {
+        return Ok(());
+    }
+    Err(Error::new(Status::WRONG_CONTEXT, format!("the stream is not on device {device}")))
+}
+
+#[inline(always)]
+fn enter(buffer: DevicePtrHandle) -> u64 {
     let address = buffer.address();
     if address != 0 {
+        let mut bucket = bucket_of(address).lock();
         // An entry that it replaces died in a reset of its context, and is dropped outside the lock.
-        let _stale = lock(shard_of(address)).insert(address, Allocation { buffer, shared_with: Vec::new() });
+        let stale = take(&mut bucket, address);
+        bucket.get_or_insert_default().push(Allocation { address, buffer, shared_with: Vec::new() });
+        drop((bucket, stale));
     }
-    Ok(address)
+    address
+}
+
+#[inline(always)]
+fn take(bucket: &mut Bucket, address: u64) -> Option<Allocation> {
+    let bucket = bucket.as_mut()?;
+    Some(bucket.swap_remove(bucket.iter().rposition(|known| known.address == address)?))
 }
 
 /// Makes the free of `address` follow the work that `stream` has queued by the time of that free. It ignores
@@ -54,58 +94,71 @@ pub(crate) fn allocate(device: i32, stream: Option<StreamHandle>, size: usize) -
 /// # Safety
 /// As for `runtime_stream`.
 pub(crate) unsafe fn share_with(address: u64, stream: CUstream) -> Result<()> {
-    let buffer = lock(shard_of(address)).get(&address).map(|known| known.buffer.clone());
-    let Some(buffer) = buffer else { return Ok(()) };
+    let Some(buffer) = with_allocation(address, |known| known.buffer.clone()) else { return Ok(()) };
     // SAFETY: the caller's promise.
-    let stream = unsafe { runtime_stream(buffer.location()?.device(), stream) }?;
+    let (stream, _) = unsafe { runtime_stream(buffer.location()?.device(), stream) }?;
     let on = StreamOnThread::here(stream.clone());
-    if let Some(known) = lock(shard_of(address)).get_mut(&address)
-        && !known.shared_with.contains(&on)
-    {
-        known.shared_with.push(on);
-    }
+    with_allocation(address, |known| {
+        if !known.shared_with.contains(&on) {
+            known.shared_with.push(on.clone());
+        }
+    });
     buffer.held_if_capturing(&stream).map(drop)
 }
 
-pub(crate) fn free(address: u64) -> Result<()> {
+/// Frees in the order of the stream that it was allocated on, or of `stream`, which the caller has ordered after
+/// that one's uses. A failure changes nothing.
+///
+/// # Safety
+/// As for `runtime_stream`.
+#[inline(always)]
+pub(crate) unsafe fn free(address: u64, stream: Option<CUstream>) -> Result<()> {
     if address == 0 {
         return Ok(());
     }
-    let allocation = lock(shard_of(address)).remove(&address);
-    let Allocation { buffer, shared_with } =
+    let allocation = take(&mut bucket_of(address).lock(), address);
+    let mut allocation =
         allocation.ok_or_else(|| Error::invalid(format!("{address:#x} is no live allocation of ours")))?;
-    shared_with.into_iter().for_each(|on| buffer.free_after(on));
+    if let Some(stream) = stream.filter(|stream| !allocation.buffer.has_deallocation_stream(*stream)) {
+        let buffer = &allocation.buffer;
+        // SAFETY: the caller's promise.
+        let found =
+            buffer.location().and_then(|location| unsafe { runtime_stream(location.device(), stream) });
+        if let Err(error) =
+            found.and_then(|(stream, _)| buffer.set_deallocation_stream(&stream, Handover::AlreadyOrdered))
+        {
+            bucket_of(address).lock().get_or_insert_default().push(allocation);
+            return Err(error);
+        }
+    }
+    allocation.shared_with.drain(..).for_each(|on| allocation.buffer.free_after(on));
     Ok(())
 }
 
-/// A stream as the CUDA runtime names it, where a default stream is that of the device's primary context.
-///
-/// Nothing says when another stream will be destroyed, so it gets no keep-alive, and hence no cache, unless
-/// the program has borrowed it with one. The driver's pool serves it, and each free is queued on it at once.
-///
-/// # Safety
-/// `raw` is a stream, which outlasts the frees of the memory that is allocated on it or shared with it.
-pub(crate) unsafe fn runtime_stream(device: i32, raw: CUstream) -> Result<StreamHandle> {
-    match raw.addr() {
-        0 | 1 => legacy_stream(device),
-        2 => StreamHandle::per_thread(Some(&ContextHandle::primary_uncounted(device)?)),
-        // SAFETY: the caller's promise.
-        _ => unsafe { StreamHandle::borrow(raw, None) },
+impl DevicePtrHandle {
+    /// The buffer that contains `address`, among those whose memory we free. It is quick for the start of memory that
+    /// an adapter has allocated by address. For any other address, it looks at every handle.
+    pub fn containing(address: u64) -> Result<Option<DevicePtrHandle>> {
+        process::check()?;
+        Ok(with_allocation(address, |known| known.buffer.clone())
+            .or_else(|| DevicePtrHandle::search(address)))
     }
 }
 
-/// Kept until exit, so that its cache lasts through moments when nothing is allocated.
-fn legacy_stream(device: i32) -> Result<StreamHandle> {
-    static KEPT: [Lock<Option<StreamHandle>>; MAX_DEVICES] = [const { Lock::new(None) }; MAX_DEVICES];
-    let kept = &KEPT[device_index(device)?];
-    let known = kept.lock().clone();
-    if let Some(stream) = known
-        && !stream.0.context().0.is_lost()?
-    {
-        return Ok(stream);
+/// A stream as the CUDA runtime names it, where a default stream is that of the device's primary context. Nothing
+/// says when another stream will be destroyed, so it gets no keep-alive. Also returns whether it has been found alive
+/// and not capturing.
+///
+/// # Safety
+/// `raw` is a stream, which outlasts the frees that name it or that follow its work.
+#[inline(always)]
+unsafe fn runtime_stream(device: i32, raw: CUstream) -> Result<(StreamHandle, bool)> {
+    match raw.addr() {
+        which @ ..=PER_THREAD => {
+            let context = ContextHandle::primary_uncounted(device)?;
+            Ok((StreamHandle::default_of(which.max(LEGACY), Some(&context))?, which != PER_THREAD))
+        }
+        // SAFETY: the caller's promise.
+        _ => unsafe { StreamHandle::named(raw) },
     }
-    let stream = StreamHandle::legacy_of(&ContextHandle::primary_uncounted(device)?)?;
-    stream.as_ref().make_permanent();
-    *kept.lock() = Some(stream.clone());
-    Ok(stream)
 }

@@ -7,8 +7,9 @@ use crate::core::device::device_index;
 use crate::core::stream::StreamHandle;
 use crate::core::teardown::run_user_code;
 use crate::memory::buffer::{Backing, Buffer, DevicePtrHandle, Location, Origin, home_in};
-use crate::memory::cache::retry_when_out_of_memory;
+use crate::memory::ledger;
 use crate::memory::pool::PoolHandle;
+use crate::memory::shortage::Need;
 use crate::runtime::release::{Site, Wait};
 use crate::runtime::table::{Description, Lifecycle, Vacancy};
 use crate::{Error, Result, Status, driver};
@@ -148,16 +149,18 @@ impl MemoryResourceHandle {
             )),
             address => {
                 let origin = Origin::Backed(Box::new(FromAllocator(self.clone())));
-                Ok(DevicePtrHandle(vacancy.fill(Buffer::owning(
+                Ok(DevicePtrHandle(vacancy.fill(Buffer::direct(
                     address,
                     size,
                     origin,
                     self.0.location,
-                    Some(home.clone()),
+                    home.clone(),
                 ))))
             }
         };
-        retry_when_out_of_memory(|| context.construct(allocate))?.held_if_capturing(&home)
+        Need::in_context(&context.0, self.0.location, size)
+            .meet(|| ledger::admit(self.0.location, size as u64, || context.construct(allocate)))?
+            .held_if_capturing(&home)
     }
 }
 

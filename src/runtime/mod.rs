@@ -19,16 +19,6 @@ pub(crate) fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, 
     mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
 }
 
-/// Starts to fetch a cache line that another thread may have written last. It is only a hint.
-#[inline(always)]
-pub(crate) fn prefetch_for_writing<T>(_place: *const T) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: it changes nothing and cannot fault, and processors that lack it take it for a no-op.
-    unsafe {
-        std::arch::asm!("prefetchw [{}]", in(reg) _place, options(nostack, preserves_flags, readonly));
-    }
-}
-
 /// Polls, eagerly at first, for something that no one signals.
 pub(crate) fn wait_until(mut done: impl FnMut() -> bool) {
     let backoff = crossbeam_utils::Backoff::new();

@@ -77,6 +77,9 @@ statuses! {
 }
 
 impl Status {
+    /// The driver's `CUDA_ERROR_OUT_OF_MEMORY`, which the library gives too.
+    pub const OUT_OF_MEMORY: Status = Status(2);
+
     /// The status with this code.
     pub const fn from_code(code: i32) -> Status {
         Status(code)

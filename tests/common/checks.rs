@@ -55,7 +55,9 @@ pub fn assert_no_complaint() {
 
 #[track_caller]
 fn assert_driver_has_nothing_left() {
-    if sim::live("pool_memory") > 0 {
+    if sim::live("pool_memory") + sim::live("reservation") > 0 {
+        // The heaps keep what queued work may still use, and the library sees that it is done only when it asks.
+        sim::settle();
         (0..cuhandle::device_count().unwrap()).for_each(|device| cuhandle::cache::trim(device).unwrap());
         flush();
     }

@@ -9,7 +9,7 @@ use super::violation::{self, Violation};
 
 /// A history keeps this many ranges for each lane. The latest is always among them, so only a check of part
 /// of a resource can miss a use.
-const RANGES_PER_LANE: usize = 16;
+const RANGES_PER_LANE: usize = 256;
 
 /// The end of the `tick`th piece of work on a lane.
 #[derive(Clone, Copy)]

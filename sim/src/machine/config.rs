@@ -7,8 +7,16 @@ use super::prelude::*;
 /// A set of devices is the bits of a `u64`.
 pub const MAX_DEVICES: usize = 64;
 
-const SETTINGS: [&str; 7] =
-    ["devices", "driver_version", "stub", "hide", "without_pools", "device_memory", "on_violation"];
+const SETTINGS: [&str; 8] = [
+    "devices",
+    "driver_version",
+    "stub",
+    "hide",
+    "without_pools",
+    "without_virtual_memory",
+    "device_memory",
+    "on_violation",
+];
 
 pub struct Config {
     pub devices: usize,
@@ -16,6 +24,7 @@ pub struct Config {
     pub stub: bool,
     pub hidden: Vec<String>,
     pub without_pools: Vec<usize>,
+    pub without_virtual_memory: Vec<usize>,
     pub device_memory: usize,
 }
 
@@ -28,6 +37,7 @@ impl Default for Config {
             stub: false,
             hidden: Vec::new(),
             without_pools: Vec::new(),
+            without_virtual_memory: Vec::new(),
             device_memory: 16 << 30,
         };
         for setting in SETTINGS {
@@ -50,6 +60,7 @@ impl Config {
             "stub" => self.stub = at_most(value, 1)? == 1,
             "hide" => self.hidden = list(value)?,
             "without_pools" => self.without_pools = list(value)?,
+            "without_virtual_memory" => self.without_virtual_memory = list(value)?,
             "device_memory" => self.device_memory = at_most(value, 1 << 40)?,
             "on_violation" => violation::set_reaction(value)?,
             _ => return Err(INVALID_VALUE),

@@ -96,9 +96,8 @@ impl Storage {
     }
 
     /// Where it lies in the `SharedFile` that it came from.
-    #[allow(dead_code, reason = "for the families that share memory")]
-    pub fn file_offset(&self) -> Option<u64> {
-        if let Source::Part { offset, .. } = self.source { Some(offset) } else { None }
+    pub fn place_in_file(&self) -> Option<(&File, u64)> {
+        if let Source::Part { file, offset } = &self.source { Some((&file.file, *offset)) } else { None }
     }
 }
 

@@ -4,12 +4,14 @@ mod green;
 mod member;
 mod owned;
 
+use std::cell::Cell;
 use std::ptr::null_mut;
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use ::log::Level;
+use crossbeam_utils::atomic::AtomicCell;
 use green::Green;
 pub use green::{SmPartitions, sm_partitions};
 pub(crate) use member::{Member, MemberKind, member_methods};
@@ -19,18 +21,17 @@ use owned::is_primary;
 use crate::core::declare::{Raw, non_null};
 use crate::core::device::{check_device, device_index};
 use crate::core::event::SpareEvents;
-use crate::core::stream::Waiters;
+use crate::core::stream::{StreamHandle, Waiters};
 use crate::core::teardown::{Cost, Teardown};
 use crate::driver::{self, CUcontext, CUctx_st, CUstream, CUstream_st};
 use crate::os::process;
-use crate::runtime::Lock;
 use crate::runtime::bytes::MAX_DEVICES;
 use crate::runtime::diagnostics::log;
 use crate::runtime::ownership::Ownership;
 use crate::runtime::registry::{self, Key};
 use crate::runtime::release::{Site, Wait};
 use crate::runtime::scope::{self, relaxed};
-use crate::runtime::table::{Description, Lifecycle, Vacancy};
+use crate::runtime::table::{Description, Lifecycle, Shared, Slot, Vacancy};
 use crate::status::driver_codes;
 use crate::{AnyHandle, Error, Result, Status};
 
@@ -52,6 +53,8 @@ pub(crate) struct Context {
     side_stream: OnceLock<Raw<CUstream_st>>,
     pub spare_events: SpareEvents,
     pub waiters: Waiters,
+    /// In a primary context, its legacy and its per-thread stream.
+    pub default_streams: [OnceLock<StreamHandle>; 2],
     /// The last batch of waiting frees for which its streams were waited for.
     pub caught_up_in_batch: AtomicU64,
 }
@@ -75,12 +78,11 @@ impl ContextHandle {
     }
 
     pub(crate) fn primary_uncounted(device: i32) -> Result<ContextHandle> {
-        static RETAINED: [Lock<Option<ContextHandle>>; MAX_DEVICES] =
-            [const { Lock::new(None) }; MAX_DEVICES];
+        static RETAINED: [AtomicCell<Option<&'static Slot>>; MAX_DEVICES] =
+            [const { AtomicCell::new(None) }; MAX_DEVICES];
         driver::load()?;
         let retained = &RETAINED[device_index(device)?];
-        let known = retained.lock().clone();
-        if let Some(context) = known
+        if let Some(context) = ContextHandle::permanent_in(retained.load())
             && !context.0.is_lost()?
         {
             return Ok(context);
@@ -93,8 +95,23 @@ impl ContextHandle {
             unsafe { ContextHandle::find(raw) }
         })?;
         context.as_ref().make_permanent();
-        *retained.lock() = Some(context.clone());
+        retained.store(Some(context.as_ref().slot()));
         Ok(context)
+    }
+
+    /// A permanent resource keeps its slot, and needs no counting, so threads find it without writing anything.
+    #[inline]
+    fn permanent_in(slot: Option<&'static Slot>) -> Option<ContextHandle> {
+        slot?.pin()?.downcast().ok().map(ContextHandle)
+    }
+
+    /// Retains it until exit if it is a primary context, and says whether it is one.
+    pub(crate) fn retain_if_primary(&self) -> Result<bool> {
+        Ok(self.as_ref().is_permanent()
+            || !self.0.ownership.is_owned()
+                && self.0.green.is_none()
+                && is_primary(self.0.raw.0, self.device())?
+                && ContextHandle::primary_uncounted(self.device())? == *self)
     }
 
     /// The context that is current on this thread, borrowed.
@@ -103,9 +120,17 @@ impl ContextHandle {
     }
 
     pub(crate) fn current_uncounted() -> Result<Option<ContextHandle>> {
+        thread_local!(static LATEST: Cell<Option<&'static Slot>> = const { Cell::new(None) });
         let raw = scope::current_context()?;
+        if let Some(latest) = ContextHandle::permanent_in(LATEST.get()).filter(|latest| latest.0.raw.0 == raw)
+            && !latest.0.is_lost()?
+        {
+            return Ok(Some(latest));
+        }
         // SAFETY: the driver just gave it to us.
-        (!raw.is_null()).then(|| unsafe { ContextHandle::find(raw) }).transpose()
+        let found = (!raw.is_null()).then(|| unsafe { ContextHandle::find(raw) }).transpose()?;
+        LATEST.set(found.as_ref().map(AsRef::as_ref).filter(|any| any.is_permanent()).map(AnyHandle::slot));
+        Ok(found)
     }
 
     /// A handle that never destroys `raw`, and that holds `keep_alive`. If `raw` is known, it is the known handle.
@@ -232,6 +257,7 @@ impl Context {
             side_stream: OnceLock::new(),
             spare_events: SpareEvents::default(),
             waiters: Waiters::default(),
+            default_streams: Default::default(),
             caught_up_in_batch: AtomicU64::new(0),
         }
     }
@@ -312,6 +338,11 @@ impl Context {
         is_fault
     }
 
+    #[inline]
+    pub fn is_current(&self) -> Result<bool> {
+        Ok(scope::current_context()? == self.raw.0)
+    }
+
     /// Runs `operation` with it current. The caller has just checked it.
     #[inline]
     pub fn enter<T>(&self, operation: impl FnOnce() -> Result<T>) -> Result<T> {
@@ -339,6 +370,19 @@ impl Context {
             Ok(winner)
         })
     }
+}
+
+/// Some live context of `device`, for a call that needs one but leaves nothing in it. Making the primary context
+/// takes long and much memory, so that comes last.
+pub(crate) fn context_on(device: i32) -> Result<ContextHandle> {
+    let is_safe =
+        |context: &Shared<Context>| context.as_any().is_permanent() || context.ownership.is_assured();
+    for context in registry::all::<Context>(None).into_iter().filter(|context| context.device == device) {
+        if is_safe(&context) && !context.is_lost()? {
+            return Ok(ContextHandle(context));
+        }
+    }
+    ContextHandle::primary_uncounted(device)
 }
 
 /// `None` for a context that is gone.

@@ -3,6 +3,8 @@
 mod spares;
 
 use std::ptr::null_mut;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
 pub(crate) use spares::SpareEvents;
 
@@ -11,6 +13,7 @@ use crate::core::declare::{Raw, non_null};
 use crate::core::imports;
 use crate::core::stream::{Capture, Stream, StreamHandle};
 use crate::core::teardown::{Cost, Teardown};
+use crate::core::timeline::Past;
 use crate::driver::{self, CUevent, CUevent_st};
 use crate::error::check_flags;
 use crate::runtime::Lock;
@@ -41,7 +44,9 @@ bitflags::bitflags! {
 }
 
 pub(crate) struct Event {
-    state: Lock<State>,
+    latest: Lock<Latest>,
+    /// Whether a record is under way.
+    is_recording: AtomicBool,
     pub context: ContextHandle,
     flags: EventFlags,
     source: Source,
@@ -57,6 +62,27 @@ enum Source {
 }
 
 const _: () = assert!(fits_in_slot::<Event>());
+
+struct Latest {
+    raw: Raw<CUevent_st>,
+    recorded: Recorded,
+    /// What the record comes after, if it was made through us outside a capture.
+    past: Option<Past>,
+    /// Whether two records have ever overlapped, so that we cannot tell which came last.
+    has_raced: bool,
+}
+
+impl Latest {
+    #[inline(always)]
+    fn new(state: State) -> Lock<Latest> {
+        Lock::new(Latest { raw: state.raw, recorded: state.recorded, past: None, has_raced: false })
+    }
+
+    #[inline(always)]
+    fn state(&self) -> State {
+        State { raw: self.raw, recorded: self.recorded }
+    }
+}
 
 #[derive(Clone, Copy)]
 struct State {
@@ -112,10 +138,11 @@ impl EventHandle {
         raw: CUevent,
         keep_alive: Option<&AnyHandle>,
     ) -> Result<EventHandle> {
-        let state = Lock::new(State { raw: non_null(raw)?, recorded: Recorded::Never });
+        let latest = Latest::new(State { raw: non_null(raw)?, recorded: Recorded::Never });
         context.0.check()?;
         let event = Event {
-            state,
+            latest,
+            is_recording: AtomicBool::new(false),
             context: context.clone(),
             flags: EventFlags::empty(),
             source: Source::Foreign,
@@ -157,12 +184,14 @@ impl EventHandle {
     /// Marks the work that `stream`, which must be of the event's context, has queued so far.
     pub fn record(&self, stream: &StreamHandle) -> Result<()> {
         stream.submit([], |submission| {
+            let past =
+                submission.stream.channel().timeline.past().filter(|_| submission.capture == Capture::None);
             if *submission.stream.context() == self.0.context {
-                return self.0.record(submission.stream, submission.capture);
+                return self.0.record(submission.stream, submission.capture, past);
             }
             // A green context shares events with its primary context, so the driver has the last word.
             self.0.context.0.check()?;
-            self.0.record(submission.stream, submission.capture).map_err(|error| match error {
+            self.0.record(submission.stream, submission.capture, past).map_err(|error| match error {
                 error if error.is(driver::CUDA_ERROR_INVALID_HANDLE) => {
                     Error::new(Status::WRONG_CONTEXT, "the event and the stream belong to different contexts")
                 }
@@ -218,8 +247,8 @@ impl State {
 impl Event {
     #[inline(always)]
     fn created(state: State, context: &ContextHandle, flags: EventFlags) -> Event {
-        let (state, context) = (Lock::new(state), context.clone());
-        Event { state, context, flags, source: Source::Created, ownership: Ownership::owned() }
+        let (latest, is_recording, context) = (Latest::new(state), AtomicBool::new(false), context.clone());
+        Event { latest, is_recording, context, flags, source: Source::Created, ownership: Ownership::owned() }
     }
 
     /// It owns a share of the import of `raw`.
@@ -247,28 +276,42 @@ impl Event {
     }
 
     /// The caller has entered `stream`, and found it to be in `capture`.
-    pub fn record(&self, stream: &Stream, capture: Capture) -> Result<()> {
+    pub fn record(&self, stream: &Stream, capture: Capture, past: Option<Past>) -> Result<()> {
         let recorded = if capture == Capture::None { Recorded::Outside } else { Recorded::InCapture };
         // Marked first, so that no other thread swaps the raw event away meanwhile.
         let before = {
-            let mut state = self.state.lock();
-            let before = *state;
-            state.recorded = recorded;
+            let mut latest = self.latest.lock();
+            latest.has_raced |= self.is_recording.load(Acquire);
+            self.is_recording.store(true, Relaxed);
+            let before = latest.state();
+            (latest.recorded, latest.past) = (recorded, past);
             before
         };
         // SAFETY: both are alive.
-        unsafe { driver::cuEventRecord(before.raw.0, stream.raw.0) }.inspect_err(|_| {
+        let outcome = unsafe { driver::cuEventRecord(before.raw.0, stream.raw.0) }.inspect_err(|_| {
             let exposed_since = before.recorded == Recorded::ByPreviousUser && self.is_exposed();
-            self.state.lock().recorded = if exposed_since { Recorded::Never } else { before.recorded };
-        })
+            let mut latest = self.latest.lock();
+            latest.recorded = if exposed_since { Recorded::Never } else { before.recorded };
+            latest.past = None;
+        });
+        self.is_recording.store(false, std::sync::atomic::Ordering::Release);
+        outcome
+    }
+
+    /// What a wait for the event is sure to come after, if this gives the same before and after that wait.
+    pub fn past(&self) -> Option<Past> {
+        let latest = self.latest.lock();
+        // Other code can record an event whose raw value it has, and so can another process.
+        let is_ours = !self.is_exposed() && !self.flags.contains(EventFlags::INTERPROCESS);
+        latest.past.clone().filter(|_| is_ours && !latest.has_raced && !self.is_recording.load(Acquire))
     }
 
     /// The raw event, first swapped for a new one if it still has its previous user's record.
     pub fn up_to_date(&self) -> Result<(CUevent, Recorded)> {
-        let mut state = *self.state.lock();
+        let mut state = self.latest.lock().state();
         if state.recorded == Recorded::ByPreviousUser {
             self.replace_stale()?;
-            state = *self.state.lock();
+            state = self.latest.lock().state();
         }
         Ok((state.raw.0, state.recorded))
     }
@@ -279,11 +322,11 @@ impl Event {
         let own = |state| vacancy.fill_uncounted(Event::created(state, &self.context, self.flags));
         // Whichever raw event is left over goes with this handle.
         let other = self.context.0.enter(|| State::create(self.flags).map(own))?;
-        let mut state = self.state.lock();
-        if state.recorded == Recorded::ByPreviousUser {
-            std::mem::swap(&mut *state, &mut *other.state.lock());
+        let mut latest = self.latest.lock();
+        if latest.recorded == Recorded::ByPreviousUser {
+            std::mem::swap(&mut *latest, &mut *other.latest.lock());
         }
-        drop(state);
+        drop(latest);
         Ok(())
     }
 
@@ -309,7 +352,7 @@ fn destroy(raw: Raw<CUevent_st>, context: &Context, site: &Site) -> Result<(), W
 
 impl Lifecycle for Event {
     fn retire(&mut self, site: &Site) -> Result<(), Wait> {
-        let (raw, context) = (self.state.get_mut().raw, &self.context.0);
+        let (raw, context) = (self.latest.get_mut().raw, &self.context.0);
         let destroy = || destroy(raw, context, site);
         match self.source {
             Source::Imported => imports::give_up::<Event>(Key::within(context.id, raw.0), destroy),
@@ -320,7 +363,7 @@ impl Lifecycle for Event {
 
     #[inline(always)]
     fn recycle(&mut self, site: &Site) -> bool {
-        let state = *self.state.get_mut();
+        let state = self.latest.get_mut().state();
         let reusable =
             self.ownership.is_owned() && !self.is_exposed() && state.recorded != Recorded::InCapture;
         reusable && self.context.0.spare_events.put(self.flags, state, site.local)

@@ -96,9 +96,15 @@ impl Stream {
         if self.is_default() { self.capture_of_default() } else { self.ask_capture() }
     }
 
+    /// Whether a bound stream is itself in a capture, asking no more than need be. Its context is alive.
+    #[inline(always)]
+    pub fn has_capture(&self) -> Result<bool> {
+        Ok(self.may_capture() && !self.is_legacy() && self.capture()? != Capture::None)
+    }
+
     #[inline(never)]
     fn capture_of_default(&self) -> Result<Capture> {
-        self.enter(|| self.ask_capture())
+        if self.context().0.is_current()? { self.ask_capture() } else { self.enter(|| self.ask_capture()) }
     }
 
     #[inline(always)]

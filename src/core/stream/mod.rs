@@ -1,16 +1,20 @@
 //! Streams: making, borrowing and destroying them.
 
+mod borrowed;
 mod capture;
+mod channel;
 mod notes;
 mod work;
 
 use std::borrow::Cow;
 use std::ptr::{null_mut, without_provenance_mut};
+use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
 pub use capture::CaptureMode;
 pub(crate) use capture::{Capture, Waiters};
+pub(crate) use channel::{Channel, Tenant};
 
 use crate::core::context::ContextHandle;
 use crate::core::declare::Raw;
@@ -47,8 +51,12 @@ pub(crate) struct Stream {
     /// `None` in an unbound default stream.
     context: Option<ContextHandle>,
     ownership: Ownership,
-    pub cache: crate::memory::cache::StreamCache,
-    /// Unique among the streams that its context has ever had.
+    channel: Channel,
+    /// A reference to itself. See `linger`.
+    lingering: Lock<Option<AnyHandle>>,
+    /// The pool that it has last freed into, for that pool to know its streams.
+    pub last_pool: AtomicU64,
+    /// Never given to another.
     pub number: u64,
     /// The driver's id of a borrowed stream, or 0 while it could not be asked for.
     id: AtomicU64,
@@ -100,70 +108,25 @@ impl StreamHandle {
         StreamHandle::default_of(which, context).inspect(|stream| stream.as_ref().count_as_live())
     }
 
-    fn default_of(which: usize, context: Option<&ContextHandle>) -> Result<StreamHandle> {
+    pub(crate) fn default_of(which: usize, context: Option<&ContextHandle>) -> Result<StreamHandle> {
         if which == PER_THREAD && context.is_some_and(|context| context.0.green.is_some()) {
             return Err(Error::new(Status::UNSUPPORTED, "a green context has no per-thread stream"));
+        }
+        static UNBOUND: [OnceLock<StreamHandle>; 2] = [const { OnceLock::new() }; 2];
+        let kept = &context.map_or(&UNBOUND, |context| &context.0.default_streams)[which - LEGACY];
+        if let Some(stream) = kept.get() {
+            return Ok(stream.clone());
         }
         let raw = without_provenance_mut(which);
         let key = Key::within(context.map_or(u64::MAX, |context| context.0.id), raw);
         let make = || Ok(Vacancy::new()?.fill_uncounted(Stream::new(raw, context.cloned())));
-        registry::find_or_insert(key, |_| true, make).map(StreamHandle)
-    }
-
-    /// A handle that never destroys `raw`, and that holds `keep_alive`. If `raw` is known, it is the known
-    /// handle. The values 0, 1 and 2 give an unbound default stream.
-    ///
-    /// # Safety
-    /// `raw` is a stream, and stays one for as long as `keep_alive` lives. With no keep-alive it must outlast
-    /// every call on this handle, and the drop of every buffer that has it as its deallocation stream.
-    pub unsafe fn borrow(raw: CUstream, keep_alive: Option<&AnyHandle>) -> Result<StreamHandle> {
-        let stream = match raw.addr() {
-            0 | LEGACY => StreamHandle::default_of(LEGACY, None),
-            PER_THREAD => StreamHandle::default_of(PER_THREAD, None),
-            // SAFETY: the caller's promise.
-            _ => unsafe { StreamHandle::find(raw) },
-        }?;
-        stream.0.expose();
-        stream.as_ref().count_as_live();
-        stream.as_ref().keep_alive(keep_alive);
+        let stream = StreamHandle(registry::find_or_insert(key, |_| true, make)?);
+        // These hold nothing that could go. Threads then share them without counting, and they keep their heaps.
+        if context.is_none_or(|context| context.as_ref().is_permanent()) {
+            stream.as_ref().make_permanent();
+            kept.get_or_init(|| stream.clone());
+        }
         Ok(stream)
-    }
-
-    /// Takes over `raw`, which is destroyed with the last handle. After a failure it is still the caller's.
-    ///
-    /// # Safety
-    /// `raw` is a stream that no one else will destroy.
-    pub unsafe fn adopt(raw: CUstream) -> Result<StreamHandle> {
-        if raw.addr() <= PER_THREAD {
-            return Err(Error::invalid("a default stream cannot be adopted"));
-        }
-        // SAFETY: the caller's promise.
-        unsafe { StreamHandle::borrow(raw, None) }.inspect(|stream| stream.0.ownership.adopt())
-    }
-
-    /// # Safety
-    /// `raw` is a created stream.
-    unsafe fn find(raw: CUstream) -> Result<StreamHandle> {
-        let mut context = null_mut();
-        // SAFETY: the caller's promise, and the driver's for the context.
-        let context =
-            unsafe { driver::cuStreamGetCtx(raw, &mut context).and_then(|()| ContextHandle::find(context)) }?;
-        let key = Key::within(context.0.id, raw);
-        let stream = Stream::new(raw, Some(context));
-        {
-            let _pass = CAPTURES.pass();
-            if stream.capture()? == Capture::None {
-                stream.learn_id()?;
-            }
-        }
-        // A borrowed stream may have been destroyed behind our back, and its address given to this one.
-        let id = stream.id.load(Relaxed);
-        let is_same = |known: &Stream| {
-            let known_id = known.id.compare_exchange(0, id, Relaxed, Relaxed).err();
-            id == 0 || known_id.is_none_or(|known_id| known_id == id)
-        };
-        registry::find_or_insert(key, is_same, || Ok(Vacancy::new()?.fill_uncounted(stream)))
-            .map(StreamHandle)
     }
 
     /// The driver's handle, valid while this one is held. For a default stream it is 1 or 2.
@@ -260,13 +223,15 @@ fn current_context() -> Result<ContextHandle> {
 
 impl Stream {
     fn new(raw: CUstream, context: Option<ContextHandle>) -> Stream {
-        static NUMBERS: AtomicU64 = AtomicU64::new(PER_THREAD as u64 + 1);
+        static NUMBERS: AtomicU64 = AtomicU64::new(0);
         Stream {
             raw: Raw(raw),
             context,
             ownership: Ownership::default(),
-            cache: Default::default(),
-            number: if raw.addr() <= PER_THREAD { raw.addr() as u64 } else { NUMBERS.fetch_add(1, Relaxed) },
+            channel: Channel::default(),
+            lingering: Lock::new(None),
+            last_pool: AtomicU64::new(u64::MAX),
+            number: NUMBERS.fetch_add(1, Relaxed),
             id: AtomicU64::new(0),
             flags: None,
             exposed: AtomicBool::new(false),
@@ -274,6 +239,11 @@ impl Stream {
             begun_capture: Lock::new(None),
             waiters: AtomicU32::new(0),
         }
+    }
+
+    /// Finds a bound stream in the registry.
+    pub fn key(&self) -> Key {
+        Key::within(self.context().0.id, self.raw.0)
     }
 
     fn expose(&self) {
@@ -316,25 +286,13 @@ impl Stream {
     pub fn enter<T>(&self, operation: impl FnOnce() -> Result<T>) -> Result<T> {
         if self.is_default() { self.context().0.enter(operation) } else { operation() }
     }
-
-    /// Asks for a borrowed stream's id if that is still to do. It must not be capturing, or this voids the capture.
-    #[inline]
-    pub fn learn_id(&self) -> Result<()> {
-        if !self.is_assured() && self.id.load(Relaxed) == 0 {
-            let mut id = 0;
-            // SAFETY: the borrower keeps it alive during a call.
-            unsafe { driver::cuStreamGetId(self.raw.0, &mut id) }?;
-            self.id.store(id, Relaxed);
-        }
-        Ok(())
-    }
 }
 
 impl Lifecycle for Stream {
     fn retire(&mut self, site: &Site) -> Result<(), Wait> {
         let Some(context) = &self.context else { return Ok(()) };
-        if !self.ownership.is_owned() && self.cache.is_empty() {
-            self.cache.close(context.device());
+        let tenant = self.channel.tenant.get();
+        if !self.ownership.is_owned() && (tenant.is_none() || !self.is_assured()) {
             return Ok(());
         }
         site.permit()?;
@@ -342,13 +300,8 @@ impl Lifecycle for Stream {
         if !is_dead && self.capture()? != Capture::None {
             self.abandon_capture(site)?;
         }
-        self.permit_drain(site)?;
+        tenant.map_or(Ok(()), |tenant| tenant.leave(self, site))?;
         let _no_stall = site.no_stall()?;
-        if !self.cache.is_empty() {
-            let _pass = site.steady_captures()?;
-            self.drain_cache(None)?;
-        }
-        self.cache.close(context.device());
         if self.ownership.is_owned() && !context.0.was_lost() {
             Teardown::new(Cost::HeldUp)
                 .of(&context.0)
@@ -364,7 +317,8 @@ impl Lifecycle for Stream {
             PER_THREAD => description.detail(format_args!("per-thread")),
             _ => description.detail(format_args!("{:p}", self.raw.0)),
         }
-        .holds(&self.context);
+        .holds(&self.context)
+        .holds(&*self.lingering.lock());
     }
 
     fn ownership(&self) -> Option<&Ownership> {

@@ -1,12 +1,19 @@
 //! Waiting for streams, ordering them, and host functions.
 
-use super::{Capture, StreamHandle};
+use super::{Capture, Stream, StreamHandle};
 use crate::core::event::{EventHandle, Recorded, is_ready};
-use crate::core::fence::Fence;
-use crate::core::host_function::call_host_function;
-use crate::core::host_function::host_function;
+use crate::core::host_function::{call_host_function, host_function};
 use crate::runtime::gate::CAPTURES;
+use crate::runtime::scope::relaxed;
 use crate::{AnyHandle, Error, Result, driver};
+
+impl Stream {
+    /// Whether all its work is done. The caller holds a pass through `CAPTURES`, and has found no capture.
+    pub fn is_idle(&self) -> Result<bool> {
+        // SAFETY: the stream is alive.
+        self.enter(|| relaxed(|| is_ready(unsafe { driver::cuStreamQuery(self.raw.0) })))
+    }
+}
 
 impl StreamHandle {
     /// Waits for the work queued so far. It refuses a capturing stream.
@@ -25,10 +32,12 @@ impl StreamHandle {
     /// an event that was recorded in a capture joins that capture.
     pub fn wait_event(&self, event: &EventHandle) -> Result<()> {
         event.0.context.0.check()?;
+        let past = event.0.past();
         let (raw, recorded) = event.0.up_to_date()?;
         let stream = self.bound()?;
         let wait = || {
-            match (stream.0.capture()?, recorded) {
+            let capture = stream.0.capture()?;
+            match (capture, recorded) {
                 (Capture::Elsewhere, _) => return Err(Capture::legacy_refusal()),
                 (_, Recorded::InCapture) if stream.0.is_legacy() => {
                     return Err(Error::capturing("the legacy stream cannot join a capture"));
@@ -39,7 +48,13 @@ impl StreamHandle {
                 _ => {}
             }
             // SAFETY: both are alive.
-            unsafe { driver::cuStreamWaitEvent(stream.0.raw.0, raw, 0) }
+            unsafe { driver::cuStreamWaitEvent(stream.0.raw.0, raw, 0) }?;
+            if let (Capture::None, Some(before), Some(after)) = (capture, &past, event.0.past())
+                && before.is(&after)
+            {
+                stream.0.channel().timeline.join(before);
+            }
+            Ok(())
         };
         if recorded == Recorded::InCapture {
             return stream.0.start_capturing(|| wait().and_then(|()| stream.0.note_join()));
@@ -73,7 +88,7 @@ impl StreamHandle {
         {
             return Err(Error::capturing("the two streams are in different captures"));
         }
-        let Fence(event) = Fence::new(other.0.context())?;
+        let event = EventHandle::for_ordering(other.0.context())?;
         event.record(&other)?;
         stream.wait_event(&event)
     }

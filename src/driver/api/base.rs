@@ -71,6 +71,7 @@ entry_points! {
     unsafe fn cuMemAllocFromPoolAsync(address: &mut u64, size: usize, pool: CUmemoryPool, stream: CUstream) = 11020;
     unsafe fn cuMemFreeAsync(address: u64, stream: CUstream) = 11020;
 
+    safe fn cuMemGetInfo(free: &mut usize, total: &mut usize) = 3020;
     safe fn cuMemAlloc(address: &mut u64, size: usize) = 3020;
     safe fn cuMemAllocManaged(address: &mut u64, size: usize, flags: u32) = 6000;
     unsafe fn cuMemFree(address: u64) = 3020;

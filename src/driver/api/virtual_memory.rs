@@ -20,6 +20,7 @@ entry_points! {
 constants! {
     CUDA_ERROR_NOT_SUPPORTED: i32 = 801;
     CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED: i32 = 102;
+    CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED: i32 = 110;
     CU_MEM_ALLOC_GRANULARITY_MINIMUM: i32 = 0;
 }
 
@@ -29,6 +30,9 @@ structs! {
         requestedHandleTypes: i32,
         location: CUmemLocation,
         win32HandleMetaData: usize,
-        allocFlags: [u8; 8],
+        compressionType @ "allocFlags.compressionType": u8,
+        gpuDirectRDMACapable @ "allocFlags.gpuDirectRDMACapable": u8,
+        usage @ "allocFlags.usage": u16,
+        reserved @ "allocFlags.reserved": [u8; 4],
     }
 }

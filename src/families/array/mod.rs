@@ -13,7 +13,7 @@ pub use shape::{ArrayFlags, ArrayFormat, ArrayShape};
 use crate::core::context::{ContextHandle, Member, MemberKind, member_methods};
 use crate::core::teardown::Cost;
 use crate::driver::{self, CUarray, CUarray_st, CUmipmappedArray, CUmipmappedArray_st};
-use crate::memory::cache::retry_when_out_of_memory;
+use crate::memory::shortage::Need;
 use crate::{Error, Result};
 
 handle! {
@@ -46,7 +46,7 @@ impl ArrayHandle {
             driver::cuArray3DCreate(&mut raw, &descriptor).map_err(|error| error.because(shape))?;
             Ok((raw, Array::default()))
         };
-        retry_when_out_of_memory(|| Member::create(context, None, make)).map(ArrayHandle)
+        Need::unsized_on(context.device()).meet(|| Member::create(context, None, make)).map(ArrayHandle)
     }
 
     /// Takes over `raw`, which goes with the last handle. After a failure it is still the caller's.
@@ -86,7 +86,9 @@ impl MipmappedArrayHandle {
                 .map_err(|error| error.because(shape))?;
             Ok((raw, Mipmap))
         };
-        retry_when_out_of_memory(|| Member::create(context, None, make)).map(MipmappedArrayHandle)
+        Need::unsized_on(context.device())
+            .meet(|| Member::create(context, None, make))
+            .map(MipmappedArrayHandle)
     }
 
     /// One level, counted from 0. It holds this mipmapped array.

@@ -16,6 +16,7 @@ use crate::core::hold::Hold;
 use crate::core::stream::{Capture, StreamHandle};
 use crate::core::teardown::{Cost, Teardown};
 use crate::driver::{self, CUgraphExec, CUgraphExec_st};
+use crate::memory::shortage::Need;
 use crate::runtime::lock;
 use crate::runtime::ownership::Ownership;
 use crate::runtime::registry::{self, Key};
@@ -121,6 +122,10 @@ impl GraphExec {
 impl GraphHandle {
     /// Makes an executable in the graph's context. `flags` are the driver's `CUDA_GRAPH_INSTANTIATE_FLAG_` values.
     pub fn instantiate(&self, flags: u32) -> Result<GraphExecHandle> {
+        Need::unsized_on(self.context().device()).meet(|| self.try_to_instantiate(flags))
+    }
+
+    fn try_to_instantiate(&self, flags: u32) -> Result<GraphExecHandle> {
         let (vacancy, mut state, mut made) = (Vacancy::new()?, State::new()?, None);
         self.edit(|contents| {
             contents.without_loans(self.path(), |contents, graph| {
@@ -184,6 +189,11 @@ impl GraphExecHandle {
 
     /// Queues the graph's work on `stream`. It refuses a capturing stream.
     pub fn launch(&self, stream: &StreamHandle) -> Result<()> {
+        // Allocation nodes get their memory before any of the work is queued.
+        Need::unsized_on(self.0.context.device()).meet(|| self.try_to_launch(stream))
+    }
+
+    fn try_to_launch(&self, stream: &StreamHandle) -> Result<()> {
         self.0.context.0.check()?;
         let mut state = lock(&self.0.state);
         stream.submit([], |submission| {

@@ -10,6 +10,7 @@ use super::work::array;
 use super::{GraphHandle, GraphNodeHandle};
 use crate::core::context::ContextHandle;
 use crate::memory::buffer::{Backing, Buffer, DevicePtrHandle, Location, Origin};
+use crate::memory::pooled;
 use crate::runtime::release::{Site, Wait};
 use crate::runtime::table::{Description, Vacancy};
 use crate::{Error, Result, driver};
@@ -56,7 +57,7 @@ impl Backing for GraphMemory {
             site.permit_waiting()?;
         }
         let _pass = site.no_stall()?;
-        self.context.free_idle(address)
+        pooled::free_idle(&self.context.0, address)
     }
 
     fn describe(&self, description: &mut Description) {

@@ -6,7 +6,7 @@ use crate::core::imports::Import;
 use crate::core::imports::import;
 use crate::driver::{self, CUmemLocation};
 use crate::families::virtual_memory::{Physical, PhysicalMemoryHandle, PhysicalMemoryOptions};
-use crate::memory::pool::place_of;
+use crate::memory::access::place_of;
 use crate::memory::sharing::{BY_FD, Sharing};
 
 use super::{IpcDescriptor, export_fd, import_fd, not_shareable};

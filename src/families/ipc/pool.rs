@@ -6,13 +6,13 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::{IpcDescriptor, export_fd, import_fd, not_shareable};
 use crate::core::context::ContextHandle;
-use crate::core::imports::import;
-use crate::core::imports::{Import, give_up};
+use crate::core::imports::{Import, give_up, import};
 use crate::core::stream::StreamHandle;
 use crate::core::teardown::{Cost, Teardown};
 use crate::driver::{self, CUmemPoolPtrExportData, CUmemoryPool};
+use crate::memory::access::Access;
 use crate::memory::buffer::{Backing, Buffer, DevicePtrHandle, Location, Origin};
-use crate::memory::pool::{Access, Pool, PoolHandle};
+use crate::memory::pool::{Pool, PoolHandle};
 use crate::memory::sharing::{BY_FD, Sharing};
 use crate::runtime::ownership::Ownership;
 use crate::runtime::registry::Key;
@@ -27,7 +27,7 @@ impl PoolHandle {
         let descriptor = self.descriptor(Kind::POOL)?;
         // SAFETY: the pool is alive.
         let fd =
-            export_fd(|fd| unsafe { driver::cuMemPoolExportToShareableHandle(fd, self.raw(), BY_FD, 0) })?;
+            export_fd(|fd| unsafe { driver::cuMemPoolExportToShareableHandle(fd, self.0.raw.0, BY_FD, 0) })?;
         Ok((descriptor, fd))
     }
 
@@ -98,7 +98,6 @@ impl DevicePtrHandle {
         let (descriptor, mut data) = (pool.descriptor(Kind::DEVICE_PTR)?, CUmemPoolPtrExportData::default());
         // SAFETY: the block is allocated.
         relaxed(|| unsafe { driver::cuMemPoolExportPointer(&mut data, self.address()) })?;
-        self.0.mark_exported();
         Ok(IpcDescriptor { size: self.size(), driver_data: data.reserved, ..descriptor })
     }
 
@@ -140,7 +139,7 @@ impl Import for ImportBlock<'_> {
     fn open(&self) -> Result<u64> {
         let (mut address, mut data) = (0, CUmemPoolPtrExportData { reserved: self.descriptor.driver_data });
         // SAFETY: the pool is alive, and the data is of one of its blocks.
-        unsafe { driver::cuMemPoolImportPointer(&mut address, self.pool.raw(), &mut data) }?;
+        unsafe { driver::cuMemPoolImportPointer(&mut address, self.pool.0.raw.0, &mut data) }?;
         Ok(address)
     }
 
@@ -156,7 +155,7 @@ impl Import for ImportBlock<'_> {
         )
     }
 
-    /// The block may be larger than its buffer, since a cache rounds sizes up.
+    /// The block may be larger than its buffer, since an earlier version rounded sizes up.
     fn verify(&self, buffer: &Buffer) -> Result<()> {
         let (attribute, mut block_size) = (driver::CU_POINTER_ATTRIBUTE_RANGE_SIZE, 0usize);
         // SAFETY: there is one attribute, and its value is a size.

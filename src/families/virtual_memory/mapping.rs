@@ -6,7 +6,7 @@ use crate::core::device::check_device;
 use crate::core::device::device_count;
 use crate::core::teardown::{Cost, Teardown};
 use crate::driver::{self, CUmemAccessDesc};
-use crate::memory::pool::{Access, on_device};
+use crate::memory::access::{Access, on_device};
 use crate::runtime::ownership::Ownership;
 use crate::runtime::registry::{self, Key};
 use crate::runtime::release::{Site, Wait};

@@ -1,14 +1,16 @@
 //! Physical allocations.
 
 use super::{ReservationHandle, round_up};
-use crate::core::device::{check_device, device_attribute, device_total_memory};
+use crate::core::device::{check_device, device_total_memory};
 use crate::core::imports;
 use crate::core::teardown::{Cost, Teardown};
 use crate::driver::{self, CUmemAllocationProp, CUmemLocation};
+use crate::memory::access::place_of;
 use crate::memory::buffer::Location;
-use crate::memory::cache::retry_when_out_of_memory;
-use crate::memory::pool::place_of;
+use crate::memory::heap::{granularity_of, has_virtual_memory};
+use crate::memory::ledger;
 use crate::memory::sharing::{Sharing, handle_types};
+use crate::memory::shortage::Need;
 use crate::runtime::bytes::Tally;
 use crate::runtime::ownership::Ownership;
 use crate::runtime::registry::{self, Key};
@@ -64,19 +66,9 @@ impl PhysicalMemoryOptions {
     }
 }
 
-pub(super) fn has_virtual_memory(device: i32) -> Result<bool> {
-    Ok(device_attribute(device, driver::CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED)? != 0)
-}
-
 /// What the sizes and the addresses of such memory are multiples of.
 pub fn virtual_memory_granularity(device: i32, options: &PhysicalMemoryOptions) -> Result<usize> {
     granularity_of(&options.properties(device)?)
-}
-
-fn granularity_of(properties: &CUmemAllocationProp) -> Result<usize> {
-    let mut bytes = 0;
-    driver::cuMemGetAllocationGranularity(&mut bytes, properties, driver::CU_MEM_ALLOC_GRANULARITY_MINIMUM)?;
-    Ok(bytes)
 }
 
 impl PhysicalMemoryHandle {
@@ -93,12 +85,14 @@ impl PhysicalMemoryHandle {
             let (vacancy, mut raw) = (Vacancy::new()?, 0);
             driver::cuMemCreate(&mut raw, size, &properties, 0)?;
             thread::local().counters.bytes.add(options.location(device).device(), Tally::Live, size);
+            ledger::at(options.location(device)).inspect(|ledger| ledger.add_direct(size as u64));
             let memory = Physical::new(raw, size, device, properties.location, *options);
             let memory = vacancy.fill(Physical { tallied: true, ownership: Ownership::owned(), ..memory });
             registry::insert(Key::at(raw), &memory);
             Ok(PhysicalMemoryHandle(memory))
         };
-        retry_when_out_of_memory(|| relaxed(create))
+        let location = options.location(device);
+        Need::on(device, location, size).meet(|| ledger::admit(location, size as u64, || relaxed(create)))
     }
 
     /// A handle that never releases `raw`, and that holds `keep_alive`. If `raw` is known, it is the known handle.
@@ -229,6 +223,8 @@ impl Lifecycle for Physical {
             release()?;
         }
         if self.tallied {
+            ledger::at(self.options.location(self.device))
+                .inspect(|ledger| ledger.subtract_direct(self.size as u64));
             site.local.counters.bytes.subtract(
                 self.options.location(self.device).device(),
                 Tally::Live,
@@ -239,6 +235,8 @@ impl Lifecycle for Physical {
     }
 
     fn describe(&self, description: &mut Description) {
+        description.memory =
+            self.tallied.then(|| (self.options.location(self.device).device(), self.size as u64));
         description.detail(format_args!("{} bytes {}", self.size, self.options.location(self.device)));
     }
 

@@ -1,11 +1,11 @@
 //! Reserved addresses.
 
-use crate::core::device::device_count;
 use std::collections::BTreeMap;
 
-use super::physical::has_virtual_memory;
 use super::{PhysicalMemoryOptions, round_up, virtual_memory_granularity};
+use crate::core::device::device_count;
 use crate::core::teardown::{Cost, Teardown};
+use crate::memory::heap::has_virtual_memory;
 use crate::runtime::Lock;
 use crate::runtime::ownership::Ownership;
 use crate::runtime::registry::{self, Key};

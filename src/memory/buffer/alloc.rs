@@ -1,4 +1,4 @@
-//! The ways to get a buffer that we free.
+//! Buffers whose memory comes straight from the driver, and that we free.
 
 use std::ffi::c_void;
 use std::ptr::null_mut;
@@ -9,14 +9,13 @@ use crate::core::context::ContextHandle;
 use crate::core::declare::Raw;
 use crate::core::hold::Hold;
 use crate::core::stream::{Capture, StreamHandle};
-use crate::core::uses::StreamOnThread;
 use crate::error::check_flags;
-use crate::memory::cache::{SizeClass, retry_when_out_of_memory};
+use crate::memory::pinned::PinnedHeap;
 use crate::memory::pool::PoolHandle;
 use crate::memory::resource::MemoryKind;
-use crate::runtime::bytes::Tally;
+use crate::memory::shortage::Need;
+use crate::memory::{ledger, pooled};
 use crate::runtime::gate::CAPTURES;
-use crate::runtime::scope::relaxed;
 use crate::runtime::table::Vacancy;
 use crate::{AnyHandle, Error, Result, driver};
 
@@ -48,100 +47,30 @@ bitflags::bitflags! {
 }
 
 impl DevicePtrHandle {
-    /// The everyday allocator: stream-ordered, from the library's own pool, through the stream's cache. On a device
-    /// without pools it is [`alloc_sync`](Self::alloc_sync).
-    ///
-    /// Work queued on `stream` from now on may use the buffer; another stream must first wait for this one.
-    /// On a capturing stream the memory is allocated outside the capture, and the graph holds it.
-    pub fn alloc(stream: &StreamHandle, size: usize) -> Result<DevicePtrHandle> {
-        DevicePtrHandle::alloc_on(stream.clone(), size)
-    }
-
-    /// `alloc`, with a reference that the buffer can keep.
+    /// From the driver's `pool`, in the order of `stream`, which is bound and checked.
     #[inline(always)]
-    pub(crate) fn alloc_on(stream: StreamHandle, size: usize) -> Result<DevicePtrHandle> {
-        if let Some(shortcut) = stream.0.cache.shortcut.get()
-            && shortcut.is_clear(&stream.0)
-            && let Some(pool) = PoolHandle::for_alloc_if_made(shortcut.device)
-            && let Some(class) = SizeClass::of(size)
-        {
-            let vacancy = Vacancy::new()?;
-            if let Some(address) = stream.0.cache.take(pool.0.number, class) {
-                return Ok(own_pooled(vacancy, pool.clone(), stream, address, size, Some(class)));
-            }
-        }
-        DevicePtrHandle::alloc_without_shortcut(stream, size)
-    }
-
-    #[inline(never)]
-    fn alloc_without_shortcut(stream: StreamHandle, size: usize) -> Result<DevicePtrHandle> {
-        let stream = stream.into_bound()?;
-        match PoolHandle::for_alloc(stream.0.context().device())? {
-            Some(pool) => DevicePtrHandle::pooled(pool, stream, size),
-            None => DevicePtrHandle::in_context(stream.0.context(), stream.clone(), size, MemoryKind::Device),
-        }
-    }
-
-    /// Like [`alloc`](Self::alloc), from `pool`, and with no cache unless the pool was created with one.
-    pub fn alloc_from_pool(pool: &PoolHandle, stream: &StreamHandle, size: usize) -> Result<DevicePtrHandle> {
-        DevicePtrHandle::alloc_from_pool_on(pool.clone(), stream.clone(), size)
-    }
-
-    /// `alloc_from_pool`, with references that the buffer can keep.
-    #[inline(always)]
-    pub(crate) fn alloc_from_pool_on(
-        pool: PoolHandle,
-        stream: StreamHandle,
+    pub(super) fn from_driver_pool(
+        pool: &PoolHandle,
+        stream: &StreamHandle,
         size: usize,
     ) -> Result<DevicePtrHandle> {
-        if let Some(shortcut) = stream.0.cache.shortcut.get().filter(|_| !pool.0.cached && size != 0) {
-            let (vacancy, mut address) = (Vacancy::new()?, 0);
-            if let Some(pass) = CAPTURES.try_pass_as(vacancy.local())
-                && shortcut.is_clear(&stream.0)
-            {
-                let mut allocated = false;
-                let (from, on) = (pool.raw(), stream.0.raw.0);
-                let outcome = relaxed(
-                    #[inline(always)]
-                    || {
-                        // SAFETY: the pool and the stream are alive.
-                        unsafe { driver::cuMemAllocFromPoolAsync(&mut address, size, from, on) }?;
-                        allocated = true;
-                        Ok(())
-                    },
-                );
-                drop(pass);
-                if allocated {
-                    let buffer = own_pooled(vacancy, pool, stream, address, size, None);
-                    return outcome.map(|()| buffer);
-                }
-                outcome
-                    .or_else(|error| error.is(driver::CUDA_ERROR_OUT_OF_MEMORY).then_some(()).ok_or(error))?;
-            }
-        }
-        DevicePtrHandle::pooled(&pool, stream.into_bound()?, size)
-    }
-
-    #[inline(never)]
-    fn pooled(pool: &PoolHandle, stream: StreamHandle, size: usize) -> Result<DevicePtrHandle> {
-        stream.0.open_shortcut();
-        let class = stream
-            .0
-            .caches(&pool.0)
-            .then(|| SizeClass::of(size))
-            .flatten()
-            .filter(|class| class.is_within_limit());
-        // No gate is needed: if a capture begins after this look, the allocation simply came before it.
-        if let Some(class) = class
-            && stream.0.capture()? == Capture::None
-        {
-            let vacancy = Vacancy::new()?;
-            if let Some(address) = stream.0.cache.take(pool.0.number, class) {
-                return Ok(own_pooled(vacancy, pool.clone(), stream, address, size, Some(class)));
-            }
-            stream.0.cache.count_miss();
-        }
-        from_driver_pool(pool, &stream, size, class)
+        let (location, context, vacancy) = (pool.0.location, &stream.0.context().0, Vacancy::new()?);
+        let mut made = None;
+        let own = |address| {
+            let origin = Origin::Pooled(Some(pool.clone()));
+            made = Some(DevicePtrHandle(vacancy.fill(Buffer::direct(
+                address,
+                size,
+                origin,
+                location,
+                stream.clone(),
+            ))));
+        };
+        // SAFETY: the pool is alive.
+        let allocate = || unsafe { pooled::allocate(pool.0.raw.0, size, Some(&stream.0), context, own) };
+        let was_capturing = ledger::admit(location, size as u64, allocate)?;
+        let buffer = made.expect("the allocation succeeded");
+        if was_capturing { buffer.held_if_capturing(stream) } else { Ok(buffer) }
     }
 
     /// Device memory from `cuMemAlloc` in `context`. `stream` orders the free; `None` or any default stream means
@@ -154,7 +83,8 @@ impl DevicePtrHandle {
         DevicePtrHandle::in_context(context, home_in(context, stream)?, size, MemoryKind::Device)
     }
 
-    /// Like [`alloc_sync`](Self::alloc_sync), for pinned host memory.
+    /// Like [`alloc_sync`](Self::alloc_sync), for pinned host memory. In a primary context, released memory is
+    /// reused, and goes back to the driver at a [`flush`](crate::flush).
     pub fn alloc_pinned(
         context: &ContextHandle,
         stream: Option<&StreamHandle>,
@@ -193,10 +123,20 @@ impl DevicePtrHandle {
                 }
             }?;
             let origin = Origin::Backed(Box::new(InContext { context: context.clone(), free }));
-            let buffer = Buffer::owning(address | pointer as u64, size, origin, location, Some(home.clone()));
-            Ok(DevicePtrHandle(vacancy.fill(buffer)))
+            Ok(DevicePtrHandle(vacancy.fill(Buffer::direct(
+                address | pointer as u64,
+                size,
+                origin,
+                location,
+                home.clone(),
+            ))))
         };
-        retry_when_out_of_memory(|| context.construct(allocate))?.held_if_capturing(&home)
+        let reused = if memory == MemoryKind::Pinned { PinnedHeap::of(context)? } else { None };
+        let attempt = || match &reused {
+            Some(heap) => DevicePtrHandle::from_pinned_heap(heap, &home, size),
+            None => ledger::admit(location, size as u64, || context.construct(allocate)),
+        };
+        Need::in_context(&context.0, location, size).meet(attempt)?.held_if_capturing(&home)
     }
 
     /// Pins `size` bytes of the caller's at `pointer` for `context`, until the buffer is released and its uses
@@ -259,13 +199,15 @@ impl DevicePtrHandle {
         let location = Location::ask_driver(address)?;
         let backed = |free| Origin::Backed(Box::new(InContext { context: context.clone(), free }));
         let origin = match by {
-            AllocatedBy::MemAllocAsync => Origin::Pooled { pool: None, class: None },
+            AllocatedBy::MemAllocAsync => Origin::Pooled(None),
             AllocatedBy::MemAlloc if location.device() >= 0 => backed(Free::Device),
             AllocatedBy::MemAllocHost if location.device() < 0 => backed(Free::Host),
             _ => return Err(Error::invalid(format!("memory {location} was not allocated by {by:?}"))),
         };
         let vacancy = Vacancy::new()?;
-        Ok(DevicePtrHandle(vacancy.fill(Buffer::owning(address, size, origin, location, Some(home)))))
+        let buffer = DevicePtrHandle(vacancy.fill(Buffer::direct(address, size, origin, location, home)));
+        buffer.0.note_address_known();
+        Ok(buffer)
     }
 
     pub(crate) fn empty(location: Location, home: StreamHandle) -> Result<DevicePtrHandle> {
@@ -301,75 +243,4 @@ pub(crate) fn home_in(context: &ContextHandle, stream: Option<&StreamHandle>) ->
         Some(stream) => stream.clone().into_bound(),
         None => StreamHandle::legacy_of(context),
     }
-}
-
-#[inline(always)]
-fn own_pooled(
-    vacancy: Vacancy,
-    pool: PoolHandle,
-    home: StreamHandle,
-    address: u64,
-    size: usize,
-    class: Option<SizeClass>,
-) -> DevicePtrHandle {
-    let (location, home, pool) = (pool.0.location, StreamOnThread::here(home), Some(pool));
-    vacancy.local().counters.bytes.add(location.device(), Tally::Live, size);
-    DevicePtrHandle(vacancy.fill_with(
-        #[inline(always)]
-        move || {
-            Buffer::with(
-                address,
-                size,
-                Origin::Pooled { pool, class },
-                Some(location),
-                Some(home),
-                Some(Tally::Live),
-            )
-        },
-    ))
-}
-
-#[inline(never)]
-fn from_driver_pool(
-    pool: &PoolHandle,
-    stream: &StreamHandle,
-    size: usize,
-    class: Option<SizeClass>,
-) -> Result<DevicePtrHandle> {
-    if size == 0 {
-        return DevicePtrHandle::empty(pool.0.location, stream.clone());
-    }
-    // The second try asks for the exact size, which may fit where its class does not.
-    let mut class = class;
-    retry_when_out_of_memory(|| {
-        let (class, vacancy, _pass) = (class.take(), Vacancy::new()?, CAPTURES.pass());
-        let allocate = |on| {
-            let mut address = 0;
-            // SAFETY: the pool and the stream are alive.
-            unsafe {
-                driver::cuMemAllocFromPoolAsync(
-                    &mut address,
-                    class.map_or(size, SizeClass::bytes),
-                    pool.raw(),
-                    on,
-                )
-            }?;
-            Ok(own_pooled(vacancy, pool.clone(), stream.clone(), address, size, class))
-        };
-        stream.0.enter(|| match stream.0.capture()? {
-            Capture::None => relaxed(|| allocate(stream.0.raw.0)),
-            // On the stream itself this would be a node, whose memory a graph cannot launch twice with.
-            capture => relaxed(|| {
-                let side = stream.0.context().0.side_stream()?;
-                let buffer = allocate(side)?;
-                // SAFETY: the side stream lives as long as its context.
-                unsafe { driver::cuStreamSynchronize(side) }
-                    .inspect_err(|_| buffer.0.order.lock().uses.add_context(stream.0.context()))?;
-                if capture == Capture::Active {
-                    buffer.give_to_capture(stream)?;
-                }
-                Ok(buffer)
-            }),
-        })
-    })
 }

@@ -36,6 +36,11 @@ impl Location {
         Location { host_accessible: true, ..Location::device_memory(device) }
     }
 
+    /// Memory on `device`, or the host memory nearest to it.
+    pub(crate) fn of(device: i32, pinned_host: bool) -> Location {
+        if pinned_host { Location::PINNED } else { Location::device_memory(device) }
+    }
+
     /// The device that the memory is on, or for managed memory was allocated for; -1 for host memory.
     #[inline]
     pub fn device(self) -> i32 {

@@ -2,31 +2,36 @@
 
 mod alloc;
 mod backing;
+mod find;
+mod from_heap;
 mod location;
 mod release;
 mod transfer;
 
 use std::any::Any;
 use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
 
 pub(crate) use alloc::home_in;
 pub use alloc::{AllocatedBy, RegisterFlags};
 pub(crate) use backing::Backing;
+pub(crate) use from_heap::check_alignment;
 pub use location::Location;
 
-use crate::core::stream::{Capture, StreamHandle};
-use crate::core::uses::{Reach, StreamOnThread, Uses};
-use crate::memory::cache::SizeClass;
+use crate::core::stream::{Capture, LEGACY, StreamHandle};
+use crate::core::uses::{Order, Reach, StreamOnThread, Uses};
+use crate::driver::CUstream;
+use crate::memory::heap::Block;
 use crate::memory::pool::PoolHandle;
+use crate::memory::{ledger, trace};
 use crate::os::process;
+use crate::runtime::Lock;
 use crate::runtime::bytes::Tally;
 use crate::runtime::diagnostics::log;
 use crate::runtime::gate::CAPTURES;
 use crate::runtime::ownership::Ownership;
 use crate::runtime::release::{Site, Wait};
 use crate::runtime::table::{Description, Lifecycle, Vacancy, fits_in_slot};
-use crate::runtime::{Lock, thread};
+use crate::runtime::thread::{self, Local};
 use crate::{AnyHandle, Error, Result};
 
 handle! {
@@ -47,35 +52,27 @@ pub(crate) struct Buffer {
     /// What its bytes count as, if they are ours.
     tally: Option<Tally>,
     progress: release::Progress,
-    /// Whether another process may know the block, which then goes to no cache.
-    exported: AtomicBool,
+    /// Whether its bytes came straight from the driver, and count so in the ledger.
+    is_direct: bool,
+    /// Whether anyone has had its address. Until then, only work that we queue can use it.
+    is_address_known: AtomicBool,
+    is_traced: bool,
 }
 
-// A cache hit must not allocate.
+// A hit must not allocate.
 const _: () = assert!(fits_in_slot::<Buffer>());
 
 pub(crate) enum Origin {
     /// Size 0.
     Empty,
-    /// Freed in stream order. It has a class if it may go to a cache, and no pool if it was adopted.
-    Pooled { pool: Option<PoolHandle>, class: Option<SizeClass> },
+    /// A block of a stream's heap, and the pool that that draws on, if any.
+    Heap(Block, Option<PoolHandle>),
+    /// Freed in stream order. It has no pool if it was adopted.
+    Pooled(Option<PoolHandle>),
     /// A part of another buffer, which is no view. Only its release takes the parent out.
     View(Option<DevicePtrHandle>),
     /// Freed once all its uses are done.
     Backed(Box<dyn Backing>),
-}
-
-/// What the free must come after.
-struct Order {
-    /// The deallocation stream, whose uses need no record.
-    home: Option<StreamOnThread>,
-    uses: Uses,
-}
-
-impl AsMut<Uses> for Order {
-    fn as_mut(&mut self) -> &mut Uses {
-        &mut self.uses
-    }
 }
 
 /// What becomes of the work on a buffer's old deallocation stream.
@@ -117,6 +114,7 @@ impl DevicePtrHandle {
     /// stream than the deallocation stream, call [`record_use`](Self::record_use).
     #[inline]
     pub fn address(&self) -> u64 {
+        self.0.note_address_known();
         self.0.address
     }
 
@@ -150,6 +148,15 @@ impl DevicePtrHandle {
             Uses::record_or_remember(&whole.order, old);
         }
         Ok(())
+    }
+
+    /// Whether that is the stream that this thread knows as `raw`.
+    #[inline(always)]
+    pub(crate) fn has_deallocation_stream(&self, raw: CUstream) -> bool {
+        let is_it = |home: &StreamOnThread| {
+            home.stream.0.raw.0.addr() == raw.addr().max(LEGACY) && home.is_at_hand(true)
+        };
+        self.0.whole().order.lock().home.as_ref().is_some_and(is_it)
     }
 
     /// Makes the free wait for what `on` has queued so far. Unlike recording a use, it covers that work in any
@@ -226,6 +233,7 @@ fn check_range(address: u64, size: usize) -> Result<()> {
 
 impl Buffer {
     /// A buffer whose bytes are not counted as ours. `home` is a bound stream.
+    #[inline(always)]
     pub fn new(
         address: u64,
         size: usize,
@@ -233,33 +241,60 @@ impl Buffer {
         location: Option<Location>,
         home: Option<StreamHandle>,
     ) -> Buffer {
-        Buffer::with(address, size, origin, location, home.map(StreamOnThread::here), None)
+        Buffer {
+            address,
+            size,
+            origin,
+            order: Lock::new(Order { home: home.map(StreamOnThread::here), uses: Uses::default() }),
+            location,
+            tally: None,
+            progress: release::Progress::Unchecked,
+            is_direct: false,
+            is_address_known: AtomicBool::new(true),
+            is_traced: false,
+        }
     }
 
-    /// A buffer whose bytes count as live. It must go straight into a vacancy.
-    pub fn owning(
+    /// A buffer over a new allocation of the driver's, whose bytes count as live. It must go straight into a
+    /// vacancy.
+    #[inline(always)]
+    pub fn direct(
         address: u64,
         size: usize,
         origin: Origin,
         location: Location,
-        home: Option<StreamHandle>,
+        home: StreamHandle,
     ) -> Buffer {
-        thread::local().counters.bytes.add(location.device(), Tally::Live, size);
-        Buffer::with(address, size, origin, Some(location), home.map(StreamOnThread::here), Some(Tally::Live))
+        ledger::at(location).inspect(|ledger| ledger.add_direct(size as u64));
+        Buffer {
+            is_direct: true,
+            ..Buffer::allocated(address, size, origin, location, home, thread::local())
+        }
     }
 
+    /// The same for any new allocation.
     #[inline(always)]
-    fn with(
+    fn allocated(
         address: u64,
         size: usize,
         origin: Origin,
-        location: Option<Location>,
-        home: Option<StreamOnThread>,
-        tally: Option<Tally>,
+        location: Location,
+        home: StreamHandle,
+        local: &Local,
     ) -> Buffer {
-        let order = Lock::new(Order { home, uses: Uses::default() });
-        let (progress, exported) = (release::Progress::Unchecked, AtomicBool::new(false));
-        Buffer { address, size, origin, order, location, tally, progress, exported }
+        local.counters.bytes.add(location.device(), Tally::Live, size);
+        let is_traced = trace::is_on() && trace::allocated(address, size, location, &home.0);
+        Buffer {
+            tally: Some(Tally::Live),
+            is_address_known: AtomicBool::new(false),
+            is_traced,
+            ..Buffer::new(address, size, origin, Some(location), Some(home))
+        }
+    }
+
+    #[inline(always)]
+    fn note_address_known(&self) {
+        self.is_address_known.store(true, std::sync::atomic::Ordering::Release);
     }
 
     /// The buffer that a view is part of, or else this one.
@@ -278,15 +313,17 @@ impl Buffer {
 
     /// The pool that we allocated it from. A view has none.
     pub fn pool(&self) -> Option<&PoolHandle> {
-        if let Origin::Pooled { pool, .. } = &self.origin { pool.as_ref() } else { None }
-    }
-
-    pub fn mark_exported(&self) {
-        self.exported.store(true, Relaxed);
+        if let Origin::Pooled(pool) | Origin::Heap(_, pool) = &self.origin { pool.as_ref() } else { None }
     }
 
     /// The address of `size` bytes at `offset`, if they lie within the buffer.
     pub fn range(&self, offset: usize, size: usize) -> Result<u64> {
+        self.note_address_known();
+        self.range_for_own_work(offset, size)
+    }
+
+    /// `range`, for work that is submitted with the buffer among its uses.
+    fn range_for_own_work(&self, offset: usize, size: usize) -> Result<u64> {
         if offset.checked_add(size).is_none_or(|end| end > self.size) {
             return Err(Error::invalid(format!(
                 "{size} bytes at offset {offset} exceed a buffer of {}",
@@ -294,18 +331,6 @@ impl Buffer {
             )));
         }
         Ok(self.address + offset as u64)
-    }
-
-    /// Notes work just queued on `stream`, which is bound and not capturing.
-    #[inline]
-    pub fn record_use(&self, stream: &StreamHandle) -> Result<()> {
-        let whole = self.whole();
-        let is_home = whole.order.lock().home.as_ref().is_some_and(|home| home.is(stream));
-        if is_home || matches!(whole.origin, Origin::Empty) {
-            Ok(())
-        } else {
-            Uses::record(&whole.order, &stream.0)
-        }
     }
 }
 
@@ -322,9 +347,11 @@ impl Lifecycle for Buffer {
 
     fn describe(&self, description: &mut Description) {
         description.detail(format_args!("{} bytes at {:#x}", self.size, self.address));
+        description.memory =
+            self.tally.and(self.location).map(|location| (location.device(), self.size as u64));
         match &self.origin {
             Origin::Empty => {}
-            Origin::Pooled { pool, .. } => _ = description.holds(pool),
+            Origin::Pooled(pool) | Origin::Heap(_, pool) => _ = description.holds(pool),
             Origin::View(parent) => _ = description.holds(parent),
             Origin::Backed(backing) => backing.describe(description),
         }
@@ -334,6 +361,11 @@ impl Lifecycle for Buffer {
 
     fn ownership(&self) -> Option<&Ownership> {
         if let Origin::Backed(backing) = &self.origin { backing.ownership() } else { None }
+    }
+
+    #[inline]
+    fn order(&self) -> Option<&dyn Any> {
+        Some(&self.whole().order)
     }
 
     #[inline]

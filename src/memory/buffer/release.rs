@@ -1,15 +1,16 @@
 //! A buffer's last release.
 
-use super::{Buffer, Order, Origin};
+use super::{Buffer, Origin};
 use crate::Result;
 use crate::core::fence::Fence;
 use crate::core::hold::Hold;
 use crate::core::stream::{Capture, Stream};
-use crate::core::uses::{Reach, StreamOnThread, Uses};
-use crate::memory::cache::Block;
+use crate::core::uses::{Order, Reach, StreamOnThread, Uses};
+use crate::memory::heap::Block;
+use crate::memory::{ledger, pooled, trace};
 use crate::runtime::bytes::Tally;
-use crate::runtime::prefetch_for_writing;
 use crate::runtime::release::{By, Site, Wait};
+use crate::runtime::table::Shared;
 
 /// How far the release has got, between its tries.
 #[derive(Clone, Copy, PartialEq)]
@@ -23,69 +24,83 @@ pub(super) enum Progress {
 }
 
 impl Buffer {
-    /// The common case of `release`: pool memory with no other uses goes to its stream's cache, or is freed there.
+    /// The common cases of `release`: memory with no other uses goes back to its stream's heap, or is freed there.
     #[inline(always)]
     pub(super) fn release_by_shortcut(&mut self, site: &Site) -> bool {
         let Order { home: Some(home), uses } = self.order.get_mut() else { return false };
-        let Origin::Pooled { pool: Some(pool), class } = &self.origin else { return false };
-        if !uses.is_empty() {
-            // Another thread is often allocating on the stream. These arrive while the uses are being asked about.
-            prefetch_for_writing(home.stream.as_ref().slot());
-            home.stream.0.cache.prefetch();
+        if !uses.is_empty() || self.is_traced || site.permit().is_err() {
             return false;
         }
-        let stream = &home.stream.0;
-        let Some(shortcut) = stream.cache.shortcut.get() else { return false };
-        let done = match *class {
-            Some(class) => {
-                pool.0.device == shortcut.device
-                    && !*self.exported.get_mut()
-                    && site.permit().is_ok()
-                    && shortcut.can_cache(stream)
-                    && stream
-                        .cache
-                        .put(Block { pool: pool.0.number, class, address: self.address }, shortcut.device)
-            }
-            None => {
-                let pass = site.steady_captures();
-                pass.is_ok() && shortcut.is_clear(stream) && stream.free(self.address).is_ok()
-            }
+        let (stream, is_at_hand) = (&*home.stream.0, home.is_at_hand(site.is_callers_release()));
+        let is_clear = || {
+            is_at_hand
+                && matches!(stream.context().0.is_lost(), Ok(false))
+                && matches!(stream.has_capture(), Ok(false))
         };
-        if done {
-            site.local.counters.bytes.subtract(pool.0.location.device(), Tally::Live, self.size);
+        match &self.origin {
+            // If a capture begins after this look, the release simply came before it.
+            Origin::Heap(block, _) if block.heap().is_of(home) => {
+                if *self.is_address_known.get_mut() && stream.may_capture() && !is_clear() {
+                    return false;
+                }
+                // SAFETY: the buffer goes.
+                unsafe { free_block(block, is_at_hand.then_some(stream)) };
+            }
+            Origin::Pooled(Some(pool)) if !stream.is_default() => {
+                let pass = site.steady_captures();
+                if pass.is_err() || !is_clear() || pool.0.free_on(stream, self.address).is_err() {
+                    return false;
+                }
+            }
+            _ => return false,
         }
-        done
+        self.count_as(None, site);
+        true
     }
 
     pub(super) fn release(&mut self, site: &Site) -> Result<(), Wait> {
+        if std::mem::take(&mut self.is_traced) {
+            trace::released(self.address);
+        }
+        // No graph can refer to it but through work that we queued, and then the graph would still hold it.
+        if self.progress == Progress::Unchecked && !*self.is_address_known.get_mut() {
+            self.progress = Progress::PastGraph;
+        }
         let outcome = self.give_back(site).map_err(|wait| self.give_to_open_capture().unwrap_or(wait));
-        if let (Some(tally), Some(location)) = (self.tally, self.location) {
-            site.local.counters.bytes.subtract(location.device(), tally, self.size);
-            self.tally = match &outcome {
-                Ok(()) => None,
-                Err(Wait::HeldBy(_)) => Some(Tally::Live),
-                Err(_) => Some(Tally::AwaitingRelease),
-            };
-            if let Some(tally) = self.tally {
-                site.local.counters.bytes.add(location.device(), tally, self.size);
-            }
+        match &outcome {
+            Ok(()) => self.count_as(None, site),
+            Err(Wait::HeldBy(_)) => self.count_as(Some(Tally::Live), site),
+            Err(_) => self.count_as(Some(Tally::AwaitingRelease), site),
         }
         outcome
+    }
+
+    /// Moves its bytes to another tally, or with `None` out of all accounts, if they are ours.
+    #[inline(always)]
+    fn count_as(&mut self, tally: Option<Tally>, site: &Site) {
+        let (Some(before), Some(location)) = (self.tally, self.location) else { return };
+        self.tally = tally;
+        match tally {
+            Some(tally) => site.local.counters.bytes.add(location.device(), tally, self.size),
+            None if self.is_direct => {
+                _ = ledger::at(location).inspect(|ledger| ledger.subtract_direct(self.size as u64))
+            }
+            None => {}
+        }
+        site.local.counters.bytes.subtract(location.device(), before, self.size);
     }
 
     /// For a release that is put off before it has looked at its stream.
     fn give_to_open_capture(&mut self) -> Option<Wait> {
         let home = self.order.get_mut().home.as_ref().filter(|_| self.progress == Progress::Unchecked)?;
         let hold = home.stream.0.hold_of_open_capture(home.thread)?;
-        self.progress = Progress::PastGraph;
-        Some(Wait::HeldBy(hold.into_any()))
+        Some(held_by(hold, &mut self.progress))
     }
 
-    #[inline]
     fn give_back(&mut self, site: &Site) -> Result<(), Wait> {
-        let Buffer { address, size, origin, order, progress, exported, .. } = self;
+        let Buffer { address, size, origin, order, progress, .. } = self;
         let Order { home, uses } = order.get_mut();
-        let block = match origin {
+        match origin {
             Origin::Empty => return Ok(()),
             Origin::View(parent) => {
                 // A view is one of its deallocation stream's buffers, so its caller vouches for that stream.
@@ -94,23 +109,20 @@ impl Buffer {
                 }
                 return Ok(());
             }
-            _ => home
-                .as_ref()
-                .filter(|_| !*exported.get_mut())
-                .and_then(|home| block_for(origin, *address, home)),
-        };
+            _ => {}
+        }
 
-        if let Some(home) = home.as_ref().filter(|_| *progress != Progress::PastHome) {
+        // A block needs no fence on the stream that it goes back to.
+        let own_stream =
+            home.as_ref().filter(|home| matches!(origin, Origin::Heap(block, _) if block.heap().is_of(home)));
+        if let Some(home) = own_stream {
+            site.permit()?;
+            pass_capture(home, progress, site)?;
+        } else if let Some(home) = home.as_ref().filter(|_| *progress != Progress::PastHome) {
             site.permit()?;
             match home.reach(site.is_callers_release())? {
                 Reach::Through(stream) => {
-                    if let Some(block) = block
-                        && try_cache(block, &stream.0, uses, progress, site)?
-                    {
-                        return Ok(());
-                    }
-                    let pooled = matches!(origin, Origin::Pooled { .. }).then_some(*address);
-                    if free_or_fence(pooled, block, &stream.0, uses, progress, site)? {
+                    if free_or_fence(origin, *address, &stream.0, uses, progress, site)? {
                         return Ok(());
                     }
                 }
@@ -120,6 +132,13 @@ impl Buffer {
             *progress = Progress::PastHome;
         }
 
+        if let Origin::Heap(block, _) = origin {
+            uses.settle_before(Some(&block.heap().timeline), site).inspect_err(|_| block.await_release())?;
+            let at_hand = own_stream.filter(|home| home.is_at_hand(site.is_callers_release()));
+            // SAFETY: the buffer goes.
+            unsafe { free_block(block, at_hand.map(|home| &*home.stream.0)) };
+            return Ok(());
+        }
         uses.settle(site)?;
         match (origin, home) {
             (Origin::Backed(backing), _) => backing.free(*address, *size, site),
@@ -128,68 +147,79 @@ impl Buffer {
                 // After a reset the free needs a new primary context, which takes long to make.
                 if context.0.was_lost() { site.permit_waiting() } else { site.permit() }?;
                 let _pass = site.no_stall()?;
-                context.free_idle(*address)
+                pooled::free_idle(&context.0, *address)
             }
         }
     }
 }
 
-/// The buffer as a block for the cache of `home`, if it can be one.
-fn block_for(origin: &Origin, address: u64, home: &StreamOnThread) -> Option<Block> {
-    let Origin::Pooled { pool: Some(pool), class: Some(class) } = origin else { return None };
-    home.stream.0.caches(&pool.0).then(|| Block { pool: pool.0.number, class: *class, address })
+/// `stream` is the block's own, if that is at hand.
+///
+/// # Safety
+/// The block is not used again.
+#[inline(always)]
+unsafe fn free_block(block: &Block, stream: Option<&Stream>) {
+    // SAFETY: the caller's promise.
+    if let Some(heap) = unsafe { block.free() } {
+        heap.attend(stream);
+    }
 }
 
-/// Caches a block once its other uses are done. A capture that has begun since its release is no obstacle.
-fn try_cache(
-    block: Block,
-    stream: &Stream,
-    uses: &mut Uses,
-    progress: &mut Progress,
-    site: &Site,
-) -> Result<bool, Wait> {
-    if *progress == Progress::Unchecked {
-        if stream.may_capture() && stream.capture()? != Capture::None {
-            return Ok(false);
+/// Succeeds once no capture of `home` can need the buffer.
+fn pass_capture(home: &StreamOnThread, progress: &mut Progress, site: &Site) -> Result<(), Wait> {
+    let stream = &home.stream.0;
+    if *progress != Progress::Unchecked {
+        return Ok(());
+    }
+    if !home.is_at_hand(site.is_callers_release()) {
+        if let Some(hold) = stream.hold_of_open_capture(home.thread) {
+            return Err(held_by(hold, progress));
         }
-        *progress = Progress::PastGraph;
+    } else if !home.context().0.is_dead()? && stream.has_capture()? {
+        let _pass = site.steady_captures()?;
+        refuse_capture(stream, progress)?;
     }
-    // No one waits for a block to reach the cache, so a poller that is awake anyway spares the caller a query.
-    if !uses.is_empty() && site.can_leave_to_poller() {
-        return Err(Wait::Poll);
-    }
-    uses.settle(site)?;
-    Ok(stream.cache.put(block, stream.context().device()))
+    *progress = Progress::PastGraph;
+    Ok(())
 }
 
-/// Frees pool memory that has no other uses on its deallocation stream, and says so. For anything else, it
+/// Gives the buffer to the graph that `stream` is capturing into, if that may need it, or else waits for the end of
+/// the capture. The caller holds a pass through `CAPTURES`.
+fn refuse_capture(stream: &Stream, progress: &mut Progress) -> Result<(), Wait> {
+    match stream.capture()? {
+        Capture::None => Ok(()),
+        Capture::Active if *progress == Progress::Unchecked => {
+            Err(held_by(Hold::of_capture(stream)?.ok_or(Wait::Poll)?, progress))
+        }
+        _ => Err(Wait::Capture),
+    }
+}
+
+fn held_by(hold: Shared<Hold>, progress: &mut Progress) -> Wait {
+    *progress = Progress::PastGraph;
+    Wait::HeldBy(hold.into_any())
+}
+
+/// Frees pool memory on its deallocation stream if that follows all its uses, and says so. For anything else, it
 /// turns that stream's work into a use.
-#[inline(never)]
 fn free_or_fence(
-    pooled: Option<u64>,
-    block: Option<Block>,
+    origin: &Origin,
+    address: u64,
     stream: &Stream,
     uses: &mut Uses,
     progress: &mut Progress,
     site: &Site,
 ) -> Result<bool, Wait> {
     let _pass = site.steady_captures()?;
-    match stream.capture()? {
-        Capture::None => *progress = Progress::PastGraph,
-        Capture::Active if *progress == Progress::Unchecked => {
-            let hold = Hold::of_capture(stream)?.ok_or(Wait::Poll)?;
-            *progress = Progress::PastGraph;
-            return Err(Wait::HeldBy(hold.into_any()));
-        }
-        _ => return Err(Wait::Capture),
-    }
-    let address = pooled.filter(|_| uses.is_empty());
+    refuse_capture(stream, progress)?;
+    *progress = Progress::PastGraph;
+    let can_free = matches!(origin, Origin::Pooled(_)) && uses.are_all_before(&stream.channel().timeline);
     // Of these calls, only a free on a created stream is never held up.
-    let _no_stall = (address.is_none() || stream.is_default()).then(|| site.no_stall()).transpose()?;
-    match (address, block) {
-        (Some(_), Some(block)) => stream.cache_or_free(block)?,
-        (Some(address), None) => stream.free(address)?,
-        (None, _) => uses.add_fence(Fence::unless_capturing(stream)?.ok_or(Wait::Poll)?),
+    let _no_stall = (!can_free || stream.is_default()).then(|| site.no_stall()).transpose()?;
+    match origin {
+        Origin::Pooled(Some(pool)) if can_free => pool.0.free_on(stream, address)?,
+        _ if can_free => pooled::free(stream, address)?,
+        _ => drop(uses.add_fence(Fence::unless_capturing(stream)?.ok_or(Wait::Poll)?)),
     }
-    Ok(address.is_some())
+    Ok(can_free)
 }

@@ -11,7 +11,7 @@ use crate::{Error, Result};
 impl DevicePtrHandle {
     /// Queues setting `size` bytes from `offset` on to `value`.
     pub fn fill(&self, offset: usize, size: usize, value: u8, stream: &StreamHandle) -> Result<()> {
-        let address = self.0.range(offset, size)?;
+        let address = self.0.range_for_own_work(offset, size)?;
         stream.submit([self.as_ref()], |submission| {
             // SAFETY: the range is within the buffer, which outlives the work.
             in_pieces(size, &[(&self.0, address)], |at, size| unsafe {
@@ -29,7 +29,8 @@ impl DevicePtrHandle {
         size: usize,
         stream: &StreamHandle,
     ) -> Result<()> {
-        let (target, source) = (self.0.range(offset, size)?, from.0.range(from_offset, size)?);
+        let (target, source) =
+            (self.0.range_for_own_work(offset, size)?, from.0.range_for_own_work(from_offset, size)?);
         if target.abs_diff(source) < size as u64 {
             return Err(Error::invalid("the two ranges overlap"));
         }
@@ -62,7 +63,7 @@ impl DevicePtrHandle {
         size: usize,
         stream: &StreamHandle,
     ) -> Result<()> {
-        let own = self.0.range(offset, size)?;
+        let own = self.0.range_for_own_work(offset, size)?;
         // SAFETY: the caller's promise, and the other range is within the buffer.
         unsafe { self.copy_and_wait(own, (own, from as u64), size, stream) }
     }
@@ -76,7 +77,7 @@ impl DevicePtrHandle {
         size: usize,
         stream: &StreamHandle,
     ) -> Result<()> {
-        let own = self.0.range(offset, size)?;
+        let own = self.0.range_for_own_work(offset, size)?;
         // SAFETY: the caller's promise, and the other range is within the buffer.
         unsafe { self.copy_and_wait(own, (to as u64, own), size, stream) }
     }

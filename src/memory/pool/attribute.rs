@@ -1,6 +1,7 @@
 //! A pool's attributes.
 
 use crate::driver::{self, CUmemoryPool};
+use crate::memory::heap::Heap;
 use crate::{Error, Result};
 
 /// One of the driver's `CU_MEMPOOL_ATTR_` values.
@@ -22,7 +23,7 @@ impl PoolAttribute {
     pub const RESERVED_MEM_CURRENT: Self = Self(driver::CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT);
     /// The most that it has had. Setting 0 resets it.
     pub const RESERVED_MEM_HIGH: Self = Self(driver::CU_MEMPOOL_ATTR_RESERVED_MEM_HIGH);
-    /// The bytes allocated from it now, cached blocks included. Read-only.
+    /// The bytes allocated from it now, with those that streams keep for reuse. Read-only.
     pub const USED_MEM_CURRENT: Self = Self(driver::CU_MEMPOOL_ATTR_USED_MEM_CURRENT);
     /// The most that has been allocated. Setting 0 resets it.
     pub const USED_MEM_HIGH: Self = Self(driver::CU_MEMPOOL_ATTR_USED_MEM_HIGH);
@@ -60,11 +61,23 @@ impl PoolAttribute {
         unsafe { driver::cuMemPoolSetAttribute(pool, self.0, value) }
     }
 
+    /// What a heap that the pool answers for adds to its value.
+    pub(super) fn share_of(self, heap: &Heap) -> u64 {
+        match self {
+            Self::RESERVED_MEM_CURRENT => heap.reserved.now(),
+            Self::RESERVED_MEM_HIGH => heap.reserved.peak(),
+            Self::USED_MEM_CURRENT => heap.lent.now(),
+            Self::USED_MEM_HIGH => heap.lent.peak(),
+            _ => 0,
+        }
+    }
+
     /// Every writable attribute, with its value in a pool that we have just created.
     pub(super) const WHEN_NEW: [(Self, u64); 6] = [
         (Self::REUSE_FOLLOW_EVENT_DEPENDENCIES, 1),
         (Self::REUSE_ALLOW_OPPORTUNISTIC, 1),
-        (Self::REUSE_ALLOW_INTERNAL_DEPENDENCIES, 1),
+        // Otherwise a pool that is short of memory makes one stream wait for another.
+        (Self::REUSE_ALLOW_INTERNAL_DEPENDENCIES, 0),
         (Self::RELEASE_THRESHOLD, u64::MAX),
         (Self::RESERVED_MEM_HIGH, 0),
         (Self::USED_MEM_HIGH, 0),

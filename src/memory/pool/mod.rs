@@ -1,30 +1,37 @@
 //! Memory pools.
 
 mod attribute;
+mod frees;
 mod release;
 mod spares;
 
+use std::collections::BTreeSet;
 use std::ptr::null_mut;
-use std::sync::OnceLock;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Arc, OnceLock};
 
 pub use attribute::PoolAttribute;
+pub(crate) use frees::PendingFrees;
 use release::Leaving;
 use spares::Recipe;
 
 use crate::core::declare::{Raw, non_null};
 use crate::core::device::{check_device, device_attribute, device_index};
-use crate::driver::{self, CUmemAccessDesc, CUmemLocation, CUmemPoolHandle_st, CUmemPoolProps, CUmemoryPool};
+use crate::driver::{self, CUmemPoolHandle_st, CUmemPoolProps, CUmemoryPool};
+use crate::memory::access::{Access, on_device, place_of};
 use crate::memory::buffer::Location;
-use crate::memory::cache;
+use crate::memory::heap::Heap;
+use crate::memory::pooled;
 use crate::memory::sharing::{Sharing, handle_types};
+use crate::memory::shortage::Need;
 use crate::runtime::bytes::MAX_DEVICES;
 use crate::runtime::ownership::Ownership;
 use crate::runtime::registry::{self, Key};
 use crate::runtime::release::{Site, Wait};
 use crate::runtime::scope::relaxed;
 use crate::runtime::table::{Description, Lifecycle, Vacancy};
+use crate::runtime::{Lock, settings};
 use crate::{AnyHandle, Error, Result, Status};
 
 handle! {
@@ -40,7 +47,12 @@ pub(crate) struct Pool {
     /// The device that it was made for, even if its memory is the host's.
     pub device: i32,
     pub location: Location,
-    pub cached: bool,
+    /// That of a cached pool.
+    pub heap: Option<Arc<Heap>>,
+    /// Whether other code can free into it, on streams that we would not know of.
+    pub is_exposed: AtomicBool,
+    /// The streams that we have freed into it on.
+    pub streams: Lock<BTreeSet<Key>>,
     /// Known only for a pool that we created.
     pub shareable: Option<bool>,
     pub sharing: Sharing,
@@ -58,58 +70,10 @@ pub struct PoolOptions {
     pub pinned_host: bool,
     /// Whether it can be exported to other processes.
     pub shareable: bool,
-    /// Whether allocations from it go through the streams' caches.
+    /// Whether a heap cuts its memory up, which is much faster than the driver. A shareable pool has none.
     pub cached: bool,
     /// The most that it may grow to, or 0 for the driver's limit.
     pub max_size: usize,
-}
-
-/// What a device may do with some memory.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Access {
-    /// Nothing.
-    None,
-    /// Read it.
-    Read,
-    /// Read and write it.
-    ReadWrite,
-}
-
-impl Access {
-    pub(crate) fn from_flags(flags: u32) -> Result<Access> {
-        let mut known = [Access::None, Access::Read, Access::ReadWrite].into_iter();
-        known
-            .find(|access| access.flags() == flags)
-            .ok_or_else(|| Error::invalid(format!("unknown access {flags}")))
-    }
-
-    pub(crate) fn flags(self) -> u32 {
-        match self {
-            Access::None => driver::CU_MEM_ACCESS_FLAGS_PROT_NONE,
-            Access::Read => driver::CU_MEM_ACCESS_FLAGS_PROT_READ,
-            Access::ReadWrite => driver::CU_MEM_ACCESS_FLAGS_PROT_READWRITE,
-        }
-    }
-}
-
-pub(crate) fn on_device(device: i32) -> CUmemLocation {
-    CUmemLocation { kind: driver::CU_MEM_LOCATION_TYPE_DEVICE, id: device }
-}
-
-/// Where the driver is to put memory for `device`: on it, or in the host memory nearest to it.
-pub(crate) fn place_of(device: i32, pinned_host: bool) -> Result<CUmemLocation> {
-    if !pinned_host {
-        return Ok(on_device(device));
-    }
-    let id = device_attribute(device, driver::CU_DEVICE_ATTRIBUTE_HOST_NUMA_ID)?.max(0);
-    Ok(CUmemLocation { kind: driver::CU_MEM_LOCATION_TYPE_HOST_NUMA, id })
-}
-
-impl Location {
-    /// The location of memory at [`place_of`].
-    pub(crate) fn of(device: i32, pinned_host: bool) -> Location {
-        if pinned_host { Location::PINNED } else { Location::device_memory(device) }
-    }
 }
 
 /// `None` for a device without pools.
@@ -118,11 +82,12 @@ static LIBRARY_POOLS: [OnceLock<Option<PoolHandle>>; MAX_DEVICES] = [const { Onc
 impl PoolHandle {
     /// Creates a pool for `device`. It keeps its memory until it is trimmed or released.
     pub fn create(device: i32, options: &PoolOptions) -> Result<PoolHandle> {
-        PoolHandle::create_uncounted(device, options).inspect(|pool| pool.as_ref().count_as_live())
+        check_has_pools(device)?;
+        let create = || PoolHandle::create_uncounted(device, options);
+        Need::unsized_on(device).meet(create).inspect(|pool| pool.as_ref().count_as_live())
     }
 
     fn create_uncounted(device: i32, options: &PoolOptions) -> Result<PoolHandle> {
-        check_has_pools(device)?;
         let properties = CUmemPoolProps {
             allocType: driver::CU_MEM_ALLOCATION_TYPE_PINNED,
             handleTypes: handle_types(options.shareable),
@@ -136,9 +101,15 @@ impl PoolHandle {
             if raw.is_null() {
                 driver::cuMemPoolCreate(&mut raw, &properties)?;
             }
+            // The driver exports only whole allocations.
+            let is_cached = options.cached && !options.shareable && settings::reuses();
             let pool = Pool {
                 recipe,
-                cached: options.cached && cache::is_enabled(),
+                // SAFETY: the pool's release dissolves the heap first.
+                heap: is_cached.then(|| unsafe {
+                    Heap::over_pool(Raw(raw), device, Location::of(device, options.pinned_host))
+                }),
+                is_exposed: AtomicBool::new(false),
                 shareable: Some(options.shareable),
                 ownership: Ownership::owned(),
                 ..Pool::new(raw, device, Location::of(device, options.pinned_host))
@@ -173,10 +144,13 @@ impl PoolHandle {
         unsafe { PoolHandle::borrow(device, raw, false, None) }
     }
 
-    /// The library's own pool, which [`DevicePtrHandle::alloc`](crate::DevicePtrHandle::alloc) uses. It lives until exit.
+    /// The library's own pool, which lives until exit. Its attributes, trim and access also answer for the heap
+    /// of [`DevicePtrHandle::alloc`](crate::DevicePtrHandle::alloc). Once its raw value is taken or its release
+    /// threshold is lowered, that call gets its memory from this pool.
     pub fn library(device: i32) -> Result<PoolHandle> {
         check_has_pools(device)?;
         let pool = PoolHandle::for_alloc(device)?.ok_or_else(|| no_pools(device))?;
+        Heap::paged(device)?;
         pool.as_ref().count_as_live();
         Ok(pool.clone())
     }
@@ -190,17 +164,6 @@ impl PoolHandle {
         let options = PoolOptions { cached: true, ..Default::default() };
         let made = has_pools(device)?.then(|| PoolHandle::create_uncounted(device, &options)).transpose()?;
         Ok(known.get_or_init(|| made.clone().inspect(|pool| pool.as_ref().make_permanent())).as_ref())
-    }
-
-    /// `for_alloc`, if that has made the pool.
-    #[inline(always)]
-    pub(crate) fn for_alloc_if_made(device: i32) -> Option<&'static PoolHandle> {
-        LIBRARY_POOLS.get(device as usize)?.get()?.as_ref()
-    }
-
-    /// The library's own pools that exist.
-    pub(crate) fn all_for_alloc() -> impl Iterator<Item = &'static PoolHandle> {
-        LIBRARY_POOLS.iter().filter_map(|pool| pool.get()?.as_ref())
     }
 
     /// A handle that never destroys `raw`, and that holds `keep_alive`. If `raw` is known, it is the known handle.
@@ -243,6 +206,8 @@ impl PoolHandle {
 
     /// The driver's handle, valid while this one is held.
     pub fn raw(&self) -> CUmemoryPool {
+        self.0.is_exposed.store(true, Relaxed);
+        self.0.bypass_paged_heap();
         self.0.raw.0
     }
 
@@ -254,13 +219,21 @@ impl PoolHandle {
     /// Reads an attribute, widened to 64 bits.
     pub fn attribute(&self, attribute: PoolAttribute) -> Result<u64> {
         // SAFETY: the pool is alive.
-        relaxed(|| unsafe { attribute.read(self.raw()) })
+        let own = relaxed(|| unsafe { attribute.read(self.0.raw.0) })?;
+        Ok(own + self.0.paged_heap()?.map_or(0, |heap| attribute.share_of(heap)))
     }
 
     /// Sets a writable attribute.
     pub fn set_attribute(&self, attribute: PoolAttribute, value: u64) -> Result<()> {
         // SAFETY: the pool is alive.
-        relaxed(|| unsafe { attribute.write(self.raw(), value) })
+        relaxed(|| unsafe { attribute.write(self.0.raw.0, value) })?;
+        match (attribute, self.0.paged_heap()?) {
+            (PoolAttribute::RELEASE_THRESHOLD, Some(heap)) if value != u64::MAX => heap.bypass(),
+            (PoolAttribute::RESERVED_MEM_HIGH, Some(heap)) => heap.reserved.reset_peak(),
+            (PoolAttribute::USED_MEM_HIGH, Some(heap)) => heap.lent.reset_peak(),
+            _ => {}
+        }
+        Ok(())
     }
 
     /// Raises a release threshold of 0, the driver's default, to the maximum, so that the pool stops giving its
@@ -272,15 +245,20 @@ impl PoolHandle {
         }
     }
 
-    /// Takes the pool's blocks out of the caches, then gives unused memory back to the system, down to
-    /// `bytes_to_keep`. Memory whose free is still queued on a stream is not unused yet.
+    /// Gives unused memory back to the system, down to `bytes_to_keep`. Memory that queued work may still use is
+    /// not unused yet.
     pub fn trim(&self, bytes_to_keep: usize) -> Result<()> {
-        if self.0.cached {
-            cache::drain(|_| true, Some(self.0.number))?;
+        let mut keep = bytes_to_keep as u64;
+        if let Some(heap) = self.0.paged_heap()? {
+            heap.trim(keep)?;
+            keep = keep.saturating_sub(heap.reserved.now());
         }
-        cache::synchronize_side_streams()?;
-        // SAFETY: the pool is alive.
-        relaxed(|| unsafe { driver::cuMemPoolTrimTo(self.raw(), bytes_to_keep) })
+        self.0.heap.as_ref().map_or(Ok(()), |heap| heap.trim(0))?;
+        if self.0.heap.is_some() {
+            // The heap has just freed its segments on its streams.
+            PendingFrees::of(&self.0, false).see_done()?;
+        }
+        self.0.trim_own(keep as usize)
     }
 
     /// What `device` may do with the pool's memory.
@@ -288,14 +266,15 @@ impl PoolHandle {
         check_device(device)?;
         let mut flags = 0;
         // SAFETY: the pool is alive.
-        relaxed(|| unsafe { driver::cuMemPoolGetAccess(&mut flags, self.raw(), &on_device(device)) })?;
+        relaxed(|| unsafe { driver::cuMemPoolGetAccess(&mut flags, self.0.raw.0, &on_device(device)) })?;
         Access::from_flags(flags)
     }
 
     /// Grants or revokes a peer device's access to the pool's memory, present and future.
     pub fn set_access(&self, device: i32, access: Access) -> Result<()> {
         check_device(device)?;
-        relaxed(|| self.0.set_access(device, access))
+        relaxed(|| self.0.set_access(device, access))?;
+        self.0.paged_heap()?.map_or(Ok(()), |heap| heap.set_access(device, access))
     }
 }
 
@@ -312,7 +291,7 @@ fn no_pools(device: i32) -> Error {
 }
 
 impl Pool {
-    /// A borrowed pool with no cache.
+    /// A borrowed pool with no heap.
     pub fn new(raw: CUmemoryPool, device: i32, location: Location) -> Pool {
         static NUMBERS: AtomicU64 = AtomicU64::new(0);
         let number = NUMBERS.fetch_add(1, Relaxed);
@@ -322,7 +301,9 @@ impl Pool {
             number,
             device,
             location,
-            cached: false,
+            heap: None,
+            is_exposed: AtomicBool::new(true),
+            streams: Lock::default(),
             shareable: None,
             sharing,
             ownership,
@@ -331,9 +312,39 @@ impl Pool {
         }
     }
 
+    pub fn is_librarys(&self) -> bool {
+        matches!(LIBRARY_POOLS[self.device as usize].get(), Some(Some(own)) if own.0.number == self.number)
+    }
+
+    /// The heap over virtual memory that the library's own pool answers for.
+    fn paged_heap(&self) -> Result<Option<&'static Arc<Heap>>> {
+        if self.is_librarys() { Heap::paged(self.device) } else { Ok(None) }
+    }
+
+    fn bypass_paged_heap(&self) {
+        // `library` has made the heap, so this asks no driver.
+        if let Ok(Some(heap)) = self.paged_heap() {
+            heap.bypass();
+        }
+    }
+
+    /// Trims the driver's pool, and no heap.
+    pub fn trim_own(&self, bytes_to_keep: usize) -> Result<()> {
+        pooled::synchronize_side_streams()?;
+        // SAFETY: the pool is alive.
+        relaxed(|| unsafe { driver::cuMemPoolTrimTo(self.raw.0, bytes_to_keep) })
+    }
+
+    /// What the driver's pool has reserved and not given out.
+    pub fn unused_bytes(&self) -> Result<u64> {
+        // SAFETY: the pool is alive.
+        let read = |attribute: PoolAttribute| relaxed(|| unsafe { attribute.read(self.raw.0) });
+        Ok(read(PoolAttribute::RESERVED_MEM_CURRENT)?.saturating_sub(read(PoolAttribute::USED_MEM_CURRENT)?))
+    }
+
     /// The caller is in relaxed mode.
     pub fn set_access(&self, device: i32, access: Access) -> Result<()> {
-        let access = CUmemAccessDesc { location: on_device(device), flags: access.flags() };
+        let access = access.for_device(device);
         // SAFETY: the pool is alive, and there is one descriptor.
         unsafe { driver::cuMemPoolSetAccess(self.raw.0, &access, 1) }
     }

@@ -1,14 +1,13 @@
 //! The last release of a pool that is ours: it gives up its memory, and becomes a [spare](spares) or is destroyed.
 
-use crate::core::device::device_count;
 use std::ptr::null_mut;
 use std::time::{Duration, Instant};
 
+use super::frees::PendingFrees;
 use super::{Access, Pool, PoolAttribute, on_device, spares};
-use crate::core::fence::{Fence, streams_that_can_be_fenced};
+use crate::core::device::device_count;
 use crate::core::imports;
 use crate::core::teardown::{Cost, Teardown};
-use crate::memory::cache;
 use crate::runtime::registry::Key;
 use crate::runtime::release::{Site, Wait};
 use crate::runtime::scope::relaxed;
@@ -32,8 +31,7 @@ enum Memory {
 /// How far the release has got, between its tries.
 #[derive(Default)]
 pub(crate) struct Leaving {
-    /// On the streams that may not have reached its frees yet.
-    fences: Option<Vec<Fence>>,
+    frees: Option<PendingFrees>,
     deadline: Option<Instant>,
 }
 
@@ -42,8 +40,11 @@ impl Pool {
         if self.sharing.is_imported() {
             return imports::give_up::<Pool>(Key::of(self.raw.0), || self.destroy(site));
         }
-        if self.cached {
-            cache::drain_for_release(self.number, site)?;
+        if let Some(heap) = &self.heap {
+            if self.leaving.frees.is_none() {
+                self.streams.get_mut().extend(heap.streams().iter().map(|own| own.key));
+            }
+            heap.dissolve(site)?;
         }
         site.permit_driver()?;
         match self.empty_and_keep(site) {
@@ -65,18 +66,10 @@ impl Pool {
         if may_destroy { Ok(false) } else { Err(Wait::Poll) }
     }
 
-    /// A pool gives up only memory whose free has been synchronized. So we synchronize each stream that we may
-    /// touch, once that need not wait.
     fn synchronize_frees(&mut self, site: &Site) -> Result<Memory, Wait> {
-        let is_first_try = self.leaving.fences.is_none();
-        let streams = if is_first_try { streams_that_can_be_fenced(|_| true) } else { Vec::new() };
         let passes = (site.steady_captures()?, site.no_stall()?);
-        let fence_all = || streams.iter().filter_map(Fence::if_possible).collect();
-        let fences = self.leaving.fences.get_or_insert_with(fence_all);
-        for fence in fences.extract_if(.., |fence| fence.is_done_or_failed()) {
-            fence.synchronize()?;
-        }
-        let all_seen = cache::synchronize_idle_side_streams()? && fences.is_empty();
+        let frees = self.leaving.frees.take().unwrap_or_else(|| PendingFrees::of(self, false));
+        let all_seen = self.leaving.frees.insert(frees).see_done()?;
         drop(passes);
         Ok(match self.trim_to_nothing()? {
             true => Memory::Gone,

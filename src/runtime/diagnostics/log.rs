@@ -90,7 +90,7 @@ pub(crate) fn emit(level: Level, message: fmt::Arguments<'_>) {
     }
 }
 
-fn to_stderr(level: Level, message: fmt::Arguments<'_>) {
+pub(crate) fn to_stderr(level: Level, message: fmt::Arguments<'_>) {
     let line = format!("cuhandle: {}: {message}\n", level.as_str().to_lowercase());
     // With stderr closed, there is no one left to tell.
     let _ = std::io::stderr().write_all(line.as_bytes());

@@ -2,9 +2,7 @@
 
 pub(crate) mod log;
 pub(crate) mod notes;
-mod report;
-
-pub use report::{ReportFormat, live_count, report};
+pub(crate) mod report;
 
 use crate::os::process;
 

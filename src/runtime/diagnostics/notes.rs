@@ -55,6 +55,11 @@ fn edit(slot: &Slot, change: impl FnOnce(&mut Note)) {
     slot.noted.store(true, Relaxed);
 }
 
+/// Empty if it has none.
+pub(crate) fn label(slot: &Slot) -> String {
+    if slot.noted.load(Relaxed) { get(slot).label } else { String::new() }
+}
+
 /// How messages and reports refer to the resource in `slot`.
 pub(crate) fn name(slot: &Slot) -> String {
     let kind = slot.kind().map_or_else(|| "handle".into(), |kind| kind.to_string());
@@ -75,6 +80,6 @@ impl AnyHandle {
     /// The resource's label, which is empty if it has none.
     pub fn label(&self) -> Result<String> {
         process::check()?;
-        Ok(get(self.slot()).label)
+        Ok(label(self.slot()))
     }
 }

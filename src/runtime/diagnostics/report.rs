@@ -4,20 +4,9 @@ use std::collections::BTreeMap;
 use std::fmt::{self, Write};
 
 use super::notes;
-use crate::os::process;
+use crate::Kind;
 use crate::runtime::release;
 use crate::runtime::table::{self, Slot};
-use crate::{Kind, Result};
-
-/// How [`report`] lays out its answer. Both are for people, and their wording may change.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum ReportFormat {
-    /// A line for each resource.
-    Text,
-    /// A graph for `dot`, with an arrow from each resource to those that it holds.
-    Graphviz,
-}
 
 /// How many resources of `kind`, or of any, callers made that are not gone yet, deferred releases included.
 ///
@@ -28,14 +17,14 @@ pub fn live_count(kind: Option<Kind>) -> u64 {
     table::slots().filter(matches).filter(|slot| slot.counts_as_live()).count() as u64
 }
 
-/// Describes what is alive and what holds it. It calls neither the driver nor user code.
-pub fn report(format: ReportFormat) -> Result<String> {
-    process::check()?;
-    let census = Census::take();
-    Ok(match format {
-        ReportFormat::Text => written(|text| census.write_text(text)),
-        ReportFormat::Graphviz => written(|text| census.write_graphviz(text)),
-    })
+/// What is alive and what holds it, with a line for each resource.
+pub(crate) fn census_as_text() -> String {
+    written(|text| Census::take().write_text(text))
+}
+
+/// The same, as a graph for `dot`.
+pub(crate) fn census_as_graphviz() -> String {
+    written(|text| Census::take().write_graphviz(text))
 }
 
 pub(super) fn print_leaks() {
@@ -46,7 +35,7 @@ pub(super) fn print_leaks() {
     }
 }
 
-fn written(write: impl FnOnce(&mut String) -> fmt::Result) -> String {
+pub(crate) fn written(write: impl FnOnce(&mut String) -> fmt::Result) -> String {
     let mut text = String::new();
     write(&mut text).expect("writing to a string cannot fail");
     text
@@ -54,6 +43,7 @@ fn written(write: impl FnOnce(&mut String) -> fmt::Result) -> String {
 
 struct Node {
     slot: &'static Slot,
+    is_live: bool,
     name: String,
     detail: String,
     is_hold: bool,
@@ -79,13 +69,14 @@ impl Census {
         // Our look may turn out to be a resource's last reference.
         release::only_queue(|| {
             for slot in table::slots().filter(|slot| slot.kind().is_some()) {
-                let pinned = slot.pin();
+                let (is_live, pinned) = (slot.counts_as_live(), slot.pin());
                 let (callers, other_references) = pinned.as_ref().map_or((0, 0), |h| h.reference_counts());
                 let description = pinned.as_ref().map(|handle| handle.describe());
                 let Some(description) = description.or_else(|| slot.describe_parked()) else { continue };
                 edges.extend(description.holds.iter().map(|held| (slot.index(), held.slot().index())));
                 let node = Node {
                     slot,
+                    is_live,
                     name: notes::name(slot),
                     detail: description.detail,
                     is_hold: slot.kind() == Some(Kind::HOLD),
@@ -98,7 +89,7 @@ impl Census {
             }
         });
         let mut shown: std::collections::BTreeSet<u32> =
-            nodes.iter().filter(|(_, node)| node.slot.counts_as_live()).map(|(index, _)| *index).collect();
+            nodes.iter().filter(|(_, node)| node.is_live).map(|(index, _)| *index).collect();
         for (holder, held) in edges {
             if let Some(node) = nodes.get_mut(&held) {
                 node.holders.push(holder);
@@ -110,7 +101,7 @@ impl Census {
             next.extend(nodes[&index].holders.iter().filter(|holder| shown.insert(**holder)));
         }
         nodes.retain(|index, _| shown.contains(index));
-        for node in nodes.values_mut().filter(|node| !node.slot.counts_as_live()) {
+        for node in nodes.values_mut().filter(|node| !node.is_live) {
             node.is_hold = true;
         }
         Census(nodes)

@@ -1,5 +1,6 @@
 //! What happens when a resource's last reference goes: at once what is safe at once, the rest in the background.
 
+mod errand;
 mod loans;
 mod queue;
 mod site;
@@ -12,11 +13,13 @@ use std::sync::{self};
 use std::time::{Duration, Instant};
 
 use ::log::Level;
+pub(crate) use errand::errand;
 pub(crate) use loans::{Loan, NotDue};
-pub(crate) use queue::Lane;
+pub(crate) use queue::{Lane, Line};
 use queue::{Next, Unflushed};
 pub(crate) use site::Site;
 use workers::QUEUE;
+pub(crate) use workers::hurry;
 
 use super::table::{AnyHandle, Parked, Retired};
 use super::thread::{self, Local};
@@ -52,8 +55,12 @@ pub(crate) enum Wait {
     Lane(Lane),
     /// It needs something that comes by itself, such as the end of queued work.
     Poll,
+    /// It needs the work up to a position on a timeline.
+    Behind(Line, u64),
     /// It needs a capture to end.
     Capture,
+    /// Like `Poll`, but no flush waits for it.
+    Unhurried,
     /// It now belongs to this holder, and is retired anew when that lets go.
     HeldBy(AnyHandle),
     /// A step before the release itself failed, so trying again is safe.
@@ -95,7 +102,7 @@ pub(super) fn begin(retired: Retired, by: By) {
     if depth == MAX_DEPTH {
         return local.releases.too_deep.borrow_mut().push(retired);
     }
-    let by_caller = by == By::Caller || by == By::Holder && depth == 0;
+    let by_caller = Site::of(local, by).by_caller;
     if let Some((deferred, next)) = attempt(retired, 0, local, by_caller) {
         workers::push(deferred, next);
     }
@@ -149,7 +156,8 @@ fn postpone(retired: Retired, wait: Wait, mut failures: u8) -> Option<(Deferred,
     let next = match wait {
         Wait::Lane(lane) => Next::Now(lane),
         Wait::Poll => Next::Soon,
-        Wait::Capture => Next::AfterCapture,
+        Wait::Behind(line, position) => Next::Behind(line, position),
+        Wait::Capture | Wait::Unhurried => Next::AfterCapture,
         Wait::HeldBy(holder) => {
             holder.resource().ownership().expect("a holder keeps handles").keep(retired.revive());
             return None;
@@ -222,19 +230,13 @@ pub(crate) fn defer_end() -> Result<()> {
 }
 
 /// Waits for the releases that went to the background so far, and for those that follow from them.
-/// It does not wait for resources that an open capture or a live graph still holds.
-///
-/// # Errors
-/// [`Status::TIMEOUT`]. [`Status::WOULD_DEADLOCK`] in a host function or a callback on one of our threads,
-/// or with no timeout while releases are deferred.
-pub fn flush(timeout: Option<Duration>) -> Result<()> {
+pub(crate) fn flush(deadline: Option<Instant>) -> Result<()> {
     process::check()?;
     let would_deadlock = |cause| Error::new(Status::WOULD_DEADLOCK, cause);
     if thread::local().releases.lane.get().is_some() || !may_run_user_code() {
         return Err(would_deadlock("releases cannot finish until this callback returns"));
     }
     workers::retry_failed_starts()?;
-    let deadline = timeout.and_then(|timeout| Instant::now().checked_add(timeout));
     loans::flush_with_returns(deadline, || QUEUE.flush(deadline)).map_err(|unflushed| match unflushed {
         Unflushed::TimedOut => Error::new(Status::TIMEOUT, "deferred releases are still pending"),
         Unflushed::Paused => would_deadlock("releases cannot finish while they are deferred"),

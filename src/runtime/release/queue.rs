@@ -28,6 +28,16 @@ pub enum Next {
     Soon,
     /// At the next poll too, but it waits for a capture to end, which a flush does not.
     AfterCapture,
+    /// At a poll that finds it first in its line, at this position.
+    Behind(Line, u64),
+}
+
+/// Jobs that wait for work on one timeline. That completes in order, so only the first of them is polled.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Debug)]
+pub struct Line {
+    /// Who may want to hurry these jobs.
+    pub group: u64,
+    pub timeline: u64,
 }
 
 pub struct Job<T> {
@@ -51,12 +61,17 @@ struct State<T> {
     ready: [Vec<Job<T>>; 3],
     polling: Vec<Job<T>>,
     behind_capture: Vec<T>,
+    /// By line and position, and then in order of arrival.
+    in_line: BTreeMap<(Line, u64, u64), Job<T>>,
+    arrivals: u64,
     epoch: u64,
     /// How many jobs each epoch has, queued or taken, apart from those behind a capture.
     outstanding: BTreeMap<u64, usize>,
     pauses: usize,
     stopped: bool,
     busy_workers: usize,
+    /// How many threads wait for `progress`.
+    watchers: usize,
     /// Whether the prompt lane sleeps with no poll ahead.
     poller_idle: bool,
 }
@@ -80,8 +95,18 @@ impl<T> State<T> {
             }
             Next::Soon => self.polling.push(job),
             Next::AfterCapture => self.behind_capture.push(job.item),
+            Next::Behind(line, position) => {
+                self.arrivals += 1;
+                self.in_line.insert((line, position, self.arrivals), job);
+            }
         }
         std::mem::take(&mut self.poller_idle).then_some(Lane::Prompt)
+    }
+
+    fn hand_out(&mut self, jobs: Vec<Job<T>>, polled: bool) -> Batch<T> {
+        self.busy_workers += 1;
+        let receipt = Receipt { taken_in: self.epoch, epochs: jobs.iter().map(|job| job.epoch).collect() };
+        Batch { jobs, polled, receipt }
     }
 
     fn recheck_captures(&mut self) {
@@ -97,11 +122,14 @@ impl<T> Queue<T> {
             ready: Default::default(),
             polling: Vec::new(),
             behind_capture: Vec::new(),
+            in_line: BTreeMap::new(),
+            arrivals: 0,
             epoch: 0,
             outstanding: BTreeMap::new(),
             pauses: 0,
             stopped: false,
             busy_workers: 0,
+            watchers: 0,
             poller_idle: false,
         };
         Queue { state: Mutex::new(state), work: Default::default(), progress: Condvar::new() }
@@ -132,8 +160,9 @@ impl<T> Queue<T> {
                 return None;
             }
             let running = state.pauses == 0;
-            let polls =
-                lane == Lane::Prompt && !(state.polling.is_empty() && state.behind_capture.is_empty());
+            let has_none =
+                state.polling.is_empty() && state.behind_capture.is_empty() && state.in_line.is_empty();
+            let polls = lane == Lane::Prompt && !has_none;
             let until_poll = (running && polls).then(|| poll_at.saturating_duration_since(Instant::now()));
             let polled = until_poll == Some(Duration::ZERO);
             if polled || running && !state.ready[lane as usize].is_empty() {
@@ -142,10 +171,7 @@ impl<T> Queue<T> {
                     state.recheck_captures();
                     jobs.append(&mut state.polling);
                 }
-                state.busy_workers += 1;
-                let receipt =
-                    Receipt { taken_in: state.epoch, epochs: jobs.iter().map(|job| job.epoch).collect() };
-                return Some(Batch { jobs, polled, receipt });
+                return Some(state.hand_out(jobs, polled));
             }
             if lane == Lane::Prompt {
                 state.poller_idle = until_poll.is_none();
@@ -154,8 +180,19 @@ impl<T> Queue<T> {
         }
     }
 
-    pub fn has_jobs_to_poll(&self) -> bool {
-        !self.lock().polling.is_empty()
+    /// The first line from `from` on, and the last position in it.
+    pub fn line_from(&self, from: Line) -> Option<(Line, u64)> {
+        let state = self.lock();
+        let (line, ..) = *state.in_line.range((from, 0, 0)..).next()?.0;
+        Some((line, state.in_line.range(..=(line, u64::MAX, u64::MAX)).next_back()?.0.1))
+    }
+
+    /// Takes the first job of a line, if its position is at most `last`. Any thread may.
+    pub fn take_first(&self, line: Line, last: u64) -> Option<Batch<T>> {
+        let mut state = Some(self.lock()).filter(|state| state.pauses == 0 && !state.stopped)?;
+        let first = *state.in_line.range((line, 0, 0)..=(line, last, u64::MAX)).next()?.0;
+        let job = state.in_line.remove(&first)?;
+        Some(state.hand_out(vec![job], false))
     }
 
     /// Ends a batch. `unfinished` are those of its jobs that must be tried again.
@@ -176,7 +213,20 @@ impl<T> Queue<T> {
         }
         state.outstanding.retain(|_, jobs| *jobs > 0);
         state.busy_workers -= 1;
-        self.progress.notify_all();
+        if state.watchers > 0 {
+            self.progress.notify_all();
+        }
+    }
+
+    fn watch<'a>(
+        &self,
+        mut state: MutexGuard<'a, State<T>>,
+        limit: Option<Duration>,
+    ) -> MutexGuard<'a, State<T>> {
+        state.watchers += 1;
+        let mut state = wait(&self.progress, state, limit);
+        state.watchers -= 1;
+        state
     }
 
     /// Waits for the jobs queued so far. Without a deadline, it gives up on a paused queue.
@@ -191,7 +241,7 @@ impl<T> Queue<T> {
             match left {
                 Some(Duration::ZERO) => return Err(Unflushed::TimedOut),
                 None if state.pauses > 0 => return Err(Unflushed::Paused),
-                _ => state = wait(&self.progress, state, left),
+                _ => state = self.watch(state, left),
             }
         }
         Ok(())
@@ -219,7 +269,7 @@ impl<T> Queue<T> {
         self.progress.notify_all();
         while state.busy_workers > spared {
             let Some(left) = deadline.checked_duration_since(Instant::now()) else { return };
-            state = wait(&self.progress, state, Some(left));
+            state = self.watch(state, Some(left));
         }
     }
 }

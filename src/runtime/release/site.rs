@@ -1,7 +1,7 @@
 //! Where a release is being tried, and what it may do there.
 
 use super::queue::Lane;
-use super::{Wait, is_deferred, workers};
+use super::{By, Wait, is_deferred};
 use crate::os::process;
 use crate::runtime::gate::{self, Guard};
 use crate::runtime::scope;
@@ -15,8 +15,13 @@ pub(crate) struct Site {
 impl Site {
     /// Where `Lifecycle::recycle` runs, unless the process is past that.
     #[inline(always)]
-    pub fn for_shortcut() -> Option<Site> {
-        process::is_running().then(|| Site { local: thread::local(), by_caller: false })
+    pub fn for_shortcut(by: By) -> Option<Site> {
+        process::is_running().then(|| Site::of(thread::local(), by))
+    }
+
+    #[inline(always)]
+    pub(super) fn of(local: &'static Local, by: By) -> Site {
+        Site { local, by_caller: by == By::Caller || by == By::Holder && local.releases.depth.get() == 0 }
     }
 
     /// Whether the resource's own caller is still inside its release. Only then may a stream that
@@ -57,11 +62,6 @@ impl Site {
         let is_free = self.local.gate_guards.get() == 0 && self.permit().is_ok();
         let here = is_free && self.local.releases.lane.get() == Some(Lane::Waiting);
         if here { Ok(()) } else { Err(Wait::Lane(Lane::Waiting)) }
-    }
-
-    /// Whether this is a caller's thread, and ours is polling at its quickest.
-    pub fn can_leave_to_poller(&self) -> bool {
-        self.local.releases.lane.get().is_none() && workers::is_polling_briskly()
     }
 
     /// Whether all the work of a context has been waited for since this release was queued.

@@ -6,11 +6,11 @@ use std::time::{Duration, Instant};
 use ::log::Level;
 use crossbeam_utils::atomic::AtomicCell;
 
-use super::queue::{Job, Lane, Next, Queue};
+use super::queue::{Batch, Job, Lane, Line, Next, Queue};
 use super::{Deferred, attempt};
 use crate::os::threads::with_signals_blocked;
 use crate::runtime::diagnostics::{log, notes};
-use crate::runtime::thread;
+use crate::runtime::thread::{self, Local};
 use crate::{Error, Result, Status};
 
 const SHORTEST_POLL: Duration = Duration::from_micros(50);
@@ -18,14 +18,6 @@ const LONGEST_POLL: Duration = Duration::from_millis(2);
 const LONGEST_REST: Duration = Duration::from_millis(50);
 
 pub(super) static QUEUE: LazyLock<Queue<Deferred>> = LazyLock::new(Queue::new);
-
-/// Whether the latest poll had at least `BRISK_BATCH` jobs, finished some, and has more coming.
-static BRISK: AtomicCell<bool> = AtomicCell::new(false);
-const BRISK_BATCH: usize = 8;
-
-pub(super) fn is_polling_briskly() -> bool {
-    BRISK.load()
-}
 
 pub(super) fn push(deferred: Deferred, next: Next) {
     QUEUE.push(deferred, next, thread::local().releases.epoch.get());
@@ -70,36 +62,67 @@ fn work(lane: Lane) {
     local.releases.lane.set(Some(lane));
     let (mut interval, mut poll_at) = (SHORTEST_POLL, Instant::now());
     while let Some(batch) = QUEUE.take(lane, poll_at) {
-        let (began, taken) = (Instant::now(), batch.jobs.len());
+        let (began, polled) = (Instant::now(), batch.polled);
         local.releases.waited_for.take();
         local.releases.batch.set(local.releases.batch.get() + 1);
-        let (mut unfinished, debugging) = (Vec::new(), log::is_enabled(Level::Debug));
-        for Job { item, epoch } in batch.jobs {
-            local.releases.epoch.set(Some(epoch));
-            let retired = item.parked.unpark();
-            let name = debugging.then(|| notes::name(retired.slot()));
-            if let Some((item, next)) = attempt(retired, item.failures, local, false) {
-                start(next);
-                unfinished.push((Job { item, epoch }, next));
-            } else if let Some(name) = name {
-                log::emit(Level::Debug, format_args!("the background is done with {name}"));
-            }
-        }
-        if batch.polled {
+        let mut has_progress = run(batch, local, None);
+        if polled {
+            has_progress |= poll_lines(None, local);
             // Backs off while nothing completes, and rests as long as a vain poll of very many jobs took.
-            let in_vain = unfinished.len() == taken;
-            interval = if in_vain {
-                (2 * interval).min(LONGEST_POLL).max(began.elapsed().min(LONGEST_REST))
-            } else {
-                SHORTEST_POLL
+            interval = match has_progress {
+                true => SHORTEST_POLL,
+                false => (2 * interval).min(LONGEST_POLL).max(began.elapsed().min(LONGEST_REST)),
             };
             poll_at = Instant::now() + interval;
-            BRISK.store(!in_vain && taken >= BRISK_BATCH && QUEUE.has_jobs_to_poll());
         }
-        QUEUE.finish(batch.receipt, unfinished);
     }
     // Ending the thread would run the driver's thread-local destructors while exit tears the driver down.
     loop {
         std::thread::park();
     }
+}
+
+/// Tries each job, and says whether any got further: to its end, or out of the `line` that it was in.
+fn run(batch: Batch<Deferred>, local: &'static Local, line: Option<Line>) -> bool {
+    let (mut unfinished, mut has_progress) = (Vec::new(), false);
+    let debugging = !batch.jobs.is_empty() && log::is_enabled(Level::Debug);
+    for Job { item, epoch } in batch.jobs {
+        local.releases.epoch.set(Some(epoch));
+        let retired = item.parked.unpark();
+        let name = debugging.then(|| notes::name(retired.slot()));
+        if let Some((item, next)) = attempt(retired, item.failures, local, false) {
+            has_progress |= line.is_some_and(|line| !matches!(next, Next::Behind(again, _) if again == line));
+            start(next);
+            unfinished.push((Job { item, epoch }, next));
+        } else {
+            has_progress = true;
+            name.inspect(|name| log::emit(Level::Debug, format_args!("the background is done with {name}")));
+        }
+    }
+    QUEUE.finish(batch.receipt, unfinished);
+    has_progress
+}
+
+/// Works off each line of `group`, or of all, up to its first job that must go on waiting.
+fn poll_lines(group: Option<u64>, local: &'static Local) -> bool {
+    let (mut from, mut has_progress) = (Line { group: group.unwrap_or(0), timeline: 0 }, false);
+    let is_wanted = |(line, _): &(Line, u64)| group.is_none_or(|group| group == line.group);
+    while let Some((line, last)) = QUEUE.line_from(from).filter(is_wanted) {
+        while QUEUE.take_first(line, last).is_some_and(|first| run(first, local, Some(line))) {
+            has_progress = true;
+        }
+        from = Line { timeline: line.timeline + 1, ..line };
+    }
+    has_progress
+}
+
+/// Does the poller's work on the lines of `group`, or of all, for a caller who needs their memory now. It runs
+/// no user code. Returns whether any release got further.
+pub(crate) fn hurry(group: Option<u64>) -> bool {
+    let local = thread::local();
+    let (lane, epoch) = (local.releases.lane.replace(Some(Lane::Prompt)), local.releases.epoch.get());
+    let has_progress = poll_lines(group, local);
+    local.releases.lane.set(lane);
+    local.releases.epoch.set(epoch);
+    has_progress
 }

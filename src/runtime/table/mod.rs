@@ -16,6 +16,7 @@ use std::sync::atomic::{self, Ordering::Relaxed};
 
 pub(crate) use arena::{MAX_SLOTS, VacantSlots, slots};
 pub(crate) use resource::{Description, Family, Lifecycle, Resource};
+use slot::COUNTED;
 pub(crate) use slot::{Parked, Retired, Slot, fits_in_slot};
 pub(crate) use value::{lookup, release, retain};
 
@@ -67,8 +68,8 @@ impl AnyHandle {
 
     /// Makes a resource that began as the library's own count as a caller's.
     pub(crate) fn count_as_live(&self) {
-        if !self.0.counted.load(Relaxed) {
-            self.0.counted.store(true, Relaxed);
+        if self.0.standing.load(Relaxed) & COUNTED == 0 {
+            self.0.standing.fetch_or(COUNTED, Relaxed);
             notes::created(self.0);
         }
     }
@@ -210,7 +211,7 @@ impl Vacancy {
     #[inline(always)]
     fn occupy<T: Resource>(self, make: impl FnOnce() -> T, counted: bool) -> Shared<T> {
         let slot = ManuallyDrop::new(self).0;
-        slot.counted.store(counted, Relaxed);
+        slot.standing.store(if counted { COUNTED } else { 0 }, Relaxed);
         // SAFETY: the arena gave the slot to this vacancy alone.
         unsafe { slot.fill(make) };
         Shared(ManuallyDrop::new(AnyHandle(slot)), PhantomData)

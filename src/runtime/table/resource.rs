@@ -1,5 +1,6 @@
 //! What a family provides for its resources to live in the table.
 
+use std::any::Any;
 use std::fmt::{self, Write};
 
 use super::AnyHandle;
@@ -36,6 +37,11 @@ pub(crate) trait Lifecycle: Send + Sync + 'static {
         None
     }
 
+    /// Where it notes its uses by queued work, if it does so itself and needs no hold for them.
+    fn order(&self) -> Option<&dyn Any> {
+        None
+    }
+
     /// Fails if the resource has died under us, as in a reset of its context. Asked before queued work uses it.
     fn check(&self) -> Result<()> {
         Ok(())
@@ -49,6 +55,8 @@ impl<T: Family + Lifecycle> Resource for T {}
 pub(crate) struct Description {
     pub detail: String,
     pub holds: Vec<AnyHandle>,
+    /// The device, and how much of its memory the resource gives back when it goes.
+    pub memory: Option<(i32, u64)>,
 }
 
 impl Description {

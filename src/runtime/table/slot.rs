@@ -4,7 +4,7 @@ use std::cell::UnsafeCell;
 use std::mem::MaybeUninit;
 use std::ptr::{from_ref, null_mut};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicPtr};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8};
 
 use super::counts::Counts;
 use super::{AnyHandle, Description, Lifecycle, Resource};
@@ -16,14 +16,18 @@ use crate::runtime::thread::Local;
 
 type Payload = MaybeUninit<[u64; 12]>;
 
+/// In a slot's `standing`: a caller made the resource, as opposed to the library for its own needs.
+pub(super) const COUNTED: u8 = 1;
+/// The resource holds a reference to itself, which is no caller's.
+const LINGERS: u8 = 2;
+
 #[repr(C, align(128))]
 pub(crate) struct Slot {
     pub(super) counts: Counts,
     /// Null while the slot is vacant.
     class: AtomicPtr<Class>,
     pub(super) index: u32,
-    /// Whether a caller made the resource, as opposed to the library for its own needs.
-    pub(super) counted: AtomicBool,
+    pub(super) standing: AtomicU8,
     /// Whether diagnostics have a note on it.
     pub(crate) noted: AtomicBool,
     /// Whether the resource lies in the release queue, where holders of this lock may look at it.
@@ -57,7 +61,7 @@ impl Slot {
             counts: Counts::default(),
             class: AtomicPtr::new(null_mut()),
             index,
-            counted: AtomicBool::new(false),
+            standing: AtomicU8::new(0),
             noted: AtomicBool::new(false),
             parked: Lock::new(false),
             payload: UnsafeCell::new(MaybeUninit::uninit()),
@@ -132,7 +136,7 @@ impl Slot {
     /// As for `release`, and the slot holds a `T`.
     unsafe fn release_as<T: Resource>(&'static self, by: By) {
         // SAFETY: the caller's promise makes the slot ours alone.
-        let recycled = Site::for_shortcut().filter(|site| unsafe { (*self.get::<T>()).recycle(site) });
+        let recycled = Site::for_shortcut(by).filter(|site| unsafe { (*self.get::<T>()).recycle(site) });
         match recycled {
             Some(site) => {
                 // SAFETY: as above, and the resource is not used again.
@@ -190,7 +194,19 @@ impl Slot {
 
     /// Whether the occupant is a caller's and not gone yet. A permanent one is gone once its callers are.
     pub fn counts_as_live(&self) -> bool {
-        self.counted.load(Relaxed) && (!self.counts.is_permanent() || self.counts.callers().1 > 0)
+        let standing = self.standing.load(Relaxed);
+        let only_lingers = standing & LINGERS != 0 && self.counts.strong() <= 1;
+        standing & COUNTED != 0
+            && !only_lingers
+            && (!self.counts.is_permanent() || self.counts.callers().1 > 0)
+    }
+
+    pub fn set_lingers(&self, lingers: bool) {
+        if lingers {
+            self.standing.fetch_or(LINGERS, Relaxed)
+        } else {
+            self.standing.fetch_and(!LINGERS, Relaxed)
+        };
     }
 
     /// Describes the occupant, if it lies in the release queue.

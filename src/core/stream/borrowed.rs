@@ -1,0 +1,160 @@
+//! Streams that other code has made, and how each is told from a later one at its address.
+
+use std::cell::Cell;
+use std::ptr::null_mut;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::capture::Capture;
+use super::{LEGACY, PER_THREAD, Stream, StreamHandle};
+use crate::core::context::ContextHandle;
+use crate::driver::{self, CUstream};
+use crate::runtime::gate::CAPTURES;
+use crate::runtime::registry::{self, Key};
+use crate::runtime::table::{Slot, Vacancy};
+use crate::{AnyHandle, Error, Kind, Result};
+
+impl StreamHandle {
+    /// A handle that never destroys `raw`, and that holds `keep_alive`. If `raw` is known, it is the known
+    /// handle. The values 0, 1 and 2 give an unbound default stream.
+    ///
+    /// # Safety
+    /// `raw` is a stream, and stays one for as long as `keep_alive` lives. With no keep-alive it must outlast
+    /// every call on this handle, and the drop of every buffer that has it as its deallocation stream.
+    pub unsafe fn borrow(raw: CUstream, keep_alive: Option<&AnyHandle>) -> Result<StreamHandle> {
+        let stream = match raw.addr() {
+            0 | LEGACY => StreamHandle::default_of(LEGACY, None),
+            PER_THREAD => StreamHandle::default_of(PER_THREAD, None),
+            // SAFETY: the caller's promise.
+            _ => unsafe { StreamHandle::find(raw) },
+        }?;
+        stream.0.expose();
+        stream.as_ref().count_as_live();
+        stream.as_ref().keep_alive(keep_alive);
+        stream.0.stop_lingering_if_assured();
+        Ok(stream)
+    }
+
+    /// Takes over `raw`, which is destroyed with the last handle. After a failure it is still the caller's.
+    ///
+    /// # Safety
+    /// `raw` is a stream that no one else will destroy.
+    pub unsafe fn adopt(raw: CUstream) -> Result<StreamHandle> {
+        if raw.addr() <= PER_THREAD {
+            return Err(Error::invalid("a default stream cannot be adopted"));
+        }
+        // SAFETY: the caller's promise.
+        unsafe { StreamHandle::borrow(raw, None) }.inspect(|stream| {
+            stream.0.ownership.adopt();
+            stream.0.stop_lingering_if_assured();
+        })
+    }
+
+    /// # Safety
+    /// `raw` is a created stream.
+    unsafe fn find(raw: CUstream) -> Result<StreamHandle> {
+        let mut context = null_mut();
+        // SAFETY: the caller's promise, and the driver's for the context.
+        let context =
+            unsafe { driver::cuStreamGetCtx(raw, &mut context).and_then(|()| ContextHandle::find(context)) }?;
+        let key = Key::within(context.0.id, raw);
+        let stream = Stream::new(raw, Some(context));
+        {
+            let _pass = CAPTURES.pass();
+            if stream.capture()? == Capture::None {
+                stream.learn_id()?;
+            }
+        }
+        // A borrowed stream may have been destroyed behind our back, and its address given to this one.
+        let id = stream.id.load(Relaxed);
+        let is_same = |known: &Stream| {
+            let known_id = known.id.compare_exchange(0, id, Relaxed, Relaxed).err();
+            id == 0 || known_id.is_none_or(|known_id| known_id == id)
+        };
+        // With no id to go by, one that nothing else holds is not trusted to be this one.
+        if let Some(known) = registry::find::<Stream>(key).filter(|known| id == 0 || !is_same(known)) {
+            known.stop_lingering();
+        }
+        let make = || Ok(Vacancy::new()?.fill_uncounted(stream));
+        let stream = StreamHandle(registry::find_or_insert(key, is_same, make)?);
+        stream.0.channel.tenant.get().inspect(|_| stream.linger());
+        Ok(stream)
+    }
+
+    /// [`borrow`](Self::borrow) of a created stream, for a caller who will not show the handle. It is quick for
+    /// a stream that this thread has named before, and also says whether it has found that not to be capturing.
+    ///
+    /// # Safety
+    /// As for `borrow` with no keep-alive.
+    #[inline(always)]
+    pub(crate) unsafe fn named(raw: CUstream) -> Result<(StreamHandle, bool)> {
+        thread_local! {
+            static RECENT: [Cell<Option<&'static Slot>>; 64] = const { [const { Cell::new(None) }; 64] };
+        }
+        let (mut status, mut id) = (0, 0);
+        let pass = CAPTURES.pass();
+        // SAFETY: the caller's promise. Asking a capturing stream for its id would void the capture.
+        let has_id = unsafe {
+            driver::cuStreamIsCapturing(raw, &mut status)?;
+            status == driver::CU_STREAM_CAPTURE_STATUS_NONE
+                && driver::cuStreamGetId(raw, &mut id).map(|()| true)?
+        };
+        drop(pass);
+        RECENT.with(|recent| {
+            let place = &recent[id as usize % recent.len()];
+            let slot = place.get().filter(|slot| has_id && slot.kind() == Some(Kind::STREAM));
+            if let Some(known) = slot.and_then(|slot| slot.pin()?.downcast::<Stream>().ok())
+                && (known.raw.0, known.id.load(Relaxed)) == (raw, id)
+            {
+                return Ok((StreamHandle(known), true));
+            }
+            // SAFETY: the caller's promise.
+            let stream = unsafe { StreamHandle::find(raw) }?;
+            stream.0.expose();
+            place.set(Some(stream.as_ref().slot()));
+            Ok((stream, false))
+        })
+    }
+
+    /// Keeps a stream that has no keep-alive known after its last handle has gone, so that its next borrower finds
+    /// its heap. That lasts until it gets an owner or a keep-alive, or its address turns out to be another's.
+    pub(crate) fn linger(&self) {
+        let mut lingering = self.0.lingering.lock();
+        if lingering.is_none() && !self.0.is_assured() {
+            *lingering = Some(self.as_ref().clone());
+            self.as_ref().slot().set_lingers(true);
+        }
+    }
+}
+
+impl Stream {
+    pub(crate) fn stop_lingering_if_assured(&self) {
+        if self.is_assured() {
+            self.stop_lingering();
+        }
+    }
+
+    fn stop_lingering(&self) {
+        let own = self.lingering.lock().take();
+        own.inspect(|own| own.slot().set_lingers(false));
+    }
+
+    /// Asks for a borrowed stream's id if that is still to do. It must not be capturing, or this voids the capture.
+    #[inline]
+    pub fn learn_id(&self) -> Result<()> {
+        if !self.is_assured() && self.id.load(Relaxed) == 0 {
+            let mut id = 0;
+            // SAFETY: the borrower keeps it alive during a call.
+            unsafe { driver::cuStreamGetId(self.raw.0, &mut id) }?;
+            self.id.store(id, Relaxed);
+        }
+        Ok(())
+    }
+
+    /// Whether the raw value still names the stream that it did. It must not be capturing.
+    pub fn is_the_same(&self) -> Result<bool> {
+        let mut id = 0;
+        // SAFETY: a caller has just named the raw value.
+        Ok(self.is_assured()
+            || unsafe { driver::cuStreamGetId(self.raw.0, &mut id) }.map(|()| id == self.id.load(Relaxed))?)
+    }
+}

@@ -1,0 +1,71 @@
+//! Channels: the driver's own streams. A `Stream` is one channel, except the per-thread stream, which is one for
+//! each thread.
+
+use std::any::Any;
+use std::cell::RefCell;
+use std::ops::Deref;
+use std::rc::Rc;
+use std::sync::{Arc, OnceLock};
+
+use super::Stream;
+use crate::Result;
+use crate::core::timeline::Timeline;
+use crate::runtime::release::{Site, Wait};
+
+#[derive(Default)]
+pub(crate) struct Channel {
+    pub timeline: Arc<Timeline>,
+    pub tenant: OnceLock<Box<dyn Tenant>>,
+}
+
+/// What a higher layer keeps for each channel. It is dropped without `leave` when a thread ends, and during exit.
+pub(crate) trait Tenant: Any + Send + Sync {
+    /// Called at the stream's last release, when it is not capturing, and again after an error.
+    fn leave(&self, stream: &Stream, site: &Site) -> Result<(), Wait>;
+}
+
+pub(crate) enum ChannelRef<'a> {
+    Only(&'a Channel),
+    OfThisThread(Rc<Channel>),
+}
+
+impl Deref for ChannelRef<'_> {
+    type Target = Channel;
+
+    #[inline(always)]
+    fn deref(&self) -> &Channel {
+        match self {
+            ChannelRef::Only(channel) => channel,
+            ChannelRef::OfThisThread(channel) => channel,
+        }
+    }
+}
+
+thread_local! {
+    /// By the id of the context.
+    static PER_THREAD: RefCell<Vec<(u64, Rc<Channel>)>> = const { RefCell::new(Vec::new()) };
+}
+
+impl Stream {
+    /// The channel that this thread's work on a bound stream goes to.
+    #[inline(always)]
+    pub fn channel(&self) -> ChannelRef<'_> {
+        match self.is_per_thread() {
+            false => ChannelRef::Only(&self.channel),
+            true => ChannelRef::OfThisThread(of_this_thread(self.context().0.id)),
+        }
+    }
+}
+
+fn of_this_thread(context: u64) -> Rc<Channel> {
+    let find = |channels: &RefCell<Vec<(u64, Rc<Channel>)>>| {
+        let mut channels = channels.borrow_mut();
+        let index = channels.iter().position(|(id, _)| *id == context).unwrap_or_else(|| {
+            channels.push((context, Rc::default()));
+            channels.len() - 1
+        });
+        channels[index].1.clone()
+    };
+    // A thread that is ending gets a new one each time, which knows of no order.
+    PER_THREAD.try_with(find).unwrap_or_default()
+}

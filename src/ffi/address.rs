@@ -1,0 +1,61 @@
+//! Memory that is known by its address, for adapters to other allocators' interfaces.
+
+use super::boundary::*;
+use super::cuh_device_ptr;
+use crate::DevicePtrHandle;
+use crate::memory::by_address;
+use crate::raw::CUstream_st;
+
+/// cuh_device_ptr_alloc_aligned, for a caller that has a raw stream and keeps only the address. A default
+/// stream, or NULL for the legacy one, is that of the primary context of `device`. Any other must be on
+/// `device`. An `alignment` of 0 means 256, and size 0 gives address 0.
+///
+/// Optional: `stream`.
+/// Owns: the caller gains the memory at `out`, for cuh_address_free.
+/// Waits: yes, if memory has run out: for memory that is on its way back, within cuh_memory_set_patience.
+/// Calls back: the collectors, if memory has run out.
+/// Fails: CUDA_ERROR_OUT_OF_MEMORY, which leaves as much memory free as before.
+/// CUH_ERROR_WRONG_CONTEXT for a stream of another device.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn cuh_address_alloc(
+    device: i32,
+    stream: *mut CUstream_st,
+    size: usize,
+    alignment: usize,
+    out: Option<&mut MaybeUninit<u64>>,
+) -> cuh_status {
+    // SAFETY: the caller's promise.
+    returning("cuh_address_alloc", out, || unsafe {
+        by_address::allocate(device, stream, size, alignment.max(1))
+    })
+}
+
+/// Releases memory from cuh_address_alloc in the order of `stream`, as cudaFreeAsync does: if that is another
+/// stream than it was allocated on, it must have been ordered after all the memory's unrecorded uses. Address
+/// 0 is ignored.
+///
+/// Optional: `stream`.
+/// Owns: takes `address` over. After a failure the caller keeps it.
+/// Waits: no.
+/// Calls back: those of a release.
+/// Fails: CUH_ERROR_INVALID_ARGUMENT for an address that is not the start of such memory, or is not live.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn cuh_address_free(address: u64, stream: *mut CUstream_st) -> cuh_status {
+    // SAFETY: the caller's promise.
+    entry("cuh_address_free", || unsafe { by_address::free(address, Some(stream)) })
+}
+
+/// The buffer that contains `address`, among those whose memory we free, or NULL if there is none. The handle
+/// keeps the memory valid even after cuh_address_free. It is quick for an address that cuh_address_alloc or
+/// an allocator hook gave; for any other it looks at every handle.
+///
+/// Owns: `out` carries a reference, unless it is NULL.
+/// Waits: no.
+/// Fails: in the common ways only.
+#[unsafe(no_mangle)]
+pub extern "C" fn cuh_address_find(
+    address: u64,
+    out: Option<&mut MaybeUninit<cuh_device_ptr>>,
+) -> cuh_status {
+    returning("cuh_address_find", out, || give_optional(DevicePtrHandle::containing(address)?))
+}

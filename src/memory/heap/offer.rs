@@ -1,0 +1,504 @@
+//! How a stream's free memory reaches other streams.
+//!
+//! Work that the stream has queued may still use it. So it is first offered: set aside, with a fence behind that
+//! work. The stream can withdraw an offer at any time, and anyone can collect it once the fence is done.
+//!
+//! A stream that we do not own can be fenced only during its own caller's calls. What it leaves unfenced comes back
+//! after a wait for its whole context.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use spin::mutex::SpinMutexGuard;
+
+use super::extents::{Extents, length};
+use super::stream::{State, StreamHeap};
+use super::{Census, limits};
+use crate::core::context::ContextHandle;
+use crate::core::fence::Fence;
+use crate::core::stream::{Capture, Stream, StreamHandle};
+use crate::core::uses::wait_for_context;
+use crate::memory::pooled;
+use crate::runtime::diagnostics::log;
+use crate::runtime::gate::{CAPTURES, STALLS};
+use crate::runtime::release::{self, Site, Wait, errand};
+use crate::runtime::table::Shared;
+use crate::runtime::{lock, registry};
+use crate::{Error, Result, driver};
+
+/// Smaller ranges stay with their stream until memory runs out.
+const WORTH_MOVING: u64 = 256 << 10;
+/// A stream that has not allocated or released for this long is asked for its memory.
+const QUIET_AFTER: Duration = Duration::from_micros(50);
+/// So is a busy one that has this much free.
+const HOARD: u64 = 256 << 20;
+/// How many fences a stream that others cannot touch may record for each span that it borrows, and in a row.
+/// A steady loop soon records none, and a stream that comes and goes leaves nothing unfenced.
+const FENCES_FOR_A_SPAN: u32 = 16;
+const MOST_FENCES: u32 = 256;
+
+/// What an offer comes after.
+#[derive(Clone, Default)]
+enum After {
+    #[default]
+    Nothing,
+    Fence(Fence),
+    Unfenced,
+}
+
+#[derive(Default)]
+pub(super) struct Offers {
+    offered: Extents,
+    after: After,
+    /// Changes when more is offered, so that a fence is not taken to cover that.
+    number: u64,
+    /// Kept until the stream has gone and its work is done.
+    context: Option<ContextHandle>,
+    is_closed: bool,
+    is_visited: bool,
+    /// How many threads are looking for memory for it.
+    misses_under_way: u32,
+    /// Its activity as a visitor last saw it, and since when.
+    seen: Option<(u64, Instant)>,
+    /// Its share of the limits on idle memory.
+    allowance: u64,
+
+    // For a stream that only its own caller can touch.
+    is_fleeting: bool,
+    fences_left: u32,
+    /// A fence that covers all the free ranges, for as long as `changes` has this value.
+    standing: Option<(u64, Fence)>,
+    /// Whether a visitor has come in vain.
+    is_asked: bool,
+}
+
+impl Offers {
+    pub fn new(stream: &Stream) -> Offers {
+        let is_fleeting = !stream.is_assured() || stream.is_per_thread();
+        Offers { context: Some(stream.context().clone()), is_fleeting, ..Offers::default() }
+    }
+
+    pub fn note_span(&mut self) {
+        if self.is_fleeting {
+            self.fences_left = (self.fences_left + FENCES_FOR_A_SPAN).min(MOST_FENCES);
+        }
+    }
+}
+
+impl State {
+    fn free_bytes(&self) -> u64 {
+        self.owned - self.live
+    }
+
+    /// Works out which releases need attending to.
+    pub(super) fn retune(&mut self) {
+        let offers = &self.offers;
+        let over_allowance = if limits::are_set() { self.owned.saturating_sub(offers.allowance) } else { 0 };
+        let nearly_all_free = if offers.fences_left > 0 { self.owned / 8 + 1 } else { 0 };
+        self.attend_below =
+            if offers.is_closed || offers.is_asked { u64::MAX } else { over_allowance.max(nearly_all_free) };
+    }
+}
+
+/// What a visit came to.
+#[derive(Default)]
+pub(super) struct Visit {
+    pub has_collected: bool,
+    pub has_given_to_taker: bool,
+}
+
+/// Counts a miss as under way.
+pub(super) struct Miss<'a>(&'a StreamHeap);
+
+impl Drop for Miss<'_> {
+    fn drop(&mut self) {
+        self.0.state.lock().offers.misses_under_way -= 1;
+    }
+}
+
+/// An offer as it was when it was found to have no fence.
+pub(super) struct Unfenced {
+    heap: Arc<StreamHeap>,
+    number: u64,
+    context: ContextHandle,
+}
+
+impl Unfenced {
+    /// Waits for all the work of the context, and collects the offer.
+    pub fn wait_for(&self, site: &Site) -> Result<(), Wait> {
+        wait_for_context(&self.context, site)?;
+        self.heap.set_after(self.number, After::Nothing);
+        self.heap.collect(None);
+        Ok(())
+    }
+}
+
+impl StreamHeap {
+    pub(super) fn note_miss(&self) -> Miss<'_> {
+        let mut state = self.state.lock();
+        state.misses += 1;
+        state.offers.misses_under_way += 1;
+        Miss(self)
+    }
+
+    pub(super) fn census(&self) -> Census {
+        let state = self.state.lock();
+        let offered = state.offers.offered.bytes();
+        let unfenced = if matches!(state.offers.after, After::Unfenced) { offered } else { 0 };
+        let (with_streams, hits, misses) = (state.free_bytes(), state.hits, state.misses);
+        Census { with_streams, fenced: offered - unfenced, unfenced, idle: 0, hits, misses }
+    }
+
+    pub(super) fn unused_ranges(&self) -> Vec<Range<u64>> {
+        let state = self.state.lock();
+        state.ranges.free_ranges().chain(state.offers.offered.iter()).collect()
+    }
+
+    /// Enters the round of visits, if it has enough to be worth one.
+    pub(super) fn join_visits(&self, mut state: SpinMutexGuard<'_, State>) {
+        state.retune();
+        let is_worth = state.owned >= WORTH_MOVING || state.offers.offered.bytes() > 0;
+        if is_worth && !std::mem::replace(&mut state.offers.is_visited, true) {
+            lock(&self.heap.to_visit).extend(self.myself.upgrade().map(|myself| (self.timeline.id, myself)));
+        }
+    }
+
+    /// Takes back enough of its own offer for a request, or else all of it, which may then coalesce.
+    pub(super) fn withdraw_offer(&self, state: &mut State, needed: u64, wanted: u64) {
+        if let Some(range) = state.offers.offered.take(needed, wanted) {
+            self.add(state, [range]);
+        } else if state.offers.offered.bytes() > 0 {
+            let all = std::mem::take(&mut state.offers.offered);
+            self.add(state, all.iter());
+        }
+    }
+
+    /// Adds the free ranges that `is_wanted` accepts to the offer, which then needs a new fence.
+    fn offer(&self, smallest: u64, is_wanted: impl FnMut(&Range<u64>) -> bool) {
+        let mut guard = self.state.lock();
+        let state = &mut *guard;
+        let ranges = state.ranges.remove(smallest, is_wanted);
+        if ranges.is_empty() {
+            return;
+        }
+        let bytes = ranges.iter().map(length).sum();
+        state.owned -= bytes;
+        self.heap.lent.subtract(bytes);
+        self.settle_claim(state);
+        state.offers.offered.extend(ranges);
+        let unneeded = state.offers.allowance.saturating_sub(state.free_bytes());
+        limits::give_back(self.heap.device, unneeded);
+        state.offers.allowance -= unneeded;
+        // Once the stream has gone, its last fence covers all that it ever does.
+        let _replaced = (!state.offers.is_closed).then(|| state.renew_offer());
+        self.join_visits(guard);
+    }
+
+    fn set_after(&self, number: u64, after: After) {
+        let mut state = self.state.lock();
+        let _replaced =
+            (state.offers.number == number).then(|| std::mem::replace(&mut state.offers.after, after));
+        drop(state);
+    }
+
+    pub(super) fn unfenced_offer(&self) -> Option<Unfenced> {
+        let state = self.state.lock();
+        let Offers { after: After::Unfenced, number, context: Some(context), .. } = &state.offers else {
+            return None;
+        };
+        let is_needed = state.offers.offered.bytes() > 0 || state.offers.is_closed;
+        Some(Unfenced {
+            heap: self.myself.upgrade().filter(|_| is_needed)?,
+            number: *number,
+            context: context.clone(),
+        })
+    }
+
+    /// Its stream, if any thread may touch that.
+    pub(super) fn assured_stream(&self) -> Option<Shared<Stream>> {
+        let is_its_own = |stream: &Shared<Stream>| self.owner == (stream.number, 0) && stream.is_assured();
+        registry::find(self.key).filter(is_its_own)
+    }
+
+    /// Gives an offer with no fence one, unless that is impossible or would wait. `stream` is its own, and at hand.
+    fn fence_offer(&self, stream: &Stream, urgent: bool) {
+        let Some(Unfenced { number, context, .. }) = self.unfenced_offer() else { return };
+        let Some(_passes) = CAPTURES.try_pass().zip(STALLS.try_pass()).filter(|_| !release::is_deferred())
+        else {
+            return;
+        };
+        let fence = || {
+            if context.0.is_dead()? || stream.capture()? != Capture::None || !stream.is_the_same()? {
+                return Ok(None);
+            }
+            let whole = self.heap.take_whole_segments(&mut self.state.lock().offers.offered);
+            let keep = |segment| self.state.lock().offers.offered.insert(segment);
+            self.heap.free_segments(whole, |address| pooled::free(stream, address), keep)?;
+            // An event on the legacy stream makes the blocking streams wait for each other.
+            if stream.is_legacy() && !urgent {
+                return Ok(stream.is_idle()?.then_some(After::Nothing));
+            }
+            let state = self.state.lock();
+            if state.offers.offered.bytes() == 0 && state.live == 0 {
+                return Ok(None);
+            }
+            drop(state);
+            Ok(Fence::unless_capturing(stream)?.map(After::Fence))
+        };
+        match fence() {
+            Ok(after) => after.into_iter().for_each(|after| self.set_after(number, after)),
+            Err(error) => note_failure(&context, &error),
+        }
+    }
+
+    /// Takes the offer if its work is done, for the heap, or if that is ordered before the stream of `taker`, for
+    /// that.
+    fn collect(&self, taker: Option<&StreamHeap>) -> Visit {
+        let state = self.state.lock();
+        if state.offers.offered.bytes() == 0 && !state.offers.is_closed {
+            return Visit::default();
+        }
+        let (number, after, context) =
+            (state.offers.number, state.offers.after.clone(), state.offers.context.clone());
+        drop(state);
+        let is_done = context.as_ref().is_none_or(|context| {
+            let outcome = match &after {
+                After::Nothing => Ok(true),
+                After::Fence(fence) => fence.is_done(),
+                After::Unfenced => context.0.is_dead(),
+            };
+            outcome.inspect_err(|error| note_failure(context, error)).unwrap_or(false)
+        });
+        let follows = |taker: &&StreamHeap| matches!(&after, After::Fence(fence) if taker.timeline.follows(fence.position()));
+        let taker = taker.filter(|taker| !is_done && follows(taker));
+
+        let mut state = self.state.lock();
+        if state.offers.number != number || !is_done && taker.is_none() {
+            return Visit::default();
+        }
+        let offered = std::mem::take(&mut state.offers.offered);
+        if let Some(taker) = taker {
+            drop(state);
+            taker.add(&mut taker.state.lock(), offered.iter());
+            return Visit { has_given_to_taker: offered.bytes() > 0, ..Visit::default() };
+        }
+        lock(&self.heap.idle).extend(offered.iter());
+        let is_closed = state.offers.is_closed;
+        let _finished =
+            (std::mem::take(&mut state.offers.after), state.offers.context.take_if(|_| is_closed));
+        self.forget_if_over(state);
+        Visit { has_collected: offered.bytes() > 0, ..Visit::default() }
+    }
+
+    /// Takes it out of its heap if its stream has gone and it has nothing left.
+    fn forget_if_over(&self, mut state: SpinMutexGuard<'_, State>) {
+        if state.offers.is_closed && state.owned == 0 && state.offers.offered.bytes() == 0 {
+            let _known =
+                [&self.heap.streams, &self.heap.to_visit].map(|list| lock(list).remove(&self.timeline.id));
+            let (hits, misses) = (std::mem::take(&mut state.hits), std::mem::take(&mut state.misses));
+            let _finished = (
+                std::mem::take(&mut state.offers.after),
+                state.offers.context.take(),
+                state.offers.standing.take(),
+            );
+            let mut past = self.heap.past_counts.lock();
+            *past = (past.0 + hits, past.1 + misses);
+            drop((past, state));
+        }
+    }
+
+    /// Gets an offer of its ranges of at least `smallest` bytes as far as is possible now.
+    fn give_up(&self, smallest: u64, taker: Option<&StreamHeap>, urgent: bool) -> Visit {
+        let earlier = self.collect(taker);
+        // A fence that kept moving might never be done.
+        let is_fenced =
+            |state: &State| matches!(state.offers.after, After::Fence(_)) && state.offers.offered.bytes() > 0;
+        if !is_fenced(&self.state.lock()) {
+            self.offer(smallest, |_| true);
+        }
+        if let Some(stream) = self.assured_stream() {
+            self.fence_offer(&stream, urgent);
+        } else if let Some(Unfenced { context, .. }) = self.unfenced_offer() {
+            let mut state = self.state.lock();
+            state.offers.is_asked = true;
+            state.retune();
+            // The legacy stream waits for every thread's own, but also holds the blocking streams up.
+            let is_last_resort = self.owner.1 != 0 && (urgent || state.offers.is_closed);
+            drop(state);
+            if is_last_resort && let Ok(legacy) = StreamHandle::legacy_of(&context) {
+                self.fence_offer(&legacy.0, true);
+            }
+        }
+        let later = self.collect(taker);
+        Visit {
+            has_collected: earlier.has_collected || later.has_collected,
+            has_given_to_taker: earlier.has_given_to_taker || later.has_given_to_taker,
+        }
+    }
+
+    /// Looks for memory on behalf of a request for `needed` bytes.
+    pub(super) fn visit(&self, needed: u64, taker: Option<&StreamHeap>) -> Visit {
+        if taker.is_some_and(|taker| std::ptr::eq(taker, self)) {
+            return Visit::default();
+        }
+        let (now, mut state) = (Instant::now(), self.state.lock());
+        self.settle_claim(&mut state);
+        let activity = state.changes + state.hits;
+        let since = state.offers.seen.filter(|(seen, _)| *seen == activity).map_or(now, |(_, since)| since);
+        state.offers.seen = Some((activity, since));
+        let is_quiet = now - since >= QUIET_AFTER && state.offers.misses_under_way == 0;
+        let smallest = match state.free_bytes() {
+            WORTH_MOVING.. if is_quiet => Some(WORTH_MOVING),
+            HOARD.. => Some(needed.max(WORTH_MOVING)),
+            _ => (state.offers.offered.bytes() > 0).then_some(u64::MAX),
+        };
+        drop(state);
+        let visit = smallest.map(|smallest| self.give_up(smallest, taker, false)).unwrap_or_default();
+        let mut state = self.state.lock();
+        if state.owned < WORTH_MOVING && state.offers.offered.bytes() == 0 {
+            state.offers.is_visited = false;
+            lock(&self.heap.to_visit).remove(&self.timeline.id);
+        }
+        visit
+    }
+
+    pub(super) fn gather(&self, urgent: bool) {
+        self.give_up(0, None, urgent);
+    }
+
+    /// Lets the driver's pool coalesce the segments that are all free. `stream` is its own, and at hand.
+    pub(super) fn return_whole_segments(&self, stream: &Stream) {
+        if !self.heap.is_paged() {
+            self.offer(0, |range| self.heap.is_whole_segment(range));
+            self.fence_offer(stream, false);
+        }
+    }
+
+    /// The rest of a release that `Block::free` could not do. `stream` is its own, if that is at hand.
+    #[cold]
+    pub fn attend(&self, stream: Option<&Stream>) {
+        let mut state = self.state.lock();
+        if state.offers.is_closed {
+            drop(state);
+            self.offer(0, |_| true);
+            self.collect(None);
+            return self.release_segments();
+        }
+        let free_bytes = state.free_bytes();
+        let mut excess = limits::excess(self.heap.device, &mut state.offers.allowance, free_bytes);
+        let is_asked = stream.is_some() && std::mem::take(&mut state.offers.is_asked);
+        let wants_fence = stream.is_some() && state.offers.fences_left > 0 && state.live <= state.owned / 8;
+        state.offers.fences_left -= u32::from(wants_fence);
+        state.retune();
+        let changes = state.changes;
+        drop(state);
+
+        let is_over = excess > 0;
+        if is_over {
+            self.offer(0, |range| {
+                let is_needed = excess > 0;
+                excess = excess.saturating_sub(length(range));
+                is_needed
+            });
+        }
+        let Some(stream) = stream else { return };
+        if is_over || is_asked || wants_fence {
+            self.fence_offer(stream, false);
+        }
+        if wants_fence && let Some(fence) = fence_in_release(stream) {
+            let _replaced = self.state.lock().offers.standing.replace((changes, fence));
+        }
+    }
+
+    fn release_segments(&self) {
+        if !self.heap.is_paged() {
+            let heap = self.heap.clone();
+            let release = move |site: &Site| {
+                let _pass = (site.permit_driver()?, site.no_stall()?);
+                Ok(heap.release_idle(0)?)
+            };
+            errand("to give segments back", release)
+                .unwrap_or_else(|error| log::failure("segments stay idle", &error));
+        }
+    }
+
+    /// Offers all that it has or will get back, for a stream that queues no more work. It calls no driver.
+    pub(super) fn close(&self) {
+        let mut state = self.state.lock();
+        let _replaced = (!std::mem::replace(&mut state.offers.is_closed, true)).then(|| state.renew_offer());
+        let _standing = state.offers.standing.take();
+        state.retune();
+        drop(state);
+        self.offer(0, |_| true);
+        self.forget_if_over(self.state.lock());
+    }
+
+    /// Closes it, as its stream or its pool goes. `stream` is its own if that is going, and so cannot be found.
+    pub(super) fn leave(&self, stream: Option<&Stream>, site: &Site) -> Result<(), Wait> {
+        self.close();
+        let found = stream.is_none().then(|| self.assured_stream()).flatten();
+        if let Some(stream) = stream.or(found.as_deref()).filter(|_| self.unfenced_offer().is_some()) {
+            let _passes = (site.steady_captures()?, site.no_stall()?);
+            self.fence_offer(stream, true);
+        }
+        self.collect(None);
+        self.forget_if_over(self.state.lock());
+        let (Some(heap), Some(_)) = (self.myself.upgrade(), stream) else { return Ok(()) };
+        // Its context cannot go until this is over. A primary context never does, so no flush need wait.
+        let context = self.state.lock().offers.context.clone();
+        let Some(stays) = context.map(|context| context.as_ref().is_permanent()) else {
+            self.release_segments();
+            return Ok(());
+        };
+        let finish = move |site: &Site| {
+            let outcome = heap.finish_leaving(site).inspect(|()| heap.release_segments());
+            outcome.map_err(|wait| if stays && matches!(wait, Wait::Poll) { Wait::Unhurried } else { wait })
+        };
+        Ok(errand("to take back the memory of a stream", finish)?)
+    }
+
+    /// Succeeds once all its stream's work is done, and it has been collected.
+    pub(super) fn finish_leaving(&self, site: &Site) -> Result<(), Wait> {
+        site.permit_driver()?;
+        self.unfenced_offer().map_or(Ok(()), |offer| offer.wait_for(site))?;
+        self.collect(None);
+        if self.state.lock().offers.context.is_none() { Ok(()) } else { Err(Wait::Poll) }
+    }
+
+    /// Applies new limits.
+    pub fn revoke_allowance(&self) {
+        let mut state = self.state.lock();
+        limits::give_back(self.heap.device, std::mem::take(&mut state.offers.allowance));
+        state.retune();
+    }
+}
+
+impl State {
+    /// Notes that more is offered. Returns what that came after, to be dropped outside the lock.
+    fn renew_offer(&mut self) -> After {
+        // It does not cover the blocks that come back to a closed heap.
+        let is_enough = !self.offers.is_closed || self.live == 0;
+        let standing =
+            self.offers.standing.as_ref().filter(|(changes, _)| is_enough && *changes == self.changes);
+        let after = standing.map_or(After::Unfenced, |(_, fence)| After::Fence(fence.clone()));
+        self.offers.number += 1;
+        std::mem::replace(&mut self.offers.after, after)
+    }
+}
+
+/// A fence, unless that is impossible or would wait at a gate.
+fn fence_in_release(stream: &Stream) -> Option<Fence> {
+    let _passes = CAPTURES.try_pass().zip(STALLS.try_pass())?;
+    let context = stream.context();
+    let is_usable =
+        || Ok(!context.0.is_dead()? && stream.capture()? == Capture::None && stream.is_the_same()?);
+    is_usable().inspect_err(|error| note_failure(context, error)).ok()?.then(|| Fence::if_possible(stream))?
+}
+
+/// The memory only stays where it is, so the caller goes on.
+fn note_failure(context: &ContextHandle, error: &Error) {
+    if !error.is(driver::CUDA_ERROR_NOT_PERMITTED) && !context.0.note_fault(error) {
+        log::failure("idle memory cannot be moved now", error);
+    }
+}

@@ -1,0 +1,152 @@
+//! How much memory a device has, where it is, and how much the library may take.
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+use std::sync::Arc;
+
+use crate::core::context::context_on;
+use crate::core::device::check_device;
+use crate::memory::heap::Heap;
+use crate::memory::ledger;
+use crate::runtime::bytes::{self, Tally};
+use crate::runtime::diagnostics::notes;
+use crate::runtime::{release, table};
+use crate::{AnyHandle, Kind, Result};
+
+/// How many labels an out-of-memory message names.
+const LARGEST_HOLDERS: usize = 5;
+
+/// The state of a device's memory, in bytes. Managed memory counts only as live.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct MemoryStatistics {
+    /// What the device has left for anyone, by the driver's account.
+    pub free: u64,
+    /// In buffers that a handle or a graph holds, as their callers sized them.
+    pub live: u64,
+    /// What the library has taken for its heaps, buffers and physical memory.
+    pub reserved: u64,
+    /// The part of that which is in no buffer.
+    pub idle: u64,
+    /// The most that has been in buffers. If several streams allocate, it may count their peaks as simultaneous.
+    pub peak_live: u64,
+    /// The most that has been reserved.
+    pub peak_reserved: u64,
+    /// The most that may be reserved, or `u64::MAX`.
+    pub limit: u64,
+}
+
+/// The state of the memory of `device`. If the library knows no context of it, this makes the primary one.
+pub fn memory_statistics(device: i32) -> Result<MemoryStatistics> {
+    check_device(device)?;
+    let free = ledger::free_memory(&context_on(device)?.0)?;
+    Ok(MemoryStatistics { free, ..own_statistics(device) })
+}
+
+/// All but the free memory, which takes the driver.
+pub(crate) fn own_statistics(device: i32) -> MemoryStatistics {
+    let (ledger, live) = (ledger::of(device), bytes::total(device, Tally::Live));
+    MemoryStatistics {
+        free: 0,
+        live,
+        reserved: ledger.reserved(),
+        idle: device_heaps(device).map(|heap| heap.census().unused()).sum(),
+        peak_live: ledger.peak_live().max(live),
+        peak_reserved: ledger.peak_reserved(),
+        limit: ledger.limit(),
+    }
+}
+
+fn device_heaps(device: i32) -> impl Iterator<Item = Arc<Heap>> {
+    Heap::all(device).into_iter().filter(move |heap| heap.location.device() == device)
+}
+
+/// Lowers the peaks of `device` to the present figures.
+pub fn reset_memory_peaks(device: i32) -> Result<()> {
+    check_device(device)?;
+    device_heaps(device).flat_map(|heap| heap.streams()).for_each(|stream| stream.reset_peak());
+    ledger::of(device).reset_peaks();
+    Ok(())
+}
+
+/// Sets the most that the library may reserve on `device`, or with `u64::MAX` removes the limit. At the limit, an
+/// allocation behaves as on a full device. Idle memory above it is given back, and live memory stays.
+pub fn set_memory_limit(device: i32, bytes: u64) -> Result<()> {
+    check_device(device)?;
+    let ledger = ledger::of(device);
+    ledger.set_limit(bytes);
+    for heap in device_heaps(device).filter(|_| ledger.reserved() > bytes) {
+        heap.trim(heap.reserved.now().saturating_sub(ledger.reserved().saturating_sub(bytes)))?;
+    }
+    Ok(())
+}
+
+/// The memory of `device` that only queued releases hold, as a stream's hold on a released buffer does.
+pub(super) fn held_by_releases(device: i32) -> u64 {
+    // Our look may turn out to be a resource's last reference.
+    release::only_queue(|| {
+        let (mut seen, mut bytes) = (BTreeMap::<AnyHandle, u64>::new(), 0);
+        let parked = table::slots().filter(|slot| slot.kind().is_some_and(|kind| kind != Kind::DEVICE_PTR));
+        let mut going: Vec<_> = parked.filter_map(|slot| slot.describe_parked()).collect();
+        while let Some(description) = going.pop() {
+            bytes += description.memory.filter(|(at, _)| *at == device).map_or(0, |(_, bytes)| bytes);
+            for held in description.holds {
+                *seen.entry(held).or_default() += 1;
+            }
+            if going.is_empty() {
+                let has_no_other_holder = |(held, times): &(AnyHandle, u64)| {
+                    !held.is_permanent() && held.reference_counts() == (0, *times)
+                };
+                let (next, others): (Vec<_>, Vec<_>) =
+                    std::mem::take(&mut seen).into_iter().partition(has_no_other_holder);
+                going.extend(next.iter().map(|(held, _)| held.describe()));
+                seen.extend(others);
+            }
+        }
+        bytes
+    })
+}
+
+/// The figures of `device`, or with -1 of the host, and its largest labelled holders, for a message.
+pub(super) fn summary(device: i32, free: Option<u64>) -> String {
+    let mut figures = vec![("free", free), ("live", Some(bytes::total(device, Tally::Live)))];
+    if device >= 0 {
+        let own = own_statistics(device);
+        let limit = Some(own.limit).filter(|limit| *limit != u64::MAX);
+        figures.extend([("reserved", Some(own.reserved)), ("idle", Some(own.idle)), ("the limit", limit)]);
+    }
+    let figures = figures.into_iter().filter_map(|(name, bytes)| Some(format!("{name} {}", amount(bytes?))));
+    let mut text = figures.collect::<Vec<_>>().join(", ");
+    for (rank, (label, bytes)) in labelled_holders(device).into_iter().take(LARGEST_HOLDERS).enumerate() {
+        let lead = if rank == 0 { "; the largest holders are" } else { "," };
+        // Writing to a string cannot fail.
+        let _ = write!(text, "{lead} {label:?} with {}", amount(bytes));
+    }
+    text
+}
+
+/// The bytes under each label, the most first. A buffer with no label goes by that of its stream or its pool.
+fn labelled_holders(device: i32) -> Vec<(String, u64)> {
+    let mut totals = BTreeMap::<String, u64>::new();
+    release::only_queue(|| {
+        for handle in table::slots().filter(|slot| slot.kind().is_some()).filter_map(|slot| slot.pin()) {
+            let description = handle.describe();
+            let Some((_, bytes)) = description.memory.filter(|(at, _)| *at == device) else { continue };
+            let labels =
+                std::iter::once(&handle).chain(&description.holds).map(|named| notes::label(named.slot()));
+            labels
+                .into_iter()
+                .filter(|label| !label.is_empty())
+                .take(1)
+                .for_each(|label| *totals.entry(label).or_default() += bytes);
+        }
+    });
+    let mut totals = Vec::from_iter(totals);
+    totals.sort_by_key(|(_, bytes)| std::cmp::Reverse(*bytes));
+    totals
+}
+
+/// A number of bytes, for people.
+pub(super) fn amount(bytes: u64) -> String {
+    bytesize::ByteSize(bytes).to_string()
+}
