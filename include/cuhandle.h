@@ -237,7 +237,7 @@ struct DLManagedTensorVersioned;
 /// The pool can be exported to other processes.
 #define CUH_POOL_SHAREABLE 2
 
-/// Allocations from the pool go through the streams' caches.
+/// A heap cuts the pool's memory up, which is much faster than the driver. A shareable pool has none.
 #define CUH_POOL_CACHED 4
 
 /// The driver's CU_MEMPOOL_ATTR_REUSE_FOLLOW_EVENT_DEPENDENCIES: 0 or 1.
@@ -258,7 +258,7 @@ struct DLManagedTensorVersioned;
 /// The driver's CU_MEMPOOL_ATTR_RESERVED_MEM_HIGH. Setting 0 resets it.
 #define CUH_POOL_ATTR_RESERVED_MEM_HIGH 6
 
-/// The driver's CU_MEMPOOL_ATTR_USED_MEM_CURRENT, which is read-only and includes cached blocks.
+/// The driver's CU_MEMPOOL_ATTR_USED_MEM_CURRENT, which is read-only and includes what streams keep for reuse.
 #define CUH_POOL_ATTR_USED_MEM_CURRENT 7
 
 /// The driver's CU_MEMPOOL_ATTR_USED_MEM_HIGH. Setting 0 resets it.
@@ -330,6 +330,9 @@ struct DLManagedTensorVersioned;
 /// A report as a graph for Graphviz's `dot`.
 #define CUH_REPORT_GRAPHVIZ 1
 
+/// A picture of each heap, in text, which shows where its buffers and its idle memory lie.
+#define CUH_REPORT_HEAP 2
+
 /// The most dimensions that a tensor can have.
 #define CUH_TENSOR_MAX_DIMENSIONS 64
 
@@ -356,6 +359,28 @@ struct DLManagedTensorVersioned;
 
 /// The code is an archive of such object files.
 #define CUH_LINK_ARCHIVE 4
+
+/// What the device has left for anyone, by the driver's account. If the library knows no context of the
+/// device, asking makes the primary one.
+#define CUH_STATISTIC_FREE 1
+
+/// In buffers that a handle or a graph holds, as their callers sized them.
+#define CUH_STATISTIC_LIVE 2
+
+/// What the library has taken for its heaps, buffers and physical memory. Managed memory does not count.
+#define CUH_STATISTIC_RESERVED 3
+
+/// The part of the reserved memory that is in no buffer.
+#define CUH_STATISTIC_IDLE 4
+
+/// The most that has been in buffers. If several streams allocate, it may count their peaks as simultaneous.
+#define CUH_STATISTIC_PEAK_LIVE 5
+
+/// The most that has been reserved.
+#define CUH_STATISTIC_PEAK_RESERVED 6
+
+/// The most that may be reserved, or UINT64_MAX.
+#define CUH_STATISTIC_LIMIT 7
 
 /// Memory as cuh_device_ptr_alloc_sync gives.
 #define CUH_MEMORY_DEVICE 0
@@ -404,6 +429,9 @@ struct DLManagedTensorVersioned;
 
 /// The physical memory can be exported to other processes.
 #define CUH_PHYSICAL_MEMORY_SHAREABLE 2
+
+/// What a call came to: 0 is success, a positive code is the driver's `CUresult`, a negative one is ours.
+typedef struct Status Status;
 
 /// 0 is success, a positive value is the driver's CUresult, a negative value is ours.
 typedef int32_t cuh_status;
@@ -567,6 +595,9 @@ typedef const struct cuh_physical_memory_s *cuh_physical_memory;
 /// A link of device code in progress, and then its result. It holds its context.
 typedef const struct cuh_linker_s *cuh_linker;
 
+/// Releases what it can. `device` is -1 for host memory, and `size` is that of the request, or 0 if unknown.
+typedef void (*cuh_collect_fn)(void *user, int32_t device, size_t size);
+
 /// A source of buffers, for code that should not care which.
 typedef const struct cuh_memory_resource_s *cuh_memory_resource;
 
@@ -647,6 +678,8 @@ typedef const struct cuh_mapping_s *cuh_mapping;
 
 /// A range of addresses that physical memory can be mapped into.
 typedef const struct cuh_reservation_s *cuh_reservation;
+
+
 
 #ifdef __cplusplus
 extern "C" {
@@ -949,8 +982,8 @@ cuh_status cuh_stream_per_thread(cuh_context context, cuh_stream *out);
 
 /// A handle that never destroys `raw`. If `raw` is known, it is the known handle, with the keep-alive
 /// added. The values 0, 1 and 2 give an unbound default stream. With no keep-alive, the caller keeps the
-/// stream alive until its buffers are released; nothing is cached on it, and a release that cannot use it
-/// at once waits for its whole context.
+/// stream alive until its buffers are released. Memory that is released when we cannot use the stream comes
+/// back only after a wait for its whole context.
 ///
 /// Optional: `raw`, `keep_alive`.
 /// Owns: `out` carries a reference, and holds `keep_alive`.
@@ -1155,21 +1188,34 @@ cuh_status cuh_event_synchronize(cuh_event event);
 /// was never recorded.
 cuh_status cuh_event_elapsed_time(cuh_event start, cuh_event end, float *out_ms);
 
-/// The everyday allocator: stream-ordered, from the library's own pool, through the stream's cache. Work
-/// queued on `stream` from now on may use the buffer; another stream must first wait for this one. On a
-/// capturing stream the memory is allocated outside the capture, and the graph holds it. On a device
-/// without pools it is cuh_device_ptr_alloc_sync.
+/// The everyday allocator: stream-ordered, from the device's heap, at a multiple of 256. Work queued on
+/// `stream` from now on may use the buffer; another stream must first wait for this one. On a capturing
+/// stream the memory is allocated outside the capture, and the graph holds it.
 ///
 /// Owns: `out` carries a reference, and holds the stream.
-/// Waits: no, except briefly in a capture, and for up to 2 s when memory has run out.
-/// Fails: CUDA_ERROR_OUT_OF_MEMORY, after emptying every cache and trying again.
+/// Waits: yes, if memory has run out: for memory that is on its way back, within cuh_memory_set_patience.
+/// Calls back: the collectors, if memory has run out.
+/// Fails: CUDA_ERROR_OUT_OF_MEMORY, which leaves as much memory free as before.
 cuh_status cuh_device_ptr_alloc(cuh_stream stream, size_t size, cuh_device_ptr *out);
 
-/// Like cuh_device_ptr_alloc, straight from `pool`: no cache unless the pool's options ask for one.
+/// Like cuh_device_ptr_alloc, at a multiple of `alignment`, which is a power of two. An alignment over 256
+/// takes up to that many bytes more.
+///
+/// Owns: `out` carries a reference, and holds the stream.
+/// Waits: yes, if memory has run out: for memory that is on its way back, within cuh_memory_set_patience.
+/// Calls back: the collectors, if memory has run out.
+/// Fails: CUDA_ERROR_OUT_OF_MEMORY, which leaves as much memory free as before.
+cuh_status cuh_device_ptr_alloc_aligned(cuh_stream stream,
+                                        size_t size,
+                                        size_t alignment,
+                                        cuh_device_ptr *out);
+
+/// Like cuh_device_ptr_alloc, from `pool`, and straight from the driver unless that has CUH_POOL_CACHED.
 ///
 /// Owns: `out` carries a reference, and holds the stream and the pool.
-/// Waits: no, except briefly in a capture, and for up to 2 s when memory has run out.
-/// Fails: CUDA_ERROR_OUT_OF_MEMORY, after emptying every cache and trying again.
+/// Waits: yes, if memory has run out: for memory that is on its way back, within cuh_memory_set_patience.
+/// Calls back: the collectors, if memory has run out.
+/// Fails: CUDA_ERROR_OUT_OF_MEMORY, which leaves as much memory free as before.
 cuh_status cuh_device_ptr_alloc_from_pool(cuh_pool pool, cuh_stream stream, size_t size, cuh_device_ptr *out);
 
 /// Device memory from cuMemAlloc in `context`. `stream` orders the free; NULL or any default stream means
@@ -1179,7 +1225,7 @@ cuh_status cuh_device_ptr_alloc_from_pool(cuh_pool pool, cuh_stream stream, size
 /// Optional: `stream`.
 /// Owns: `out` carries a reference, and holds the stream and the context.
 /// Waits: yes, it can, as the driver's call does.
-/// Fails: CUDA_ERROR_OUT_OF_MEMORY, after emptying every cache and trying again.
+/// Fails: CUDA_ERROR_OUT_OF_MEMORY, after using all idle memory.
 cuh_status cuh_device_ptr_alloc_sync(cuh_context context,
                                      cuh_stream stream,
                                      size_t size,
@@ -1190,7 +1236,7 @@ cuh_status cuh_device_ptr_alloc_sync(cuh_context context,
 /// Optional: `stream`.
 /// Owns: `out` carries a reference, and holds the stream and the context.
 /// Waits: yes, it can, as the driver's call does.
-/// Fails: CUDA_ERROR_OUT_OF_MEMORY, after emptying every cache and trying again.
+/// Fails: CUDA_ERROR_OUT_OF_MEMORY, after using all idle memory.
 cuh_status cuh_device_ptr_alloc_pinned(cuh_context context,
                                        cuh_stream stream,
                                        size_t size,
@@ -1201,7 +1247,7 @@ cuh_status cuh_device_ptr_alloc_pinned(cuh_context context,
 /// Optional: `stream`.
 /// Owns: `out` carries a reference, and holds the stream and the context.
 /// Waits: yes, it can, as the driver's call does.
-/// Fails: CUDA_ERROR_OUT_OF_MEMORY, after emptying every cache and trying again.
+/// Fails: CUDA_ERROR_OUT_OF_MEMORY, after using all idle memory.
 cuh_status cuh_device_ptr_alloc_managed(cuh_context context,
                                         cuh_stream stream,
                                         size_t size,
@@ -1474,7 +1520,9 @@ cuh_status cuh_pool_default(int32_t device, cuh_pool *out);
 /// Fails: CUDA_ERROR_INVALID_DEVICE. CUH_ERROR_UNSUPPORTED on a device without pools.
 cuh_status cuh_pool_current(int32_t device, cuh_pool *out);
 
-/// The library's own pool, which cuh_device_ptr_alloc uses. It lives until exit.
+/// The library's own pool, which lives until exit. Its attributes, trim and access also answer for the heap
+/// of cuh_device_ptr_alloc. Once its raw value is taken or its release threshold is lowered, that call gets
+/// its memory from this pool.
 ///
 /// Owns: `out` carries a reference.
 /// Waits: no.
@@ -1532,11 +1580,11 @@ cuh_status cuh_pool_set_attribute(cuh_pool pool, int32_t attribute, uint64_t val
 /// Fails: in the common ways only.
 cuh_status cuh_pool_keep_memory(cuh_pool pool);
 
-/// Takes the pool's blocks out of the caches, then gives unused memory back to the system, down to
-/// `bytes_to_keep`. Memory whose free is still queued on a stream is not unused yet.
+/// Gives unused memory back to the system, down to `bytes_to_keep`. Memory that queued work may still use is
+/// not unused yet.
 ///
 /// Owns: nothing.
-/// Waits: no.
+/// Waits: yes, as cuh_cache_trim does.
 /// Fails: in the common ways only.
 cuh_status cuh_pool_trim(cuh_pool pool, size_t bytes_to_keep);
 
@@ -1555,9 +1603,44 @@ cuh_status cuh_pool_get_access(cuh_pool pool, int32_t device, uint32_t *out);
 /// unknown access.
 cuh_status cuh_pool_set_access(cuh_pool pool, int32_t device, uint32_t access);
 
+/// cuh_device_ptr_alloc_aligned, for a caller that has a raw stream and keeps only the address. A default
+/// stream, or NULL for the legacy one, is that of the primary context of `device`. Any other must be on
+/// `device`. An `alignment` of 0 means 256, and size 0 gives address 0.
+///
+/// Optional: `stream`.
+/// Owns: the caller gains the memory at `out`, for cuh_address_free.
+/// Waits: yes, if memory has run out: for memory that is on its way back, within cuh_memory_set_patience.
+/// Calls back: the collectors, if memory has run out.
+/// Fails: CUDA_ERROR_OUT_OF_MEMORY, which leaves as much memory free as before.
+/// CUH_ERROR_WRONG_CONTEXT for a stream of another device.
+cuh_status cuh_address_alloc(int32_t device,
+                             struct CUstream_st *stream,
+                             size_t size,
+                             size_t alignment,
+                             uint64_t *out);
+
+/// Releases memory from cuh_address_alloc in the order of `stream`, as cudaFreeAsync does: if that is another
+/// stream than it was allocated on, it must have been ordered after all the memory's unrecorded uses. Address
+/// 0 is ignored.
+///
+/// Optional: `stream`.
+/// Owns: takes `address` over. After a failure the caller keeps it.
+/// Waits: no.
+/// Calls back: those of a release.
+/// Fails: CUH_ERROR_INVALID_ARGUMENT for an address that is not the start of such memory, or is not live.
+cuh_status cuh_address_free(uint64_t address, struct CUstream_st *stream);
+
+/// The buffer that contains `address`, among those whose memory we free, or NULL if there is none. The handle
+/// keeps the memory valid even after cuh_address_free. It is quick for an address that cuh_address_alloc or
+/// an allocator hook gave; for any other it looks at every handle.
+///
+/// Owns: `out` carries a reference, unless it is NULL.
+/// Waits: no.
+/// Fails: in the common ways only.
+cuh_status cuh_address_find(uint64_t address, cuh_device_ptr *out);
+
 /// The `alloc` of PyTorch's CUDAPluggableAllocator: cuh_device_ptr_alloc on `stream`, where NULL is the legacy
-/// stream of the device's primary context. Another stream must outlast the free, and has a cache only while
-/// it is borrowed with a keep-alive.
+/// stream of the device's primary context. Another stream must outlast the free.
 ///
 /// Optional: `stream`.
 /// Owns: the caller gains the memory, for cuh_torch_free.
@@ -1609,7 +1692,8 @@ void cuh_cupy_free(cuh_stream stream, void *pointer, int32_t device);
 /// stalls the context as cuMemFree does.
 ///
 /// Owns: `out` carries a reference, and holds `context`.
-/// Waits: no, unless memory runs out and it waits for deferred releases.
+/// Waits: yes, if memory has run out: for memory that is on its way back, within cuh_memory_set_patience.
+/// Calls back: the collectors, if memory has run out.
 /// Fails: CUH_ERROR_INVALID_ARGUMENT or CUDA_ERROR_INVALID_VALUE for a shape that cannot be.
 /// CUDA_ERROR_OUT_OF_MEMORY.
 cuh_status cuh_array_create(cuh_context context, const struct cuh_array_shape *shape, cuh_array *out);
@@ -1737,7 +1821,8 @@ cuh_status cuh_array_copy(cuh_array to,
 /// axis.
 ///
 /// Owns: `out` carries a reference, and holds `context`.
-/// Waits: no, unless memory runs out and it waits for deferred releases.
+/// Waits: yes, if memory has run out: for memory that is on its way back, within cuh_memory_set_patience.
+/// Calls back: the collectors, if memory has run out.
 /// Fails: as cuh_array_create does. CUH_ERROR_INVALID_ARGUMENT for no levels, or more than the shape can be
 /// halved into.
 cuh_status cuh_mipmapped_array_create(cuh_context context,
@@ -1789,7 +1874,8 @@ cuh_status cuh_mipmapped_array_context(cuh_mipmapped_array mipmap, cuh_context *
 /// Fails: CUDA_ERROR_INVALID_VALUE past the last level.
 cuh_status cuh_mipmapped_array_level(cuh_mipmapped_array mipmap, uint32_t level, cuh_array *out);
 
-/// The most that one stream's cache, and that all the caches of one device, may hold.
+/// The most free bytes that one stream, and that all the streams of one device, may keep. Both are SIZE_MAX
+/// at first, since that memory moves to where it is needed.
 ///
 /// Optional: `out_stream_bytes`, `out_device_bytes`.
 /// Owns: nothing.
@@ -1797,16 +1883,15 @@ cuh_status cuh_mipmapped_array_level(cuh_mipmapped_array mipmap, uint32_t level,
 /// Fails: in the common ways only.
 cuh_status cuh_cache_get_limits(size_t *out_stream_bytes, size_t *out_device_bytes);
 
-/// Sets those limits, for every stream and device. Lowering either empties the caches, apart from those of
-/// capturing streams.
+/// Sets those limits, for every stream and device. What streams have beyond them goes to their heap.
 ///
 /// Owns: nothing.
 /// Waits: no.
-/// Fails: if a cache cannot be emptied. The limits are set all the same.
+/// Fails: in the common ways only.
 cuh_status cuh_cache_set_limits(size_t stream_bytes, size_t device_bytes);
 
-/// How many allocations the caches of `device` have served and have missed, and how many bytes they hold
-/// now.
+/// How many allocations the streams of `device` have served from their own free memory, for how many they had
+/// to get more, and how many free bytes they keep now.
 ///
 /// Optional: `out_hits`, `out_misses`, `out_bytes`.
 /// Owns: nothing.
@@ -1817,11 +1902,11 @@ cuh_status cuh_cache_statistics(int32_t device,
                                 uint64_t *out_misses,
                                 uint64_t *out_bytes);
 
-/// Frees the cached blocks of `device` into their pools, apart from those of capturing streams.
-/// cuh_pool_trim also gives the memory back to the system.
+/// Gives the idle memory of the heaps of `device` back: to the system, or to the pool that it came from.
+/// Memory that queued work may still use is not idle yet.
 ///
 /// Owns: nothing.
-/// Waits: no.
+/// Waits: yes, for up to 20 ms, if a stream that we do not own has left memory behind.
 /// Fails: CUDA_ERROR_INVALID_DEVICE.
 cuh_status cuh_cache_trim(int32_t device);
 
@@ -2587,8 +2672,7 @@ cuh_status cuh_pool_export(cuh_pool pool, struct cuh_ipc_descriptor *out, int32_
 cuh_status cuh_pool_import(const void *descriptor, size_t size, int32_t fd, cuh_pool *out);
 
 /// Describes a buffer from a shareable pool to processes that have imported the pool. They may use it once
-/// its allocation has completed, and must have released it, and flushed, before it is released here. It
-/// never goes to a cache.
+/// its allocation has completed, and must have released it, and flushed, before it is released here.
 ///
 /// Owns: nothing.
 /// Waits: no.
@@ -2725,6 +2809,52 @@ cuh_status cuh_linker_complete(cuh_linker linker,
                                const void **out_code,
                                size_t *out_size);
 
+/// One CUH_STATISTIC_ of the memory of `device`, in bytes.
+///
+/// Owns: nothing.
+/// Waits: no.
+/// Fails: CUDA_ERROR_INVALID_DEVICE. CUH_ERROR_INVALID_ARGUMENT for an unknown statistic.
+cuh_status cuh_memory_statistic(int32_t device, int32_t statistic, uint64_t *out);
+
+/// Lowers the peaks of `device` to the present figures.
+///
+/// Owns: nothing.
+/// Waits: no.
+/// Fails: CUDA_ERROR_INVALID_DEVICE.
+cuh_status cuh_memory_reset_peaks(int32_t device);
+
+/// Sets the most that the library may reserve on `device`, or with UINT64_MAX removes the limit. At the
+/// limit, an allocation behaves as on a full device. Idle memory above it is given back, and live memory stays.
+///
+/// Owns: nothing.
+/// Waits: yes, as cuh_cache_trim does.
+/// Fails: CUDA_ERROR_INVALID_DEVICE.
+cuh_status cuh_memory_set_limit(int32_t device,
+                                uint64_t bytes);
+
+/// Sets how long a call that has run out of memory waits for memory that is on its way back, for all threads.
+/// It is 10 s at first, and a negative timeout means none. A call never waits for memory that would not suffice.
+///
+/// Owns: nothing.
+/// Waits: no.
+/// Fails: in the common ways only.
+cuh_status cuh_memory_set_patience(int64_t timeout_ms);
+
+/// Has `collect` called before a call fails for lack of memory, for as long as the owner lives, so that a
+/// garbage collector can run. That call then tries again.
+///
+/// Optional: `host`, `user`, `keep_alive`.
+/// Owns: `out` carries a reference, and holds `keep_alive` until the last call of `collect` has returned.
+/// Waits: no.
+/// Calls back: `collect` on the thread of a failing call, unless a collector made that call or `host` is
+/// detached.
+/// Fails: in the common ways only.
+cuh_status cuh_memory_add_collector(cuh_host host,
+                                    cuh_collect_fn collect,
+                                    void *user,
+                                    cuh_handle keep_alive,
+                                    cuh_owner *out);
+
 /// Synchronous memory of a CUH_MEMORY_ kind in the primary context of `device`. This does no CUDA work: the
 /// first allocation retains the context, or finds that there is no such device.
 ///
@@ -2777,7 +2907,7 @@ cuh_status cuh_memory_resource_location(cuh_memory_resource resource,
 /// Owns: `out` carries a reference, and holds the stream and what it needs to be freed.
 /// Waits: yes, it can, unless the resource is a pool.
 /// Calls back: the caller's allocator, on this thread.
-/// Fails: CUDA_ERROR_OUT_OF_MEMORY, after emptying every cache and trying again. Or with the status of the
+/// Fails: CUDA_ERROR_OUT_OF_MEMORY, after using all idle memory. Or with the status of the
 /// caller's allocator.
 cuh_status cuh_memory_resource_alloc(cuh_memory_resource resource,
                                      cuh_stream stream,
@@ -2964,7 +3094,7 @@ cuh_status cuh_surface_context(cuh_surface surface, cuh_context *out);
 ///
 /// Owns: `out` carries a reference, and holds the stream.
 /// Waits: yes, it can, as the driver's call does.
-/// Fails: CUDA_ERROR_OUT_OF_MEMORY, after emptying every cache and trying again. CUH_ERROR_UNSUPPORTED on a
+/// Fails: CUDA_ERROR_OUT_OF_MEMORY, after using all idle memory. CUH_ERROR_UNSUPPORTED on a
 /// device without virtual memory. CUH_ERROR_INVALID_ARGUMENT for unknown flags, or a size that overflows.
 cuh_status cuh_device_ptr_alloc_virtual(cuh_stream stream,
                                         size_t size,
@@ -2979,7 +3109,7 @@ cuh_status cuh_device_ptr_alloc_virtual(cuh_stream stream,
 ///
 /// Owns: `out` carries a reference. The old buffer stays valid, and is still the caller's to release.
 /// Waits: yes, it can, as the driver's call does.
-/// Fails: CUDA_ERROR_OUT_OF_MEMORY, after emptying every cache and trying again. CUH_ERROR_INVALID_ARGUMENT
+/// Fails: CUDA_ERROR_OUT_OF_MEMORY, after using all idle memory. CUH_ERROR_INVALID_ARGUMENT
 /// for a smaller size, a view, or a buffer that is not of virtual memory.
 cuh_status cuh_device_ptr_grow(cuh_device_ptr ptr, size_t size, cuh_device_ptr *out);
 
@@ -3034,7 +3164,7 @@ cuh_status cuh_physical_memory_granularity(int32_t device, uint32_t flags, size_
 ///
 /// Owns: `out` carries a reference.
 /// Waits: yes, it can, as the driver's call does.
-/// Fails: CUDA_ERROR_OUT_OF_MEMORY, after emptying every cache and trying again. CUDA_ERROR_INVALID_DEVICE.
+/// Fails: CUDA_ERROR_OUT_OF_MEMORY, after using all idle memory. CUDA_ERROR_INVALID_DEVICE.
 /// CUH_ERROR_UNSUPPORTED on a device without virtual memory. CUH_ERROR_INVALID_ARGUMENT for unknown flags,
 /// or a size that is 0 or overflows.
 cuh_status cuh_physical_memory_create(int32_t device, size_t size, uint32_t flags, cuh_physical_memory *out);
