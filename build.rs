@@ -30,7 +30,7 @@ fn header_sources() -> Vec<PathBuf> {
     let files = modules.into_iter().map(|path| if path.is_dir() { path.join("mod.rs") } else { path });
     let files =
         files.filter(|path| path.is_file() && path.extension().is_some_and(|extension| extension == "rs"));
-    ["src/status/mod.rs", "src/kind.rs"].into_iter().map(PathBuf::from).chain(files).collect()
+    ["src/status.rs", "src/kind.rs"].into_iter().map(PathBuf::from).chain(files).collect()
 }
 
 /// The `cuh_*_s` types that handles point to, in a file or a folder. C needs only their tags.
@@ -49,7 +49,7 @@ fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
 
 /// Writes to `OUT_DIR` only: `scripts/header` copies the result into `include/`.
 fn generate_header(out_dir: &Path) {
-    for watched in ["cbindgen.toml", "src/status/mod.rs", "src/kind.rs", "src/ffi"] {
+    for watched in ["cbindgen.toml", "src/status.rs", "src/kind.rs", "src/ffi"] {
         println!("cargo:rerun-if-changed={watched}");
     }
     let mut config = cbindgen::Config::from_file("cbindgen.toml").expect("cbindgen.toml is valid");

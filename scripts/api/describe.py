@@ -24,7 +24,7 @@ SOURCE = Path(__file__).resolve().parents[2] / "src"
 
 def rust_items(pattern: str) -> Iterator[tuple[str, re.Match[str]]]:
     """Each match in the files that the header comes from, with the name of its module."""
-    for path in [SOURCE / "status/mod.rs", SOURCE / "kind.rs", *sorted(SOURCE.glob("ffi/**/*.rs"))]:
+    for path in [SOURCE / "status.rs", SOURCE / "kind.rs", *sorted(SOURCE.glob("ffi/**/*.rs"))]:
         module = path.relative_to(SOURCE).with_suffix("").parts[:2][-1]
         yield from ((module, match) for match in re.finditer(pattern, path.read_text(), re.DOTALL))
 

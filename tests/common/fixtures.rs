@@ -41,7 +41,6 @@ pub fn new_stream(context: &ContextHandle) -> StreamHandle {
     StreamHandle::create(context, StreamFlags::NON_BLOCKING, 0).unwrap()
 }
 
-/// The driver's current context, or null.
 pub fn new_pool() -> PoolHandle {
     pool_with(|_| {})
 }
@@ -53,6 +52,7 @@ pub fn pool_with(choose: impl FnOnce(&mut PoolOptions)) -> PoolHandle {
     PoolHandle::create(0, &options).unwrap()
 }
 
+/// The driver's current context, or null.
 pub fn current_context() -> CUcontext {
     cu_get!(cuCtxGetCurrent(_))
 }
@@ -108,6 +108,18 @@ pub fn driver_attribute(pool: CUmemoryPool, attribute: PoolAttribute) -> u64 {
 /// `CU_MEMPOOL_ATTR_USED_MEM_CURRENT`, which counts cached blocks too.
 pub fn pool_bytes_in_use(pool: CUmemoryPool) -> u64 {
     driver_attribute(pool, PoolAttribute(7))
+}
+
+/// What `pool` has out, once the heaps have given back all that they can. For the library's pool that includes the
+/// paged heap, which taking its raw value would switch off.
+pub fn bytes_in_use(pool: &PoolHandle) -> u64 {
+    cuhandle::cache::trim(0).unwrap();
+    pool.attribute(PoolAttribute::USED_MEM_CURRENT).unwrap()
+}
+
+/// [`bytes_in_use`] for everyday buffers. A heap counts each in units of 512 bytes.
+pub fn everyday_bytes() -> u64 {
+    bytes_in_use(&PoolHandle::library(0).unwrap())
 }
 
 /// Waits for the releases that have gone to the background.

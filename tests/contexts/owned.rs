@@ -46,7 +46,7 @@ fn it_goes_after_everything_in_it() {
         drop(buffer);
         flush();
         assert!(!exists());
-        assert_eq!(pool_bytes_in_use(PoolHandle::library(0).unwrap().raw()), 0);
+        assert_eq!(everyday_bytes(), 0);
     });
 }
 

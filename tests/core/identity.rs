@@ -315,11 +315,7 @@ fn a_reset_primary_context_is_another_resource_at_the_same_address() {
         flush();
         assert_eq!(take::<ContextHandle>(c_get!(cuh_context_borrow(old_raw, null(), _))), new);
         new.synchronize().unwrap();
-        assert_eq!(
-            pool_bytes_in_use(PoolHandle::library(0).unwrap().raw()),
-            0,
-            "the cached block outlived the reset"
-        );
+        assert_eq!(everyday_bytes(), 0, "the cached block outlived the reset");
         cu!(cuStreamSynchronize(raw(&new_stream)));
     });
 }

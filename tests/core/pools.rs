@@ -216,8 +216,9 @@ fn peer_access_is_granted_revoked_and_not_inherited() {
 }
 
 #[test]
-fn a_device_without_pools_refuses_them_and_allocates_synchronously() {
-    Process::new().simulator_only().env("CUHSIM_WITHOUT_POOLS", "0").run(|| {
+fn a_device_without_pools_or_virtual_memory_refuses_pools_and_allocates_synchronously() {
+    let process = Process::new().simulator_only().env("CUHSIM_WITHOUT_VIRTUAL_MEMORY", "0,1");
+    process.env("CUHSIM_WITHOUT_POOLS", "0").run(|| {
         assert_eq!(status_of(PoolHandle::create(0, &PoolOptions::default())), CUH_ERROR_UNSUPPORTED);
         assert_eq!(status_of(PoolHandle::device_default(0)), CUH_ERROR_UNSUPPORTED);
 

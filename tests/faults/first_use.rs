@@ -1,12 +1,12 @@
-//! What the library does only once: loading the driver, and making a device's context, pool and side stream.
+//! What the library does only once: loading the driver, and making a device's context, heap, pool and side stream.
 //! Each fault needs a new process, so one short program covers them all.
 
-use cuhandle::{CaptureMode, ContextHandle, DevicePtrHandle, Result, StreamFlags, StreamHandle};
+use cuhandle::{CaptureMode, ContextHandle, DevicePtrHandle, PoolHandle, Result, StreamFlags, StreamHandle};
 
 use crate::common::*;
 
 /// More than the program makes.
-const CALLS: u64 = 150;
+const CALLS: u64 = 190;
 
 #[test]
 fn a_failure_at_first_use_is_not_remembered() {
@@ -21,6 +21,9 @@ fn a_failure_at_first_use_is_not_remembered() {
         let _ordinary = again_if_failed(|| DevicePtrHandle::alloc(&stream, 16));
         again_if_failed(|| stream.begin_capture(CaptureMode::Global));
         let _captured = again_if_failed(|| DevicePtrHandle::alloc(&stream, 16));
+        let pool = again_if_failed(|| PoolHandle::library(0));
+        pool.raw();
+        let _pooled = again_if_failed(|| DevicePtrHandle::alloc(&stream, 16));
         let injected = sim::clear_faults();
         stream.end_capture().unwrap();
 

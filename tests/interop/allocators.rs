@@ -7,8 +7,8 @@ use cuhandle::ffi::*;
 use cuhandle::raw::CUstream;
 use cuhandle::{CaptureMode, Kind};
 
+use crate::assert_release_waits;
 use crate::common::*;
-use crate::{assert_release_waits, bytes_in_use};
 
 const SIZE: usize = 4096;
 
@@ -36,12 +36,12 @@ fn the_default_stream_reuses_memory_with_no_context_current() {
         if cuhandle::cache::is_enabled() {
             assert!(first == second && cuhandle::cache::statistics(0).unwrap().hits == 1);
         }
-        assert!(bytes_in_use() > 0);
+        assert!(everyday_bytes() > 0);
         on_another_thread({
             let second = Sent(second);
             move || free(second.get(), null_mut())
         });
-        assert_eq!(bytes_in_use(), 0);
+        assert_eq!(everyday_bytes(), 0);
     });
 }
 
@@ -57,7 +57,7 @@ fn another_stream_is_freed_on_at_once_and_never_touched_again() {
         cu!(cuStreamDestroy_v2(stream));
         gate.open();
         primary().synchronize().unwrap();
-        assert_eq!(bytes_in_use(), 0);
+        assert_eq!(everyday_bytes(), 0);
     });
 }
 
@@ -99,7 +99,7 @@ fn a_graph_keeps_what_was_allocated_or_recorded_in_its_capture() {
         free(earlier, null_mut());
         flush();
 
-        assert_eq!(bytes_in_use(), 2 * SIZE as u64);
+        assert_eq!(everyday_bytes(), 2 * SIZE as u64);
         executable.launch(&stream).unwrap();
         assert_eq!(read_raw(&stream, earlier as u64, SIZE), [3; SIZE]);
         drop(executable);
@@ -127,9 +127,9 @@ fn cupy_memory_with_a_stream_is_pooled_and_outlives_the_handle() {
         assert!(cuh_cupy_alloc(stream.cast(), SIZE, 1).is_null());
         log::expect("not on device 1");
         c!(cuh_release(stream));
-        assert_eq!(bytes_in_use(), SIZE as u64);
+        assert_eq!(everyday_bytes(), SIZE as u64);
         try_c!(cuh_cupy_free(stream.cast(), pointer, 0));
-        assert_eq!(bytes_in_use(), 0);
+        assert_eq!(everyday_bytes(), 0);
     });
 }
 

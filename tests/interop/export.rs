@@ -7,8 +7,8 @@ use cuhandle::ffi::*;
 use cuhandle::raw::CUstream;
 use cuhandle::{CaptureMode, DevicePtrHandle, Status, StreamHandle};
 
+use crate::assert_release_waits;
 use crate::common::*;
-use crate::{assert_release_waits, bytes_in_use};
 
 const SIZE: usize = 96;
 pub const INT32: DLDataType = DLDataType { code: 0, bits: 32, lanes: 1 };
@@ -80,12 +80,12 @@ fn both_structs_describe_the_buffer_and_keep_it() {
 
         lent.delete();
         flush();
-        assert!(bytes_in_use() > 0);
+        assert!(everyday_bytes() > 0);
         assert_eq!(read_raw(&stream, old.data as u64, SIZE), [7; SIZE]);
         // SAFETY: this is its only call.
         unsafe { (*legacy).deleter.unwrap()(legacy) };
         flush();
-        assert_eq!(bytes_in_use(), 0);
+        assert_eq!(everyday_bytes(), 0);
     });
 }
 
@@ -195,7 +195,7 @@ fn the_free_waits_for_the_consumer_however_its_stream_is_known() {
             assert_eq!(cuhandle::memory_usage(0).unwrap().live, SIZE as u64, "{known:?}");
             gate.open();
             flush();
-            assert_eq!(bytes_in_use(), 0, "{known:?}");
+            assert_eq!(everyday_bytes(), 0, "{known:?}");
         }
     });
 }
@@ -218,7 +218,7 @@ fn the_deleter_is_safe_in_a_capture_and_in_a_host_function() {
         // The driver lets go of a graph's holdings in its own time.
         eventually("all is freed", || {
             flush();
-            bytes_in_use() == 0
+            everyday_bytes() == 0
         });
     });
 }
@@ -244,7 +244,7 @@ fn a_capturing_consumer_gives_the_loan_to_its_graph() {
         lent.delete();
         drop((buffer, outside));
         flush();
-        assert!(bytes_in_use() > 0);
+        assert!(everyday_bytes() > 0);
         executable.launch(&stream).unwrap();
         assert_eq!(read_raw(&stream, address, SIZE), [5; SIZE]);
         drop(executable);

@@ -17,9 +17,3 @@ fn assert_release_waits() {
     let flushed = cuhandle::flush(Some(Duration::from_millis(50)));
     assert_eq!(flushed.map_err(|error| error.status()), Err(cuhandle::Status::TIMEOUT));
 }
-
-/// What the driver has given out of the library's pool, apart from cached blocks.
-fn bytes_in_use() -> u64 {
-    cuhandle::cache::trim(0).unwrap();
-    common::pool_bytes_in_use(cuhandle::PoolHandle::library(0).unwrap().raw())
-}

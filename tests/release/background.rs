@@ -22,7 +22,7 @@ fn what_is_safe_at_once_is_done_at_once() {
         Reference::new(buffer).release();
         Reference::new(witness.owner()).release();
         assert!(witness.has_seen_all());
-        assert_eq!(pool_bytes_in_use(PoolHandle::library(0).unwrap().raw()), 0);
+        assert_eq!(everyday_bytes(), 0);
         assert_eq!(our_threads(), Vec::<std::path::PathBuf>::new());
     });
 }
@@ -120,8 +120,9 @@ fn a_flush_refuses_to_wait_for_its_own_caller() {
 #[test]
 fn a_flush_does_not_wait_for_a_capture_to_end() {
     tidy(|| {
-        let (context, pool) = (primary(), PoolHandle::library(0).unwrap());
-        let buffer = filled(&cuhandle::StreamHandle::legacy(Some(&context)).unwrap(), 1);
+        let (context, pool) = (primary(), new_pool());
+        let legacy = cuhandle::StreamHandle::legacy(Some(&context)).unwrap();
+        let buffer = DevicePtrHandle::alloc_from_pool(&pool, &legacy, FILLED_SIZE).unwrap();
         with_current(&context, || {
             let blocking = RawStream::blocking();
             during_raw_capture(blocking.0, CAPTURE_RELAXED, || {
@@ -214,7 +215,7 @@ fn a_slow_callback_delays_no_free() {
     tidy(|| {
         let (context, (finish, until_finished)) = (primary(), mpsc::channel::<()>());
         cuhandle::release_deferred(OwnerHandle::new(None, move || _ = until_finished.recv()).unwrap());
-        let address = DevicePtrHandle::alloc_pinned(&context, None, 64).unwrap().address();
+        let address = DevicePtrHandle::alloc_managed(&context, None, 64).unwrap().address();
         eventually("the memory is freed", || !with_current(&context, || driver_knows(address)));
         drop(finish);
     });

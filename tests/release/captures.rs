@@ -129,7 +129,7 @@ fn a_voided_capture_leaves_no_graph_and_lets_go() {
             assert!(!driver_sees_capture(&stream));
             flush();
             assert!(witness.has_seen_all());
-            assert_eq!(bytes_in_use(&PoolHandle::library(0).unwrap()), 0);
+            assert_eq!(everyday_bytes(), 0);
         }
         reference.release();
     });
@@ -241,7 +241,7 @@ fn a_buffer_released_before_a_capture_is_not_given_to_its_graph() {
         flush();
         let _graph = home.end_capture().unwrap();
         flush();
-        assert_eq!(bytes_in_use(&PoolHandle::library(0).unwrap()), 0);
+        assert_eq!(everyday_bytes(), 0);
     });
 }
 

@@ -165,6 +165,7 @@ fn the_text_report_says_what_holds_each_resource() {
         let kept = Reference::new(kept);
         c!(cuh_retain(kept.value()));
         home.begin_capture(CaptureMode::Global).unwrap();
+        captured.fill(0, 16, 1, &home).unwrap();
         drop(captured);
         let _graph = home.end_capture().unwrap();
         drop(home);
@@ -218,7 +219,7 @@ fn the_graphviz_report_has_an_arrow_from_holder_to_held() {
             let unescaped = line.replace("\\\\", "").replace("\\\"", "");
             assert!(unescaped.matches('"').count() == 2 && line.ends_with("\"];"), "{line}");
         }
-        let unknown = try_c!(cuh_report(2, null_mut(), 0, Some(&mut MaybeUninit::uninit())));
+        let unknown = try_c!(cuh_report(99, null_mut(), 0, Some(&mut MaybeUninit::uninit())));
         assert_eq!(unknown, CUH_ERROR_INVALID_ARGUMENT);
     });
 }

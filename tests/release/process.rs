@@ -260,10 +260,10 @@ fn a_reset_ends_the_old_handles_and_frees_their_pool_memory() {
         let refusals =
             [stream.synchronize(), old.synchronize(), DevicePtrHandle::alloc(&stream, 64).map(drop)];
         assert_eq!(refusals.map(|call| call.unwrap_err().status()), [Status::CONTEXT_LOST; 3]);
-        assert_ne!(pool_bytes_in_use(pool.raw()), 0);
+        assert_ne!(bytes_in_use(&pool), 0);
         drop((survivor, stream));
         flush();
-        assert_eq!(pool_bytes_in_use(pool.raw()), 0);
+        assert_eq!(bytes_in_use(&pool), 0);
 
         let new = primary();
         assert_ne!(new, old);

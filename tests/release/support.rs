@@ -185,12 +185,6 @@ pub fn let_the_background_run() -> bool {
     }
 }
 
-/// The driver's count of the bytes allocated from `pool`, once the caches have given theirs back.
-pub fn bytes_in_use(pool: &PoolHandle) -> u64 {
-    cuhandle::cache::trim(0).unwrap();
-    pool_bytes_in_use(pool.raw())
-}
-
 /// Whether the driver has an allocation or a registration at `address`.
 pub fn driver_knows(address: u64) -> bool {
     const MEMORY_TYPE: i32 = 2;

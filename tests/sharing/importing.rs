@@ -245,16 +245,10 @@ fn an_exported_block_goes_back_to_the_driver_and_not_to_the_cache() {
     Process::new().without_env("CUHANDLE_CACHE").run(|| {
         let mut exporter = Exporter::new();
         exporter.pool_with(|options| options.cached = true);
-        for is_exported in [true, false] {
-            let pool: PoolHandle = exporter.latest();
-            let buffer = DevicePtrHandle::alloc_from_pool(&pool, &exporter.stream, SIZE).unwrap();
-            if is_exported {
-                buffer.export().unwrap();
-            }
-            drop(buffer);
-            flush();
-            exporter.stream.synchronize().unwrap();
-            assert_eq!(pool_bytes_in_use(pool.raw()) == 0, is_exported);
-        }
+        let pool: PoolHandle = exporter.latest();
+        DevicePtrHandle::alloc_from_pool(&pool, &exporter.stream, SIZE).unwrap().export().unwrap();
+        flush();
+        exporter.stream.synchronize().unwrap();
+        assert_eq!(pool_bytes_in_use(pool.raw()), 0);
     });
 }

@@ -90,7 +90,9 @@ impl DevicePtrHandle {
     /// its allocation has completed, and must have released it before it is released here.
     pub fn export(&self) -> Result<IpcDescriptor> {
         let pool = self.0.pool().ok_or_else(|| {
-            Error::invalid("the buffer is empty, a view, an import, or was not allocated from a pool")
+            Error::invalid(
+                "the buffer is empty, a view, an import, or was not allocated from a pool that is shareable",
+            )
         })?;
         if pool.0.shareable != Some(false) && pool.0.sharing.id.get().is_none() {
             return Err(Error::invalid("the buffer's pool must be exported first"));

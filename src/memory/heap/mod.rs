@@ -384,7 +384,7 @@ impl Heap {
     pub fn wait_for_unfenced(self: &Arc<Self>, keep: Option<u64>) -> Result<Option<Arc<AtomicBool>>> {
         // A stream that we can reach is only busy, or capturing, and a trim does not wait for that.
         let streams =
-            self.streams().into_iter().filter(|stream| keep.is_none() || stream.assured_stream().is_none());
+            self.streams().into_iter().filter(|stream| keep.is_none() || stream.stream_at_hand().is_none());
         let mut offers: Vec<_> = streams.filter_map(|stream| stream.unfenced_offer()).collect();
         if offers.is_empty() {
             return Ok(None);

@@ -18,7 +18,7 @@ use super::{Census, limits};
 use crate::core::context::ContextHandle;
 use crate::core::fence::Fence;
 use crate::core::stream::{Capture, Stream, StreamHandle};
-use crate::core::uses::wait_for_context;
+use crate::core::uses::{thread_of, wait_for_context};
 use crate::memory::pooled;
 use crate::runtime::diagnostics::log;
 use crate::runtime::gate::{CAPTURES, STALLS};
@@ -215,9 +215,10 @@ impl StreamHeap {
         })
     }
 
-    /// Its stream, if any thread may touch that.
-    pub(super) fn assured_stream(&self) -> Option<Shared<Stream>> {
-        let is_its_own = |stream: &Shared<Stream>| self.owner == (stream.number, 0) && stream.is_assured();
+    /// Its stream, if this thread may touch that.
+    pub(super) fn stream_at_hand(&self) -> Option<Shared<Stream>> {
+        let is_its_own =
+            |stream: &Shared<Stream>| self.owner == (stream.number, thread_of(stream)) && stream.is_assured();
         registry::find(self.key).filter(is_its_own)
     }
 
@@ -317,7 +318,7 @@ impl StreamHeap {
         if !is_fenced(&self.state.lock()) {
             self.offer(smallest, |_| true);
         }
-        if let Some(stream) = self.assured_stream() {
+        if let Some(stream) = self.stream_at_hand() {
             self.fence_offer(&stream, urgent);
         } else if let Some(Unfenced { context, .. }) = self.unfenced_offer() {
             let mut state = self.state.lock();
@@ -437,7 +438,7 @@ impl StreamHeap {
     /// Closes it, as its stream or its pool goes. `stream` is its own if that is going, and so cannot be found.
     pub(super) fn leave(&self, stream: Option<&Stream>, site: &Site) -> Result<(), Wait> {
         self.close();
-        let found = stream.is_none().then(|| self.assured_stream()).flatten();
+        let found = stream.is_none().then(|| self.stream_at_hand()).flatten();
         if let Some(stream) = stream.or(found.as_deref()).filter(|_| self.unfenced_offer().is_some()) {
             let _passes = (site.steady_captures()?, site.no_stall()?);
             self.fence_offer(stream, true);

@@ -44,6 +44,8 @@ pub(crate) fn written(write: impl FnOnce(&mut String) -> fmt::Result) -> String 
 struct Node {
     slot: &'static Slot,
     is_live: bool,
+    /// One that lives until exit is shown only for its label.
+    is_labelled: bool,
     name: String,
     detail: String,
     is_hold: bool,
@@ -77,6 +79,7 @@ impl Census {
                 let node = Node {
                     slot,
                     is_live,
+                    is_labelled: !notes::label(slot).is_empty(),
                     name: notes::name(slot),
                     detail: description.detail,
                     is_hold: slot.kind() == Some(Kind::HOLD),
@@ -88,8 +91,11 @@ impl Census {
                 nodes.insert(slot.index(), node);
             }
         });
-        let mut shown: std::collections::BTreeSet<u32> =
-            nodes.iter().filter(|(_, node)| node.is_live).map(|(index, _)| *index).collect();
+        let mut shown: std::collections::BTreeSet<u32> = nodes
+            .iter()
+            .filter(|(_, node)| node.is_live || node.is_labelled)
+            .map(|(index, _)| *index)
+            .collect();
         for (holder, held) in edges {
             if let Some(node) = nodes.get_mut(&held) {
                 node.holders.push(holder);

@@ -1,6 +1,7 @@
 //! Buffers, pools, memory resources and the cache.
 
 use std::ffi::c_void;
+use std::mem::MaybeUninit;
 
 use cuhandle::raw::CUmemoryPool;
 
@@ -10,7 +11,9 @@ pub fn cases() -> Vec<Case> {
     cases! { |t|
         cuh_device_ptr_alloc(t.stream(), SIZE, _);
         cuh_device_ptr_alloc(with_cached_block(t.stream()), SIZE, _);
+        cuh_device_ptr_alloc_aligned(t.stream(), SIZE, 1 << 16, _);
         cuh_device_ptr_alloc_from_pool(t.pool(0), t.stream(), SIZE, _);
+        cuh_device_ptr_alloc_from_pool(t.pool(CUH_POOL_CACHED), t.stream(), SIZE, _);
         cuh_device_ptr_alloc_sync(t.context, t.stream(), SIZE, _);
         cuh_device_ptr_alloc_sync(t.context, null(), SIZE, _);
         cuh_device_ptr_alloc_pinned(t.context, t.stream(), SIZE, _);
@@ -58,12 +61,43 @@ pub fn cases() -> Vec<Case> {
         { let custom = make!(t, cuh_memory_resource_for_allocator(t.context, &allocator(t), _)); }
         cuh_memory_resource_alloc(custom, t.stream(), SIZE, _);
 
+        cuh_address_alloc(0, t.raw_stream(), SIZE, 0, @freed_afterwards(t));
+        cuh_address_free(by_address(t), t.raw_stream());
+        cuh_address_free(by_address(t), null_mut());
+        cuh_address_find(c_get!(cuh_device_ptr_address(t.buffer(), _)) + 1, _);
+
+        cuh_memory_statistic(0, CUH_STATISTIC_FREE, _);
+        cuh_memory_reset_peaks(0);
+        { with_cached_block(t.stream()); t.afterwards(|| c!(cuh_memory_set_limit(0, u64::MAX))); }
+        cuh_memory_set_limit(0, 0);
+        cuh_memory_set_patience(10_000);
+        cuh_memory_add_collector(null(), Some(collect_nothing), null_mut(), t.owner(), _);
+
         cuh_cache_get_limits(_, _);
         { c!(cuh_cache_set_limits(1 << 20, 1 << 20)); with_cached_block(t.other_stream()); }
         cuh_cache_set_limits(0, 0);
         cuh_cache_statistics(0, _, _, _);
         { with_cached_block(t.stream()); } cuh_cache_trim(0);
     }
+}
+
+extern "C" fn collect_nothing(_: *mut c_void, _: i32, _: usize) {}
+
+/// A place for an address, whose memory is freed afterwards.
+fn freed_afterwards(t: &Trial) -> Option<&'static mut MaybeUninit<u64>> {
+    let place = t.place(MaybeUninit::new(0));
+    // SAFETY: the place lasts as long as the trial, and always has a value.
+    unsafe {
+        t.on_release(move || cuh_torch_free((*place).assume_init() as *mut c_void, 0, 0, null_mut()));
+        place.as_mut()
+    }
+}
+
+/// Memory that is freed afterwards, if the case has not done so.
+fn by_address(t: &Trial) -> u64 {
+    let address = c_get!(cuh_address_alloc(0, t.raw_stream(), SIZE, 0, _));
+    t.on_release(move || _ = try_c!(cuh_address_free(address, null_mut())));
+    address
 }
 
 fn raw_memory() -> u64 {

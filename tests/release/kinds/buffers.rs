@@ -16,7 +16,7 @@ const LAUNCH_FAILED: i32 = 719;
 
 pub fn rows() -> Vec<Row> {
     vec![
-        Row::on_every_stream("everyday buffer", |scene| pooled(&scene.library_pool, everyday(scene))),
+        Row::on_every_stream("everyday buffer", |scene| in_heap(everyday(scene))),
         Row::on_every_stream("pool buffer", |scene| from_pool(scene, &scene.pool)),
         Row::on_every_stream("cached pool buffer", |scene| from_pool(scene, &scene.cached_pool)),
         Row::on_every_stream("host pool buffer", |scene| from_pool(scene, &scene.host_pool)),
@@ -32,7 +32,7 @@ pub fn rows() -> Vec<Row> {
         Row::on_every_stream("registered buffer", registered),
         Row::on_every_stream("custom allocator's buffer", custom),
         Row::on_every_stream("view of a pool buffer", |scene| {
-            pooled(&scene.library_pool, everyday(scene).view(256, 512).unwrap())
+            in_heap(everyday(scene).view(256, 512).unwrap())
         }),
         Row::on_every_stream("borrowed buffer", |scene| {
             let subject = borrowed();
@@ -60,7 +60,7 @@ pub fn rows() -> Vec<Row> {
             let buffer = everyday(&first);
             scene.stream.wait_stream(&first.stream).unwrap();
             buffer.set_deallocation_stream(&scene.stream, Handover::AfterOldStream).unwrap();
-            pooled(&scene.library_pool, buffer)
+            in_heap(buffer)
         }),
         Row::new("buffer that alone holds its pool", |scene| {
             let pool = cached_pool();
@@ -90,6 +90,14 @@ fn from_pool(scene: &Scene, pool: &PoolHandle) -> Subject {
 fn pooled(pool: &PoolHandle, buffer: DevicePtrHandle) -> Subject {
     let pool = pool.clone();
     Subject::buffer(buffer).gone_when(move || bytes_in_use(&pool) == 0).freed_in_stream_order()
+}
+
+/// A trim unmaps the pages of a heap that has no buffer left.
+fn in_heap(buffer: DevicePtrHandle) -> Subject {
+    let address = buffer.address();
+    Subject::buffer(buffer)
+        .gone_when(move || everyday_bytes() == 0 && !driver_knows(address))
+        .freed_in_stream_order()
 }
 
 fn known_to_driver(buffer: DevicePtrHandle) -> Subject {

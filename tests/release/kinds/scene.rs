@@ -18,8 +18,6 @@ pub struct Stage {
     pub pool: PoolHandle,
     pub cached_pool: PoolHandle,
     pub host_pool: PoolHandle,
-    /// The one that `DevicePtrHandle::alloc` uses.
-    pub library_pool: PoolHandle,
 }
 
 impl Stage {
@@ -36,16 +34,16 @@ impl Stage {
             pool: new_pool(),
             cached_pool: pool_with(|options| options.cached = true),
             host_pool: pool_with(|options| options.pinned_host = true),
-            library_pool: PoolHandle::library(0).unwrap(),
         })
     }
 }
 
-/// An allocation in a capture needs the library's own pool and stream, which would otherwise look like leaks.
+/// The library's own pool, and its stream for allocating in a capture, would otherwise look like leaks.
 fn make_what_lasts_until_exit(context: &ContextHandle) {
+    PoolHandle::library(0).unwrap();
     let stream = new_stream(context);
     stream.begin_capture(CaptureMode::Relaxed).unwrap();
-    DevicePtrHandle::alloc(&stream, 1).unwrap();
+    DevicePtrHandle::alloc_from_pool(&new_pool(), &stream, 1).unwrap();
     stream.end_capture().unwrap();
     drop(stream);
     flush();

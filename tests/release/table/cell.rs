@@ -168,6 +168,8 @@ struct Census {
 impl Census {
     fn take() -> Census {
         flush();
+        cuhandle::cache::trim(0).unwrap();
+        flush();
         let mut kinds = if is_simulator() { sim::kinds() } else { Vec::new() };
         // Released events are kept for reuse.
         kinds.retain(|kind| *kind != "event" || !cuhandle::cache::is_enabled());
