@@ -164,6 +164,9 @@ int cuhsim_kernel_register(const char *name, cuhsim_kernel_fn function, void *us
  * They count as used by the launch. */
 void *cuhsim_kernel_memory(const cuhsim_launch *launch, uint64_t address, size_t size);
 
+/* For a kernel: what cudaGraphSetConditional does. `handle` is a CUgraphConditionalHandle of its context. */
+int cuhsim_kernel_set_condition(const cuhsim_launch *launch, uint64_t handle, uint32_t value);
+
 /* For a kernel: copies the element at (x, y, z) of a texture object of its context, unfiltered. `size` is the
  * size of an element. */
 int cuhsim_kernel_texel(const cuhsim_launch *launch, uint64_t texture, uint32_t x, uint32_t y, uint32_t z,

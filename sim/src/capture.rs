@@ -11,6 +11,8 @@ pub const FAMILY: Family = Family::of(ENTRIES);
 const GLOBAL: i32 = 0;
 const RELAXED: i32 = 2;
 
+const SET_DEPENDENCIES: u32 = 1;
+
 const NONE: i32 = 0;
 const ACTIVE: i32 = 1;
 const INVALIDATED: i32 = 2;
@@ -31,6 +33,19 @@ pub struct Member {
     stream: Stream,
     /// The nodes that the stream's next one depends on.
     pub frontier: Vec<Raw>,
+    /// A default `CUgraphEdgeData` for each of them, for the caller who last asked.
+    edge_data: Vec<u64>,
+}
+
+impl Member {
+    fn new(stream: Stream, frontier: Vec<Raw>) -> Member {
+        Member { stream, frontier, edge_data: Vec::new() }
+    }
+
+    fn depend_on(&mut self, nodes: &[Raw]) {
+        self.frontier.retain(|node| !nodes.contains(node));
+        self.frontier.extend(nodes);
+    }
 }
 
 /// What an event remembers of a capture.
@@ -143,11 +158,21 @@ pub fn join(state: &mut State, stream: Stream, mark: &Mark) -> Result {
         None if stream.role == Role::Legacy => {
             return refuse(state, STREAM_CAPTURE_IMPLICIT, |capture| capture.id == mark.capture);
         }
-        None => state.capture[index].members.push(Member { stream, frontier: Vec::new() }),
+        None => state.capture[index].members.push(Member::new(stream, Vec::new())),
     }
-    let frontier = &mut member(state, stream)?.1.frontier;
-    frontier.retain(|node| !mark.frontier.contains(node));
-    frontier.extend(&mark.frontier);
+    member(state, stream).map(|(_, member)| member.depend_on(&mark.frontier))
+}
+
+fn update_dependencies(state: &mut State, stream: Raw, nodes: Vec<Raw>, flags: u32) -> Result {
+    require(flags <= SET_DEPENDENCIES, INVALID_VALUE)?;
+    let stream = stream::find(state, stream)?;
+    let (graph, _) = member(state, stream)?;
+    graph::check_members(state, graph, &nodes)?;
+    let (_, member) = member(state, stream)?;
+    if flags == SET_DEPENDENCIES {
+        member.frontier.clear();
+    }
+    member.depend_on(&nodes);
     Ok(())
 }
 
@@ -158,7 +183,7 @@ pub fn begin(state: &mut State, stream: Raw, mode: i32, graph: Option<(Raw, Vec<
     require(stream.role != Role::Legacy, STREAM_CAPTURE_UNSUPPORTED)?;
     require(!is_capturing(state, stream), ILLEGAL_STATE)?;
     let (graph, frontier) = graph.unwrap_or_else(|| (graph::create(state), Vec::new()));
-    let (id, members) = (state.new_id(), vec![Member { stream, frontier }]);
+    let (id, members) = (state.new_id(), vec![Member::new(stream, frontier)]);
     state.capture.push(Capture { id, graph, mode, thread: thread::id(), is_void: false, members });
     Ok(())
 }
@@ -177,7 +202,7 @@ fn end(state: &mut State, stream: Stream) -> Result<Raw> {
     let outcome = require(mode == RELAXED || thread == thread::id(), STREAM_CAPTURE_WRONG_THREAD)
         .and(require(!is_void, STREAM_CAPTURE_INVALIDATED))
         .and(require(members.len() == 1 || is_joined(), STREAM_CAPTURE_UNJOINED));
-    outcome.map(|()| graph).or_else(|code| graph::destroy(state, graph).and(Err(code)))
+    outcome.map(|()| graph).or_else(|code| graph::discard(state, graph).and(Err(code)))
 }
 
 /// A capture ends with the stream that began it. Any other member just leaves.
@@ -185,7 +210,7 @@ pub fn stream_ended(state: &mut State, stream: Stream) {
     match place_of(state, stream) {
         Some((index, 0)) => {
             let graph = state.capture.remove(index).graph;
-            let _ = graph::destroy(state, graph);
+            let _ = graph::discard(state, graph);
         }
         Some((index, member)) => drop(state.capture[index].members.remove(member)),
         None => {}
@@ -193,13 +218,13 @@ pub fn stream_ended(state: &mut State, stream: Stream) {
 }
 
 /// The stream's status, and its capture if that is active.
-fn look(state: &mut State, stream: Raw) -> Result<(i32, Option<(&Capture, &Member)>)> {
+fn look(state: &mut State, stream: Raw) -> Result<(i32, Option<(&mut Capture, usize)>)> {
     let stream = stream::find(state, stream)?;
     require(!state.capture.iter().any(|capture| capture.blocks(stream)), STREAM_CAPTURE_IMPLICIT)?;
-    Ok(match place_of(state, stream).map(|(index, member)| (&state.capture[index], member)) {
+    Ok(match place_of(state, stream).map(|(index, member)| (&mut state.capture[index], member)) {
         None => (NONE, None),
         Some((capture, _)) if capture.is_void => (INVALIDATED, None),
-        Some((capture, member)) => (ACTIVE, Some((capture, &capture.members[member]))),
+        active => (ACTIVE, active),
     })
 }
 
@@ -208,6 +233,7 @@ struct Info {
     id: MaybeOut<u64>,
     graph: MaybeOut<Raw>,
     dependencies: MaybeOut<*const Raw>,
+    edge_data: Option<MaybeOut<*const u64>>,
     count: MaybeOut<usize>,
 }
 
@@ -216,7 +242,12 @@ fn describe(state: &mut State, stream: Raw, out: Info) -> Result {
     if let Some((capture, member)) = active {
         out.id.set(capture.id);
         out.graph.set(capture.graph);
+        let member = &mut capture.members[member];
         out.dependencies.set(member.frontier.as_ptr());
+        if let Some(edge_data) = out.edge_data {
+            member.edge_data.resize(member.frontier.len(), 0);
+            edge_data.set(member.edge_data.as_ptr());
+        }
         out.count.set(member.frontier.len());
     }
     out.status.set(status)
@@ -240,20 +271,46 @@ entry_points!(
         sim: &mut Sim,
         stream: Raw,
         graph: Raw,
-        dependencies: *const Raw,
-        edge_data: *const u8,
+        dependencies: In<Raw>,
+        edge_data: In<u64>,
         count: usize,
         mode: i32,
     ) -> Result {
-        require(dependencies.is_null() && edge_data.is_null() && count == 0, NOT_SUPPORTED)?;
-        begin(sim, stream, mode, Some((graph, Vec::new())))
+        let dependencies = dependencies.to_vec(count)?;
+        graph::check_plain_edges(edge_data, count)?;
+        graph::check_members(sim, graph, &dependencies)?;
+        begin(sim, stream, mode, Some((graph, dependencies)))
+    }
+
+    #[since(11030, PLAIN)]
+    fn cuStreamUpdateCaptureDependencies(
+        sim: &mut Sim,
+        stream: Raw,
+        nodes: In<Raw>,
+        count: usize,
+        flags: u32,
+    ) -> Result {
+        update_dependencies(sim, stream, nodes.to_vec(count)?, flags)
+    }
+
+    #[since(12030, PLAIN)]
+    fn cuStreamUpdateCaptureDependencies_v2(
+        sim: &mut Sim,
+        stream: Raw,
+        nodes: In<Raw>,
+        edge_data: In<u64>,
+        count: usize,
+        flags: u32,
+    ) -> Result {
+        graph::check_plain_edges(edge_data, count)?;
+        update_dependencies(sim, stream, nodes.to_vec(count)?, flags)
     }
 
     #[since(10000, PLAIN)]
-    fn cuStreamEndCapture(sim: &mut Sim, stream: Raw, graph: Out<Raw>) -> Result {
-        graph.set(0)?;
+    fn cuStreamEndCapture(sim: &mut Sim, stream: Raw, graph: MaybeOut<Raw>) -> Result {
+        graph.set(0);
         let stream = stream::find(sim, stream)?;
-        graph.set(end(sim, stream)?)
+        end(sim, stream).map(|captured| graph.set(captured))
     }
 
     #[since(10000, PLAIN)]
@@ -271,7 +328,7 @@ entry_points!(
         dependencies: MaybeOut<*const Raw>,
         count: MaybeOut<usize>,
     ) -> Result {
-        describe(sim, stream, Info { status, id, graph, dependencies, count })
+        describe(sim, stream, Info { status, id, graph, dependencies, edge_data: None, count })
     }
 
     #[since(12030, PLAIN)]
@@ -282,10 +339,9 @@ entry_points!(
         id: MaybeOut<u64>,
         graph: MaybeOut<Raw>,
         dependencies: MaybeOut<*const Raw>,
-        edge_data: MaybeOut<usize>,
+        edge_data: MaybeOut<*const u64>,
         count: MaybeOut<usize>,
     ) -> Result {
-        require(edge_data.is_null(), NOT_SUPPORTED)?;
-        describe(sim, stream, Info { status, id, graph, dependencies, count })
+        describe(sim, stream, Info { status, id, graph, dependencies, edge_data: Some(edge_data), count })
     }
 );

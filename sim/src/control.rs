@@ -208,6 +208,11 @@ unsafe extern "C" fn cuhsim_kernel_memory(launch: Option<&Running>, address: u64
 }
 
 #[unsafe(no_mangle)]
+unsafe extern "C" fn cuhsim_kernel_set_condition(launch: Option<&Running>, handle: u64, value: u32) -> i32 {
+    with_state(|state| graph::set_condition(state, launch.ok_or(INVALID_VALUE)?.context.root, handle, value))
+}
+
+#[unsafe(no_mangle)]
 unsafe extern "C" fn cuhsim_graphics_register(size: usize, resource: Out<Raw>) -> i32 {
     with_state(|state| {
         require(resource.is_valid(), INVALID_VALUE)?;

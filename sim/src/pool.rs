@@ -16,7 +16,7 @@ use crate::{capture, context, device, graph, ipc};
 pub const FAMILY: Family = Family { census, ..Family::of(ENTRIES) };
 
 /// A pool reserves memory in multiples of this.
-const CHUNK: usize = 2 << 20;
+pub const CHUNK: usize = 2 << 20;
 /// How many of the latest queued frees an allocation looks at.
 const REUSE_DEPTH: usize = 64;
 
@@ -89,13 +89,13 @@ pub struct Pool {
 }
 
 #[derive(Default)]
-struct Level {
-    now: usize,
-    highest: usize,
+pub struct Level {
+    pub now: usize,
+    pub highest: usize,
 }
 
 impl Level {
-    fn set(&mut self, bytes: usize) {
+    pub fn set(&mut self, bytes: usize) {
         (self.now, self.highest) = (bytes, self.highest.max(bytes));
     }
 }

@@ -29,6 +29,7 @@ static void settings(void) {
     OK(cuMemAllocAsync(&block, 3 << 20, a));
     EQUAL(cuMemAlloc(&block, 3 << 20), CUDA_ERROR_OUT_OF_MEMORY);
     OK(cuMemFreeAsync(block, a));
+    OK(cuStreamSynchronize(a));
     OK(cuMemAlloc(&block, 3 << 20));
 }
 

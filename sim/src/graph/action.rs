@@ -3,7 +3,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{add_node, check_members, destroy, nodes_of, planned_allocation};
+use super::conditional::Conditional;
+use super::{Place, add_node, check_members, nodes_of, planned_allocation, reserve};
 use crate::launch::{self, Shape};
 use crate::machine::arguments::Callback;
 use crate::machine::lanes;
@@ -14,6 +15,19 @@ use crate::machine::work::{HostFunction, Op, Work};
 use crate::stream::Stream;
 use crate::transfer::{self, End};
 use crate::{capture, context, device, event, pool};
+
+// `CUgraphNodeType`.
+pub const KERNEL: i32 = 0;
+pub const COPY: i32 = 1;
+pub const FILL: i32 = 2;
+pub const HOST: i32 = 3;
+pub const CHILD: i32 = 4;
+pub const EMPTY: i32 = 5;
+pub const WAIT: i32 = 6;
+pub const RECORD: i32 = 7;
+pub const ALLOCATE: i32 = 10;
+pub const FREE: i32 = 11;
+pub const CONDITIONAL: i32 = 13;
 
 const MEMORY_HOST: u32 = 1;
 const MEMORY_DEVICE: u32 = 2;
@@ -29,15 +43,22 @@ pub enum Action {
     Free(u64),
     /// A node owns this graph. An executable has its steps instead, and never looks at it.
     Child(Raw),
+    Conditional(Conditional),
 }
 
 /// Memory that has its address for as long as its node exists, but is allocated only by a launch.
 #[derive(Clone)]
 pub struct Allocation {
     storage: Arc<Storage>,
-    size: usize,
-    region: u64,
-    device: usize,
+    pub size: usize,
+    pub region: u64,
+    pub device: usize,
+}
+
+impl Allocation {
+    pub fn address(&self) -> u64 {
+        self.storage.address
+    }
 }
 
 /// `CUDA_KERNEL_NODE_PARAMS`.
@@ -94,7 +115,7 @@ pub struct HostParameters {
 /// `CUDA_MEM_ALLOC_NODE_PARAMS`.
 #[derive(Clone, Copy)]
 #[repr(C)]
-struct AllocationParameters {
+pub struct AllocationParameters {
     allocation_type: i32,
     handle_types: i32,
     location: pool::Location,
@@ -103,15 +124,6 @@ struct AllocationParameters {
     access_count: usize,
     size: usize,
     address: u64,
-}
-
-/// The beginning of `CUgraphNodeParams`, for a child graph.
-#[derive(Clone, Copy)]
-#[repr(C)]
-struct ChildParameters {
-    node_type: i32,
-    reserved: [i32; 3],
-    graph: Raw,
 }
 
 impl CopyEnd {
@@ -127,8 +139,8 @@ impl CopyEnd {
 }
 
 impl Action {
-    pub(super) fn kernel(state: &mut State, parameters: In<KernelParameters>) -> Result<Action> {
-        let KernelParameters { function, shape, each, extra, kernel, context } = parameters.get()?;
+    pub(super) fn kernel(state: &mut State, parameters: KernelParameters) -> Result<Action> {
+        let KernelParameters { function, shape, each, extra, kernel, context } = parameters;
         let context = if function == 0 && context != 0 {
             context::check(state, context)
         } else {
@@ -138,15 +150,15 @@ impl Action {
             .map(Action::Run)
     }
 
-    pub(super) fn copy(state: &State, parameters: In<CopyParameters>) -> Result<Action> {
-        let CopyParameters { from, to, extent } = parameters.get()?;
+    pub(super) fn copy(state: &State, parameters: CopyParameters) -> Result<Action> {
+        let CopyParameters { from, to, extent } = parameters;
         require(!extent.contains(&0), INVALID_VALUE)?;
         let [size, 1, 1] = extent else { return Err(NOT_SUPPORTED) };
         transfer::copy_work(state, to.end()?, from.end()?, size).map(Action::Run)
     }
 
-    pub(super) fn fill(state: &State, parameters: In<FillParameters>) -> Result<Action> {
-        let FillParameters { to, value, element_size, width, height, .. } = parameters.get()?;
+    pub(super) fn fill(state: &State, parameters: FillParameters) -> Result<Action> {
+        let FillParameters { to, value, element_size, width, height, .. } = parameters;
         require(width > 0 && height > 0, INVALID_VALUE)?;
         require(height == 1, NOT_SUPPORTED)?;
         let work = match element_size {
@@ -158,8 +170,8 @@ impl Action {
         work.map(Action::Run)
     }
 
-    pub(super) fn host(parameters: In<HostParameters>) -> Result<Action> {
-        let HostParameters { function, user } = parameters.get()?;
+    pub(super) fn host(parameters: HostParameters) -> Result<Action> {
+        let HostParameters { function, user } = parameters;
         Ok(Action::Run(Op::Host(HostFunction::new(function, user)?).into()))
     }
 
@@ -169,6 +181,31 @@ impl Action {
 
     pub(super) fn wait(state: &State, event: Raw) -> Result<Action> {
         event::get(state, event).map(|_| Action::Wait(event))
+    }
+
+    pub(super) fn child(state: &mut State, original: Raw) -> Result<Action> {
+        super::copy(state, original, Place::Child).map(Action::Child)
+    }
+
+    /// It tells the caller the address.
+    pub(super) fn allocation_node(
+        state: &mut State,
+        graph: Raw,
+        out: Out<AllocationParameters>,
+    ) -> Result<Action> {
+        let parameters @ AllocationParameters { allocation_type, location, size, .. } = out.get()?;
+        require(
+            allocation_type == pool::PINNED && location.kind == pool::ON_DEVICE && size > 0,
+            INVALID_VALUE,
+        )?;
+        require(state.graph.graphs.get(graph)?.place == Place::Top, NOT_SUPPORTED)?;
+        let (action, address) = Action::allocate(state, device::index(state, location.id)?, size)?;
+        out.set(AllocationParameters { address, ..parameters }).map(|()| action)
+    }
+
+    pub(super) fn free_node(state: &State, graph: Raw, address: u64) -> Result<Action> {
+        require(state.graph.graphs.get(graph)?.place == Place::Top, NOT_SUPPORTED)?;
+        Action::free(state, address)
     }
 
     /// The action, and the address of its memory.
@@ -196,33 +233,53 @@ impl Action {
 
     /// The range and the region id of the memory that it allocates.
     pub(super) fn allocates(&self) -> Option<(Range<u64>, u64)> {
-        let Action::Allocate(Allocation { storage, size, region, .. }) = self else { return None };
-        Some((storage.address..storage.address + *size as u64, *region))
+        self.allocation().map(|own| (own.address()..own.address() + own.size as u64, own.region))
+    }
+
+    pub(super) fn allocation(&self) -> Option<&Allocation> {
+        if let Action::Allocate(allocation) = self { Some(allocation) } else { None }
+    }
+
+    /// Whether a graph that has it can have no copy, and only one executable at a time.
+    pub(super) fn is_unique(&self) -> bool {
+        matches!(self, Action::Allocate(_) | Action::Free(_) | Action::Conditional(_))
+    }
+
+    /// The graphs that its node owns.
+    pub(super) fn graphs(&self) -> &[Raw] {
+        match self {
+            Action::Child(child) => std::slice::from_ref(child),
+            Action::Conditional(conditional) => &conditional.bodies,
+            _ => &[],
+        }
     }
 
     /// Its `CUgraphNodeType`.
     pub(super) fn node_type(&self) -> i32 {
         match self {
-            Action::Run(Work { op: Op::Kernel(_), .. }) => 0,
-            Action::Run(Work { op: Op::Fill(_), .. }) => 2,
-            Action::Run(Work { op: Op::Host(_), .. }) => 3,
-            Action::Run(_) => 1,
-            Action::Child(_) => 4,
-            Action::Empty => 5,
-            Action::Wait(_) => 6,
-            Action::Record(_) => 7,
-            Action::Allocate(_) => 10,
-            Action::Free(_) => 11,
+            Action::Run(Work { op: Op::Kernel(_), .. }) => KERNEL,
+            Action::Run(Work { op: Op::Fill(_), .. }) => FILL,
+            Action::Run(Work { op: Op::Host(_), .. }) => HOST,
+            Action::Run(_) => COPY,
+            Action::Child(_) => CHILD,
+            Action::Empty => EMPTY,
+            Action::Wait(_) => WAIT,
+            Action::Record(_) => RECORD,
+            Action::Allocate(_) => ALLOCATE,
+            Action::Free(_) => FREE,
+            Action::Conditional(_) => CONDITIONAL,
         }
     }
 
     pub(super) fn perform(self, state: &mut State, stream: Stream) -> Result {
         match self {
-            Action::Empty | Action::Child(_) => {}
+            Action::Empty | Action::Child(_) | Action::Conditional(_) => {}
             Action::Run(work) => _ = lanes::submit(state, stream.lane, work),
             Action::Record(event) => event::record_now(state, event, stream)?,
             Action::Wait(event) => event::wait_now(state, event, stream)?,
-            Action::Allocate(Allocation { storage, size, region, device }) => {
+            Action::Allocate(allocation) => {
+                reserve::note_allocated(state, &allocation);
+                let Allocation { storage, size, region, device } = allocation;
                 state.regions.insert(Region::over(region, Kind::Pooled, storage, size, device));
             }
             Action::Free(address) => {
@@ -246,7 +303,7 @@ pub fn capture_free(state: &mut State, stream: Stream, address: u64) -> Result {
 }
 
 /// The action is made last, since a child graph's would have to be undone.
-fn add(
+pub fn add(
     state: &mut State,
     graph: Raw,
     after: In<Raw>,
@@ -259,7 +316,7 @@ fn add(
     add_node(state, graph, action, after)
 }
 
-fn set(state: &mut State, node: Raw, action: Action) -> Result {
+pub fn set(state: &mut State, node: Raw, action: Action) -> Result {
     let old = &mut state.graph.nodes.get_mut(node)?.action;
     require(old.node_type() == action.node_type(), INVALID_VALUE).map(|()| *old = action)
 }
@@ -285,7 +342,7 @@ entry_points!(
         count: usize,
         launch: In<KernelParameters>,
     ) -> Result {
-        node.set(add(sim, graph, after, count, |sim| Action::kernel(sim, launch))?)
+        node.set(add(sim, graph, after, count, |sim| Action::kernel(sim, launch.get()?))?)
     }
 
     #[since(10000, PLAIN)]
@@ -299,7 +356,7 @@ entry_points!(
         context: Raw,
     ) -> Result {
         context::check(sim, context)?;
-        node.set(add(sim, graph, after, count, |sim| Action::copy(sim, copy))?)
+        node.set(add(sim, graph, after, count, |sim| Action::copy(sim, copy.get()?))?)
     }
 
     #[since(10000, PLAIN)]
@@ -313,7 +370,7 @@ entry_points!(
         context: Raw,
     ) -> Result {
         context::check(sim, context)?;
-        node.set(add(sim, graph, after, count, |sim| Action::fill(sim, fill))?)
+        node.set(add(sim, graph, after, count, |sim| Action::fill(sim, fill.get()?))?)
     }
 
     #[since(10000, PLAIN)]
@@ -325,7 +382,7 @@ entry_points!(
         count: usize,
         call: In<HostParameters>,
     ) -> Result {
-        node.set(add(sim, graph, after, count, |_| Action::host(call))?)
+        node.set(add(sim, graph, after, count, |_| Action::host(call.get()?))?)
     }
 
     #[since(11010, PLAIN)]
@@ -361,7 +418,7 @@ entry_points!(
         count: usize,
         child: Raw,
     ) -> Result {
-        node.set(add(sim, graph, after, count, |sim| super::copy(sim, child, true).map(Action::Child))?)
+        node.set(add(sim, graph, after, count, |sim| Action::child(sim, child))?)
     }
 
     #[since(11040, PLAIN)]
@@ -373,16 +430,7 @@ entry_points!(
         count: usize,
         allocation: Out<AllocationParameters>,
     ) -> Result {
-        let parameters @ AllocationParameters { allocation_type, location, size, .. } = allocation.get()?;
-        require(
-            allocation_type == pool::PINNED && location.kind == pool::ON_DEVICE && size > 0,
-            INVALID_VALUE,
-        )?;
-        require(!sim.graph.graphs.get(graph)?.is_child, NOT_SUPPORTED)?;
-        let device = device::index(sim, location.id)?;
-        let (action, address) = Action::allocate(sim, device, size)?;
-        node.set(add(sim, graph, after, count, |_| Ok(action))?)?;
-        allocation.set(AllocationParameters { address, ..parameters })
+        node.set(add(sim, graph, after, count, |sim| Action::allocation_node(sim, graph, allocation))?)
     }
 
     #[since(11040, PLAIN)]
@@ -394,31 +442,30 @@ entry_points!(
         count: usize,
         address: u64,
     ) -> Result {
-        require(!sim.graph.graphs.get(graph)?.is_child, NOT_SUPPORTED)?;
-        node.set(add(sim, graph, after, count, |sim| Action::free(sim, address))?)
+        node.set(add(sim, graph, after, count, |sim| Action::free_node(sim, graph, address))?)
     }
 
     #[since(12000, PLAIN)]
     fn cuGraphKernelNodeSetParams_v2(sim: &mut Sim, node: Raw, launch: In<KernelParameters>) -> Result {
-        let action = Action::kernel(sim, launch)?;
+        let action = Action::kernel(sim, launch.get()?)?;
         set(sim, node, action)
     }
 
     #[since(10000, PLAIN)]
     fn cuGraphMemcpyNodeSetParams(sim: &mut Sim, node: Raw, copy: In<CopyParameters>) -> Result {
-        let action = Action::copy(sim, copy)?;
+        let action = Action::copy(sim, copy.get()?)?;
         set(sim, node, action)
     }
 
     #[since(10000, PLAIN)]
     fn cuGraphMemsetNodeSetParams(sim: &mut Sim, node: Raw, fill: In<FillParameters>) -> Result {
-        let action = Action::fill(sim, fill)?;
+        let action = Action::fill(sim, fill.get()?)?;
         set(sim, node, action)
     }
 
     #[since(10000, PLAIN)]
     fn cuGraphHostNodeSetParams(sim: &mut Sim, node: Raw, call: In<HostParameters>) -> Result {
-        let action = Action::host(call)?;
+        let action = Action::host(call.get()?)?;
         set(sim, node, action)
     }
 
@@ -432,16 +479,5 @@ entry_points!(
     fn cuGraphEventWaitNodeSetEvent(sim: &mut Sim, node: Raw, event: Raw) -> Result {
         let action = Action::wait(sim, event)?;
         set(sim, node, action)
-    }
-
-    /// Of its uses, only replacing a child graph is simulated.
-    #[since(12020, PLAIN)]
-    fn cuGraphNodeSetParams(sim: &mut Sim, node: Raw, parameters: In<ChildParameters>) -> Result {
-        let (old, parameters) = (&sim.graph.nodes.get(node)?.action, parameters.get()?);
-        require(old.node_type() == parameters.node_type, INVALID_VALUE)?;
-        let &Action::Child(old) = old else { return Err(NOT_SUPPORTED) };
-        let child = super::copy(sim, parameters.graph, true)?;
-        set(sim, node, Action::Child(child))?;
-        destroy(sim, old)
     }
 );

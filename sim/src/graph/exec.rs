@@ -2,14 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::action::{Action, CopyParameters, FillParameters, HostParameters, KernelParameters};
-use super::{Objects, release_all, retain_all};
+use super::action::{self, Action, CopyParameters, FillParameters, HostParameters, KernelParameters};
+use super::{Objects, Place, release_all, reserve, retain_all};
 use crate::machine::clock::Clock;
 use crate::machine::lanes;
 use crate::machine::prelude::*;
-use crate::machine::work::Op;
+use crate::machine::work::{Op, Work};
 use crate::stream::{self, Stream};
-use crate::{context, user_object};
+use crate::{capture, context, user_object};
 
 const AUTO_FREE_ON_LAUNCH: u64 = 1;
 
@@ -26,6 +26,7 @@ pub struct Exec {
 }
 
 /// A copy of a node. It comes after its dependencies, and a child graph's steps come straight after its own.
+/// A conditional node is followed by each of its bodies, as if that were a child graph.
 pub struct Step {
     /// The id of the node that it was instantiated from.
     node: u64,
@@ -52,7 +53,10 @@ impl Plan {
 
     /// A cycle answers 1.
     fn add(&mut self, state: &State, graph: Raw) -> Result {
+        require(!capture::is_building(state, graph), ILLEGAL_STATE)?;
         let graph = state.graph.graphs.get(graph)?;
+        require(graph.place != Place::Dangling, INVALID_VALUE)?;
+        require(graph.conditions.iter().all(|condition| condition.has_node()), INVALID_VALUE)?;
         graph.objects.iter().for_each(|(object, count)| *self.objects.entry(*object).or_default() += count);
         let (mut places, mut left) = (BTreeMap::new(), graph.nodes.clone());
         while !left.is_empty() {
@@ -65,23 +69,63 @@ impl Plan {
                     continue;
                 };
                 places.insert(raw, places.len());
-                let index = self.steps.len();
-                self.steps.push(Step {
-                    node: node.id,
-                    action: node.action.clone(),
-                    after,
-                    inside: 0,
-                    is_enabled: true,
-                });
-                if let Action::Child(child) = node.action {
-                    self.add(state, child)?;
-                    self.steps[index].inside = self.steps.len() - index - 1;
-                }
+                self.add_step(state, node.id, &node.action, after)?;
             }
             require(places.len() > before, INVALID_VALUE)?;
         }
         Ok(())
     }
+
+    fn add_step(&mut self, state: &State, node: u64, action: &Action, after: BTreeSet<usize>) -> Result {
+        let index = self.steps.len();
+        self.steps.push(Step { node, action: action.clone(), after, inside: 0, is_enabled: true });
+        match action {
+            Action::Child(child) => self.add(state, *child)?,
+            Action::Conditional(conditional) => {
+                for body in conditional.bodies.iter() {
+                    self.add_step(state, node, &Action::Child(*body), BTreeSet::new())?;
+                }
+                require(self.steps[index..].iter().all(Step::can_be_in_a_body), NOT_SUPPORTED)?;
+            }
+            _ => {}
+        }
+        self.steps[index].inside = self.steps.len() - index - 1;
+        Ok(())
+    }
+}
+
+impl Step {
+    fn can_be_in_a_body(&self) -> bool {
+        use action::{CHILD, CONDITIONAL, COPY, EMPTY, FILL, KERNEL};
+        matches!(self.action.node_type(), KERNEL | COPY | FILL | CHILD | EMPTY | CONDITIONAL)
+    }
+}
+
+/// The steps of one graph, each with those inside it.
+fn outermost(mut steps: &[Step]) -> impl Iterator<Item = (&Step, &[Step])> {
+    std::iter::from_fn(move || {
+        let (step, later) = steps.split_first()?;
+        let inside;
+        (inside, steps) = later.split_at(step.inside);
+        Some((step, inside))
+    })
+}
+
+/// What the steps queue, with each conditional node as one piece of work.
+fn actions_of(steps: &[Step]) -> Vec<Action> {
+    let work = |action| if let Action::Run(work) = action { Some(work) } else { None };
+    let body = |(_, steps)| actions_of(steps).into_iter().filter_map(work).collect::<Vec<Work>>();
+    let mut actions = Vec::new();
+    for (step, inside) in outermost(steps).filter(|(step, _)| step.is_enabled) {
+        match &step.action {
+            Action::Child(_) => actions.extend(actions_of(inside)),
+            Action::Conditional(node) => {
+                actions.push(Action::Run(node.work(outermost(inside).map(body).collect())))
+            }
+            action => actions.push(action.clone()),
+        }
+    }
+    actions
 }
 
 /// Gives each step the action of the one in its place, or else says why not as a `CUgraphExecUpdateResult`.
@@ -133,9 +177,15 @@ fn launch(state: &mut State, raw: Raw, stream: Stream) -> Result {
     let unfreed = steps.iter().filter_map(|step| state.regions.find(step.action.allocates()?.0.start));
     let mut actions: Vec<_> = unfreed.map(|region| Action::Free(region.address)).collect();
     require(actions.is_empty() || flags & AUTO_FREE_ON_LAUNCH != 0, INVALID_VALUE)?;
-    actions.extend(steps.iter().filter(|step| step.is_enabled).map(|step| step.action.clone()));
+    for step in steps {
+        if let Action::Conditional(node) = &step.action {
+            actions.extend(node.reset().map(Action::Run));
+        }
+    }
+    actions.extend(actions_of(steps));
     let objects = objects.clone();
 
+    reserve::provide_for(state, &actions)?;
     let end = take_turn(state, raw, stream, actions)?;
     retain_all(state, &objects)?;
     objects.keys().for_each(|object| user_object::note_launch(state, *object, &end));
@@ -156,9 +206,7 @@ entry_points!(
     fn cuGraphInstantiateWithFlags(sim: &mut Sim, exec: Out<Raw>, graph: Raw, flags: u64) -> Result {
         require(flags < 16, INVALID_VALUE)?;
         let (context, Plan { steps, objects }) = (context::current(sim)?.root, Plan::of(sim, graph)?);
-        if let Some(step) =
-            steps.iter().find(|step| matches!(step.action, Action::Allocate(_) | Action::Free(_)))
-        {
+        if let Some(step) = steps.iter().find(|step| step.action.is_unique()) {
             let has_another =
                 sim.graph.execs.iter().flat_map(|(_, exec)| &exec.steps).any(|other| other.node == step.node);
             require(!has_another, NOT_SUPPORTED)?;
@@ -211,7 +259,7 @@ entry_points!(
         node: Raw,
         launch: In<KernelParameters>,
     ) -> Result {
-        let action = Action::kernel(sim, launch)?;
+        let action = Action::kernel(sim, launch.get()?)?;
         set(sim, exec, node, action)
     }
 
@@ -224,7 +272,7 @@ entry_points!(
         context: Raw,
     ) -> Result {
         context::check(sim, context)?;
-        let action = Action::copy(sim, copy)?;
+        let action = Action::copy(sim, copy.get()?)?;
         set(sim, exec, node, action)
     }
 
@@ -237,13 +285,13 @@ entry_points!(
         context: Raw,
     ) -> Result {
         context::check(sim, context)?;
-        let action = Action::fill(sim, fill)?;
+        let action = Action::fill(sim, fill.get()?)?;
         set(sim, exec, node, action)
     }
 
     #[since(10020, PLAIN)]
     fn cuGraphExecHostNodeSetParams(sim: &mut Sim, exec: Raw, node: Raw, call: In<HostParameters>) -> Result {
-        let action = Action::host(call)?;
+        let action = Action::host(call.get()?)?;
         set(sim, exec, node, action)
     }
 

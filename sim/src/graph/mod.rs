@@ -1,41 +1,34 @@
 //! Graphs: their nodes, edges, copies and user objects.
 
 mod action;
+mod any_node;
+mod conditional;
 mod exec;
+mod reserve;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
+use std::sync::Arc;
 
 pub use action::{Action, capture_allocation, capture_free};
+pub use conditional::{Branch, set_condition};
 
-use crate::machine::entry::Entry;
 use crate::machine::prelude::*;
 use crate::{capture, user_object};
 
 pub const FAMILY: Family = Family {
-    entries: &joined::<{ ENTRIES.len() + action::ENTRIES.len() + exec::ENTRIES.len() }>([
+    entries: joined![
         ENTRIES,
         action::ENTRIES,
+        any_node::ENTRIES,
+        conditional::ENTRIES,
         exec::ENTRIES,
-    ]),
+        reserve::ENTRIES
+    ],
     census: |state| vec![(c"graph", state.graph.graphs.len()), (c"graph_exec", state.graph.execs.len())],
     // The driver never lets go of a lost executable's user objects.
     context_ended: |state, context| drop(state.graph.execs.lose(|exec| exec.context == context)),
 };
-
-const fn joined<const N: usize>(lists: [&[Entry]; 3]) -> [Entry; N] {
-    let mut all = [const { Entry { symbol: "", since: 0, address: || 0 } }; N];
-    let (mut list, mut filled) = (0, 0);
-    while list < lists.len() {
-        let mut index = 0;
-        while index < lists[list].len() {
-            all[filled] = Entry { ..lists[list][index] };
-            (index, filled) = (index + 1, filled + 1);
-        }
-        list += 1;
-    }
-    all
-}
 
 const MOVE: u32 = 1;
 
@@ -44,6 +37,8 @@ pub struct Own {
     graphs: Table<Graph>,
     nodes: Table<Node>,
     execs: Table<exec::Exec>,
+    conditions: conditional::Conditions,
+    reserves: reserve::Reserves,
 }
 
 /// How many references there are to each user object.
@@ -53,8 +48,19 @@ type Objects = BTreeMap<Raw, u64>;
 struct Graph {
     nodes: Vec<Raw>,
     objects: Objects,
-    /// A child graph goes with its node.
-    is_child: bool,
+    conditions: Vec<Arc<conditional::Condition>>,
+    place: Place,
+}
+
+/// Any graph but one at the top goes with its node.
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Place {
+    #[default]
+    Top,
+    Child,
+    Body,
+    /// A failed capture has destroyed it, and its node does not know.
+    Dangling,
 }
 
 #[derive(Clone)]
@@ -73,15 +79,29 @@ pub fn create(state: &mut State) -> Raw {
 
 pub fn destroy(state: &mut State, raw: Raw) -> Result {
     let graph = state.graph.graphs.remove(raw)?;
+    if graph.place == Place::Dangling {
+        violation::record(Violation::Crash, "a failed capture has destroyed the body of one of its nodes");
+    }
+    destroy_contents(state, graph)
+}
+
+/// What a failed capture does to its graph, even one that is not its own.
+pub fn discard(state: &mut State, raw: Raw) -> Result {
+    let graph = state.graph.graphs.get_mut(raw)?;
+    if graph.place == Place::Top {
+        return destroy(state, raw);
+    }
+    let graph = std::mem::replace(graph, Graph { place: Place::Dangling, ..Graph::default() });
+    destroy_contents(state, graph)
+}
+
+fn destroy_contents(state: &mut State, graph: Graph) -> Result {
     graph.nodes.iter().try_for_each(|node| destroy_node(state, *node))?;
     release_all(state, &graph.objects)
 }
 
 fn destroy_node(state: &mut State, raw: Raw) -> Result {
-    match state.graph.nodes.remove(raw)?.action {
-        Action::Child(child) => destroy(state, child),
-        _ => Ok(()),
-    }
+    state.graph.nodes.remove(raw)?.action.graphs().iter().try_for_each(|graph| destroy(state, *graph))
 }
 
 pub fn add_node(state: &mut State, graph: Raw, action: Action, dependencies: Vec<Raw>) -> Result<Raw> {
@@ -94,32 +114,37 @@ pub fn add_node(state: &mut State, graph: Raw, action: Action, dependencies: Vec
 }
 
 /// Fails unless the nodes are distinct, and all of `graph`.
-fn check_members(state: &State, graph: Raw, nodes: &[Raw]) -> Result {
+pub fn check_members(state: &State, graph: Raw, nodes: &[Raw]) -> Result {
     state.graph.graphs.get(graph)?;
     require(BTreeSet::from_iter(nodes).len() == nodes.len(), INVALID_VALUE)?;
     nodes.iter().try_for_each(|node| require(state.graph.nodes.get(*node)?.graph == graph, INVALID_VALUE))
+}
+
+/// Each `CUgraphEdgeData` must be the default, which is zeros: ports and programmatic edges are not simulated.
+pub fn check_plain_edges(edge_data: In<u64>, count: usize) -> Result {
+    require(edge_data.is_null() || edge_data.to_vec(count)?.iter().all(|edge| *edge == 0), NOT_SUPPORTED)
 }
 
 fn nodes_of(state: &State, graph: Raw) -> Result<impl Iterator<Item = &Node>> {
     Ok(state.graph.graphs.get(graph)?.nodes.iter().filter_map(|node| state.graph.nodes.find(*node)))
 }
 
-/// The driver neither copies such a graph nor removes its nodes or edges.
+/// The driver removes no node or edge of such a graph.
 fn has_memory_nodes(state: &State, graph: Raw) -> Result<bool> {
     Ok(nodes_of(state, graph)?.any(|node| matches!(node.action, Action::Allocate(_) | Action::Free(_))))
 }
 
-fn copy(state: &mut State, original: Raw, is_child: bool) -> Result<Raw> {
-    require(!has_memory_nodes(state, original)?, NOT_SUPPORTED)?;
+fn copy(state: &mut State, original: Raw, place: Place) -> Result<Raw> {
+    require(!nodes_of(state, original)?.any(|node| node.action.is_unique()), NOT_SUPPORTED)?;
     let Graph { nodes, objects, .. } = state.graph.graphs.get(original)?;
     let (originals, objects) = (nodes.clone(), objects.clone());
     retain_all(state, &objects)?;
-    let graph = state.graph.graphs.insert(Graph { nodes: Vec::new(), objects, is_child });
+    let graph = state.graph.graphs.insert(Graph { objects, place, ..Graph::default() });
     let mut twins = BTreeMap::new();
     for raw in originals {
         let Node { id, mut action, dependencies, .. } = state.graph.nodes.get(raw)?.clone();
         if let Action::Child(child) = &mut action {
-            *child = copy(state, *child, true)?;
+            *child = copy(state, *child, Place::Child)?;
         }
         let twin = add_node(state, graph, action, dependencies)?;
         state.graph.nodes.get_mut(twin)?.copied_from = Some(id);
@@ -190,13 +215,13 @@ entry_points!(
     #[since(10000, PLAIN)]
     fn cuGraphDestroy(sim: &mut Sim, graph: Raw) -> Result {
         require(!capture::is_building(sim, graph), ILLEGAL_STATE)?;
-        require(!sim.graph.graphs.get_to_destroy(graph)?.is_child, INVALID_VALUE)?;
+        require(sim.graph.graphs.get_to_destroy(graph)?.place == Place::Top, INVALID_VALUE)?;
         destroy(sim, graph)
     }
 
     #[since(10000, PLAIN)]
     fn cuGraphClone(sim: &mut Sim, clone: Out<Raw>, graph: Raw) -> Result {
-        clone.set(copy(sim, graph, false)?)
+        clone.set(copy(sim, graph, Place::Top)?)
     }
 
     #[since(10000, PLAIN)]
@@ -250,10 +275,10 @@ entry_points!(
         graph: Raw,
         from: In<Raw>,
         to: In<Raw>,
-        edge_data: usize,
+        edge_data: In<u64>,
         count: usize,
     ) -> Result {
-        require(edge_data == 0, NOT_SUPPORTED)?;
+        check_plain_edges(edge_data, count)?;
         set_edges(sim, graph, from, to, count, true)
     }
 
@@ -274,10 +299,10 @@ entry_points!(
         graph: Raw,
         from: In<Raw>,
         to: In<Raw>,
-        edge_data: usize,
+        edge_data: In<u64>,
         count: usize,
     ) -> Result {
-        require(edge_data == 0, NOT_SUPPORTED)?;
+        check_plain_edges(edge_data, count)?;
         set_edges(sim, graph, from, to, count, false)
     }
 

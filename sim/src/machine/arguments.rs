@@ -48,7 +48,16 @@ impl<T: Copy> Out<T> {
 
     /// For an argument that is an input too.
     pub fn get(self) -> Result<T> {
-        In(self.0.0.cast_const()).get()
+        self.input().get()
+    }
+
+    pub fn input(self) -> In<T> {
+        In(self.0.0.cast_const())
+    }
+
+    /// For a header, whose contents tell what comes straight after it.
+    pub fn following<U>(self) -> Out<U> {
+        Out(MaybeOut(self.0.0.wrapping_add(1).cast()))
     }
 }
 

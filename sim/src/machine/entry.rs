@@ -98,6 +98,27 @@ macro_rules! entry_points {
     };
 }
 
+/// The `ENTRIES` of several modules, as those of one family.
+macro_rules! joined {
+    ($($list:expr),* $(,)?) => {
+        &$crate::machine::entry::join::<{ 0 $(+ $list.len())* }>(&[$($list),*])
+    };
+}
+
+pub const fn join<const N: usize>(lists: &[&[Entry]]) -> [Entry; N] {
+    let mut all = [const { Entry { symbol: "", since: 0, address: || 0 } }; N];
+    let (mut list, mut filled) = (0, 0);
+    while list < lists.len() {
+        let mut index = 0;
+        while index < lists[list].len() {
+            all[filled] = Entry { ..lists[list][index] };
+            (index, filled) = (index + 1, filled + 1);
+        }
+        list += 1;
+    }
+    all
+}
+
 /// Makes one driver call.
 pub fn call(name: Name, rules: u32, valid: &[bool], body: &mut dyn FnMut(&mut Sim) -> Result) -> i32 {
     let mut sim = Sim::lock();

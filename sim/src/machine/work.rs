@@ -43,6 +43,8 @@ pub enum Op {
     Fill(Arc<dyn Fn() + Send + Sync>),
     Host(HostFunction),
     Kernel(Arc<Launch>),
+    /// A conditional node, with its bodies.
+    Branch(Arc<graph::Branch>),
     /// It may block, so it runs unlocked, on a worker.
     Blocking(Arc<dyn Fn() + Send + Sync>),
     /// It must queue no work.
@@ -51,7 +53,16 @@ pub enum Op {
 
 impl Op {
     pub fn is_slow(&self) -> bool {
-        matches!(self, Op::Host(_) | Op::Kernel(_) | Op::Blocking(_))
+        matches!(self, Op::Host(_) | Op::Kernel(_) | Op::Branch(_) | Op::Blocking(_))
+    }
+
+    /// To run a kernel that is not is a violation.
+    fn check_loaded(&self) -> bool {
+        match self {
+            Op::Kernel(launch) => launch.check_loaded(),
+            Op::Branch(branch) => branch.bodies.iter().flatten().all(|work| work.op.check_loaded()),
+            _ => true,
+        }
     }
 
     pub fn bookkeeping(run: impl Fn(&mut State) + Send + Sync + 'static) -> Op {
@@ -99,6 +110,19 @@ impl Span {
         Some(Span::cover(state, address, size)?).filter(|spans| !spans.is_empty()).ok_or(INVALID_VALUE)
     }
 
+    /// Its parts in the regions that are there now. Those of a mapping may have been replaced by others of any size.
+    fn pieces<'a>(&self, find: impl Fn(u64) -> Option<&'a Region>) -> Option<Vec<Range<u64>>> {
+        let (mut pieces, mut next) = (Vec::new(), self.range.start);
+        loop {
+            let end = find(next)?.range().end.min(self.range.end);
+            pieces.push(next..end);
+            if end == self.range.end {
+                return Some(pieces);
+            }
+            next = end;
+        }
+    }
+
     fn region_at(state: &State, address: u64) -> Option<(Range<u64>, u64)> {
         let live = state.regions.find(address).map(|region| (region.range(), region.id));
         live.or_else(|| graph::planned_allocation(state, address))
@@ -124,19 +148,25 @@ impl Work {
 
     /// Tells the ordering checker of the work. A graph's work may have outlived what it uses; it is then skipped.
     pub(super) fn note_uses(&mut self, state: &mut State, point: Point) {
-        for Span { range, region: id } in &self.spans {
-            match state.regions.find_mut(range.start).filter(|region| region.id == *id) {
-                Some(region) => region.history.add(&state.lanes, point, range.clone()),
-                None => {
-                    violation::record(
-                        Violation::UseAfterFree,
-                        format_args!("{:#x} has been freed", range.start),
-                    );
-                    self.op = Op::Nothing;
+        for span in &self.spans {
+            let is_same = |region: &&Region| {
+                region.id == span.region && (region.id != REMAPPABLE || region.accessible_to != 0)
+            };
+            let Some(pieces) = span.pieces(|address| state.regions.find(address).filter(is_same)) else {
+                violation::record(
+                    Violation::UseAfterFree,
+                    format_args!("{:#x} has been freed", span.range.start),
+                );
+                self.op = Op::Nothing;
+                continue;
+            };
+            for piece in pieces {
+                if let Some(region) = state.regions.find_mut(piece.start) {
+                    region.history.add(&state.lanes, point, piece);
                 }
             }
         }
-        if matches!(&self.op, Op::Kernel(launch) if !launch.check_loaded()) {
+        if !self.op.check_loaded() {
             self.op = Op::Nothing;
         }
     }
@@ -145,8 +175,14 @@ impl Work {
 impl Item {
     /// Memory can only be gone after a free that has been reported as unordered.
     fn can_run(&self, state: &State) -> bool {
-        let exists = |span: &Span| state.regions.find_even_freed(span.range.start).is_some();
+        let exists = |span: &Span| span.pieces(|address| state.regions.find_even_freed(address)).is_some();
         context::check(state, self.context).is_ok() && self.work.spans.iter().all(exists)
+    }
+
+    /// Runs `work` as a part of this item.
+    pub fn run_inside(&self, sim: &mut Sim, work: &Work) {
+        let part = Item { work: work.clone(), before: self.before.clone(), ..*self };
+        if work.op.is_slow() { part.run_slowly(sim) } else { part.run_quickly(sim) }
     }
 
     pub(super) fn run_quickly(&self, state: &mut State) {
@@ -165,6 +201,7 @@ impl Item {
                 function.call(sim);
             }
             Op::Kernel(launch) => launch.run(sim, self),
+            Op::Branch(branch) => branch.run(sim, self),
             Op::Blocking(run) => sim.unlocked(|| run()),
             _ => {}
         }
