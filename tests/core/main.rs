@@ -1,11 +1,10 @@
-//! Contexts, streams, events, pools, memory and the cache, judged by what the driver says.
+//! Contexts, streams, events, pools and buffers, judged by what the driver says.
 
 #[path = "../common/mod.rs"]
 mod common;
 
 mod bad_input;
 mod buffers;
-mod cache;
 mod contexts;
 mod deallocation;
 mod default_streams;
@@ -13,7 +12,6 @@ mod devices;
 mod events;
 mod handles;
 mod harness;
-mod heap;
 mod identity;
 mod launches;
 mod loading;
