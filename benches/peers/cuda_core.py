@@ -1,4 +1,4 @@
-"""Loads one contender's benchmark beside its Python package and runs it: measure.py NAME LIBRARY."""
+"""Loads the build of cuda_core.cpp beside cuda.core's Python package and runs it: cuda_core.py LIBRARY."""
 
 import ctypes
 import importlib
@@ -26,13 +26,11 @@ def cuda_core_functions() -> list[int]:
     return [api.PyCapsule_GetPointer(capsule, api.PyCapsule_GetName(capsule)) for capsule in capsules]
 
 
-def main(contender: str, library: str) -> None:
+def main(library: str) -> None:
     """Run the benchmark, which prints its own results."""
-    if contender == "torch":
-        importlib.import_module("torch").zeros(1, device="cuda")
-    functions = cuda_core_functions() if contender == "cuda_core" else []
+    functions = cuda_core_functions()
     ctypes.CDLL(library).measure((ctypes.c_void_p * len(functions))(*functions))
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main(sys.argv[1])

@@ -1,5 +1,5 @@
 // cuda.core's C++ handle layer, called directly through the pointers that it exports to Cython.
-#include "harness.hpp"
+#include "workloads/buffers.hpp"
 
 namespace {
 using Handle = std::shared_ptr<const void>;
@@ -10,7 +10,7 @@ Handle checked(Handle handle) {
 }
 }  // namespace
 
-// `functions` are those that measure.py names, in its order.
+// `functions` are those that cuda_core.py names, in its order.
 extern "C" void measure(void** functions) {
     static auto context = reinterpret_cast<Handle (*)(int)>(functions[0]);
     static auto create_stream = reinterpret_cast<Handle (*)(const Handle&, unsigned, int)>(functions[1]);
@@ -19,13 +19,13 @@ extern "C" void measure(void** functions) {
     static auto set_stream = reinterpret_cast<CUresult (*)(const Handle&, const Handle&)>(functions[4]);
     static auto stream = [] { return checked(create_stream(context(0), CU_STREAM_NON_BLOCKING, 0)); };
 
+    enter_context();
     default_pool();
-    time_buffers("cuda.core", [] { return [on = stream()](size_t size) { return checked(allocate(size, on)); }; });
+    auto make_alloc = [] { return [on = stream()](size_t size) { return checked(allocate(size, on)); }; };
     auto make_event = [](int) {
-        return [in = context(0)] { checked(create_event(in, CU_EVENT_DISABLE_TIMING, false, false, false, 0)); };
+        return repeat([in = context(0)] { checked(create_event(in, CU_EVENT_DISABLE_TIMING, false, false, false, 0)); });
     };
-    for (int threads : {1, 8}) print_result("cuda.core", "event", threads, time_on_threads(threads, make_event));
-    time_hand_over(
-        "cuda.core", [first = stream()] { return checked(allocate(kBytes, first)); },
-        [second = stream()](Handle buffer) { MUST(set_stream(buffer, second)); });
+    time_pair_and_churn(make_alloc);
+    time_cases({shared_case("shared", make_alloc()), {"event", make_event}});
+    time_hand_over(make_alloc(), [second = stream()](Handle buffer) { MUST(set_stream(buffer, second)); });
 }
