@@ -38,5 +38,5 @@ PEERS = [
 US = Contender("cuhandle", "cuhandle", "cuhandle", PARTS)
 PLAIN_GRAPHS = Contender("cuhandle-plain", "cuhandle with no graph memory", "cuhandle", ["graphs"], "plain")
 # Another build of the library. It runs only the parts whose calls every release has.
-BASELINE = Contender("baseline", "baseline", "baseline", ["buffers", "graphs"], "plain")
+BASELINE = Contender("baseline", "baseline", "baseline", ["buffers", "scale", "graphs"], "plain")
 CONTENDERS = [US, PLAIN_GRAPHS, BASELINE, *PEERS]

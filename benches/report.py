@@ -6,6 +6,7 @@ import re
 from pathlib import Path
 
 from chart import chart
+from contenders import BASELINE
 from results import Results
 from tables import TABLES
 
@@ -38,6 +39,7 @@ def main() -> None:
     options = parser.parse_args()
     results = Results(options.results)
     if options.update_docs:
+        results.forget(BASELINE)
         update_docs(results)
     else:
         print(text(results))

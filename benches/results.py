@@ -27,6 +27,11 @@ class Results:
         samples = self._samples.get((who.name, part, subject, case, threads))
         return statistics.median(samples) if samples else None
 
+    def forget(self, who: Contender) -> None:
+        """Drop a contender's figures."""
+        for key in [key for key in self._samples if key[0] == who.name]:
+            del self._samples[key]
+
     def subjects(self, part: str) -> list[str]:
         """Return a part's subjects, in the order of the run."""
         return list(dict.fromkeys(subject for _, its_part, subject, *_ in self._samples if its_part == part))

@@ -201,8 +201,9 @@ def costs(results: Results) -> str:
 def scale(results: Results) -> str:
     rows = []
     for case, title in SCALE.items():
-        few, many = (results.get(US, "scale", case, count) for count in STREAM_COUNTS)
-        rows.append([title, show(few), show(many), show(ratio(many, few), "{:.1f}x")])
+        for who, name in [(US, title), (BASELINE, "… of the baseline")]:
+            few, many = (results.get(who, "scale", case, count) for count in STREAM_COUNTS)
+            rows.append([name, show(few), show(many), show(ratio(many, few), "{:.1f}x")])
     return markdown(["Among", *(f"{int(count):,} streams" for count in STREAM_COUNTS), "Ratio"], rows)
 
 

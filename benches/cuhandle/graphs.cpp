@@ -24,7 +24,7 @@ void measure_graphs(bool with_graph_memory) {
     auto capture = [&](const Work& work) -> Work {
         cuh_graph graph;
         cuh_graph_exec exec;
-        MUST(cuh_stream_begin_capture(stream.get(), CUH_CAPTURE_GLOBAL));
+        MUST(cuh_stream_begin_capture(stream.get(), CUH_CAPTURE_RELAXED));
         work();
         MUST(cuh_stream_end_capture(stream.get(), &graph));
         MUST(cuh_graph_instantiate(graph, 0, &exec));

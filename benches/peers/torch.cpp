@@ -1,5 +1,5 @@
 // PyTorch's caching allocator. The variants are "default" and "expandable".
-#include <c10/cuda/CUDAAllocatorConfig.h>
+#include <c10/core/AllocatorConfig.h>
 #include <c10/cuda/CUDACachingAllocator.h>
 
 #include "workloads/buffers.hpp"
@@ -7,6 +7,11 @@
 #include "workloads/replay.hpp"
 
 namespace caching = c10::cuda::CUDACachingAllocator;
+
+// The rest of PyTorch, which is not loaded here, tells the allocator's library how to ask this.
+namespace c10::cuda::_internal {
+void setHasPrimaryContext(bool (*has)(DeviceIndex));
+}
 
 namespace {
 struct FreeToCache {
@@ -50,9 +55,11 @@ int main(int count, char** arguments) try {
     Request request(count, arguments);
     enter_context();
     MUST(cudaFree(nullptr));  // starts the runtime
+    c10::cuda::_internal::setHasPrimaryContext([](c10::DeviceIndex) { return true; });
     caching::init(1);
     // The variant is chosen by the environment, which the allocator reads when it is loaded.
-    MUST(caching::CUDAAllocatorConfig::expandable_segments() != (request.variant == "expandable"));
+    bool expandable = c10::CachingAllocator::AcceleratorAllocatorConfig::use_expandable_segments();
+    MUST(expandable != (request.variant == "expandable"));
     if (Replay::answers(request)) Replay(request).run(make_alloc, peak_reserved);
     if (request.part == "buffers") measure_buffers();
     if (request.part == "graphs") measure_graphs();

@@ -14,9 +14,13 @@ constexpr size_t kBytes = 4096;
 // The exit status that tells benches/run that the contender ran out of device memory.
 constexpr int kOutOfMemory = 3;
 
+// Prints what the contender knows about a failure.
+inline void (*explain_failure)(int status) = [](int) {};
+
 inline void must(int status, const char* call) {
     if (status == 0) return;
     std::fprintf(stderr, "%s: %d\n", call, status);
+    explain_failure(status);
     std::_Exit(status == CUDA_ERROR_OUT_OF_MEMORY ? kOutOfMemory : 1);
 }
 

@@ -9,7 +9,7 @@ using Capture = std::function<Work(const Work&)>;
 inline Work capture_with_driver(CUstream stream, const Work& work) {
     CUgraph graph;
     CUgraphExec exec;
-    MUST(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
+    MUST(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_RELAXED));
     work();
     MUST(cuStreamEndCapture(stream, &graph));
     MUST(cuGraphInstantiateWithFlags(&exec, graph, 0));
