@@ -44,6 +44,7 @@ def agrees(recorded: str, printed: str) -> bool:
 def main(probe: str, *recordings: str) -> int:
     recorded = [row for file in recordings for row in Path(file).read_text().splitlines()]
     environment = {name: value for name, value in os.environ.items() if not name.startswith("CUHSIM_")}
+    environment["CUHSIM_QUEUE_DEPTH"] = "1024"
     output = subprocess.check_output([probe], stderr=subprocess.STDOUT, env=environment, text=True)
     printed = MESSAGE.sub(r"<\1>", output).splitlines()
 

@@ -29,6 +29,7 @@ extern "C" {
  *   without_pools   devices that have no memory pools, with commas               none
  *   without_virtual_memory  the same, for virtual memory                         none
  *   device_memory   bytes on each device                                         17179869184
+ *   queue_depth     calls that a stream queues before one blocks; 0 for no limit   0
  *   on_violation    "record", "print" to stderr as well, or "abort" after that   print
  *
  * Once cuInit has succeeded, all but `on_violation` answer 800 (CUDA_ERROR_NOT_PERMITTED). */
@@ -128,7 +129,8 @@ int cuhsim_stream_resume(uint64_t hold);
 /* Waits until all work that can run has run, and user objects that it let go of are destroyed. */
 void cuhsim_settle(void);
 
-/* How many threads are waiting inside a driver call: for queued work, or held up by a free that is. */
+/* How many threads are waiting inside a driver call: for queued work, for room in a queue, or held up by a
+ * thread that is. */
 uint32_t cuhsim_waiting_threads(void);
 
 /* ---- Graphics interop ---- */

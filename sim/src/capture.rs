@@ -21,6 +21,7 @@ pub type Own = Vec<Capture>;
 
 pub struct Capture {
     id: u64,
+    /// 0 once it has been destroyed with the graph around it.
     graph: Raw,
     mode: i32,
     thread: u64,
@@ -89,6 +90,19 @@ pub fn is_building(state: &State, graph: Raw) -> bool {
     state.capture.iter().any(|capture| capture.graph == graph)
 }
 
+pub fn graph_destroyed(state: &mut State, graph: Raw) {
+    for capture in state.capture.iter_mut().filter(|capture| capture.graph == graph) {
+        (capture.graph, capture.is_void) = (0, true);
+    }
+}
+
+/// A failed capture destroys its graph, even one that it was given.
+fn discard(state: &mut State, graph: Raw) {
+    if graph::discard(state, graph).is_err() {
+        violation::record(Violation::Crash, "the graph that it captures into has been destroyed");
+    }
+}
+
 /// Voids the captures that `spoils` picks, and fails with `code` if there are any.
 fn refuse(state: &mut State, code: Code, spoils: impl Fn(&Capture) -> bool) -> Result {
     let mut outcome = Ok(());
@@ -119,9 +133,9 @@ pub fn refuse_in_context(state: &mut State, context: Raw) -> Result {
     refuse(state, STREAM_CAPTURE_UNSUPPORTED, |capture| capture.has(is_inside))
 }
 
-/// What asking about an event answers, if it was last recorded in a capture.
-pub fn refuse_mark(state: &mut State, mark: &Mark) -> Code {
-    refuse(state, CAPTURED_EVENT, |capture| capture.id == mark.capture).err().unwrap_or(INVALID_VALUE)
+/// Fails a question about an event whose capture has not ended.
+pub fn refuse_mark(state: &mut State, mark: &Mark) -> Result {
+    refuse(state, CAPTURED_EVENT, |capture| capture.id == mark.capture)
 }
 
 /// Fails a wait by a capturing stream for work outside its capture.
@@ -176,8 +190,8 @@ fn update_dependencies(state: &mut State, stream: Raw, nodes: Vec<Raw>, flags: u
     Ok(())
 }
 
-/// Begins a capture into `graph`, which is destroyed if the capture fails.
-pub fn begin(state: &mut State, stream: Raw, mode: i32, graph: Option<(Raw, Vec<Raw>)>) -> Result {
+/// Begins a capture into a graph after some of its nodes, or else into a new one.
+fn begin(state: &mut State, stream: Raw, mode: i32, graph: Option<(Raw, Vec<Raw>)>) -> Result {
     require((GLOBAL..=RELAXED).contains(&mode), INVALID_VALUE)?;
     let stream = stream::find(state, stream)?;
     require(stream.role != Role::Legacy, STREAM_CAPTURE_UNSUPPORTED)?;
@@ -202,7 +216,7 @@ fn end(state: &mut State, stream: Stream) -> Result<Raw> {
     let outcome = require(mode == RELAXED || thread == thread::id(), STREAM_CAPTURE_WRONG_THREAD)
         .and(require(!is_void, STREAM_CAPTURE_INVALIDATED))
         .and(require(members.len() == 1 || is_joined(), STREAM_CAPTURE_UNJOINED));
-    outcome.map(|()| graph).or_else(|code| graph::discard(state, graph).and(Err(code)))
+    outcome.map(|()| graph).inspect_err(|_| discard(state, graph))
 }
 
 /// A capture ends with the stream that began it. Any other member just leaves.
@@ -210,7 +224,7 @@ pub fn stream_ended(state: &mut State, stream: Stream) {
     match place_of(state, stream) {
         Some((index, 0)) => {
             let graph = state.capture.remove(index).graph;
-            let _ = graph::discard(state, graph);
+            discard(state, graph);
         }
         Some((index, member)) => drop(state.capture[index].members.remove(member)),
         None => {}
@@ -263,6 +277,7 @@ entry_points!(
 
     #[since(10010, PLAIN)]
     fn cuStreamBeginCapture_v2(sim: &mut Sim, stream: Raw, mode: i32) -> Result {
+        stream::wait_for_context(sim, stream);
         begin(sim, stream, mode, None)
     }
 
@@ -276,9 +291,11 @@ entry_points!(
         count: usize,
         mode: i32,
     ) -> Result {
+        stream::wait_for_context(sim, stream);
         let dependencies = dependencies.to_vec(count)?;
         graph::check_plain_edges(edge_data, count)?;
         graph::check_members(sim, graph, &dependencies)?;
+        require(!is_building(sim, graph), ILLEGAL_STATE)?;
         begin(sim, stream, mode, Some((graph, dependencies)))
     }
 

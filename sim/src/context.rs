@@ -161,6 +161,7 @@ pub fn end(sim: &mut Sim, raw: Raw) {
 pub fn remove(state: &mut State, raw: Raw) {
     FAMILIES.iter().for_each(|family| (family.context_ended)(state, raw));
     regions::context_ended(state, raw);
+    device::refund_deferred(state);
     let Own { table, primaries } = &mut state.context;
     table.values_mut().for_each(|context| context.peers.retain(|peer| *peer != raw));
     match table.find_mut(raw) {

@@ -15,6 +15,8 @@ pub const SHARED_BYTES_BY_OPTING_IN: i32 = 227 << 10;
 #[derive(Default)]
 pub struct Own {
     taken: Vec<usize>,
+    /// Devices and bytes that come back at the next synchronization.
+    deferred: Vec<(usize, usize)>,
 }
 
 pub fn start(state: &mut State) {
@@ -51,6 +53,20 @@ pub fn charge(state: &mut State, device: usize, bytes: usize) -> Result {
 
 pub fn refund(state: &mut State, device: usize, bytes: usize) {
     state.device.taken[device] -= bytes;
+}
+
+/// For memory that no pool has, and that was freed in stream order.
+pub fn refund_later(state: &mut State, device: usize, bytes: usize) {
+    match state.device.deferred.iter_mut().find(|(known, _)| *known == device) {
+        Some((_, total)) => *total += bytes,
+        None => state.device.deferred.push((device, bytes)),
+    }
+}
+
+pub fn refund_deferred(state: &mut State) {
+    std::mem::take(&mut state.device.deferred)
+        .into_iter()
+        .for_each(|(device, bytes)| refund(state, device, bytes));
 }
 
 entry_points!(

@@ -97,7 +97,7 @@ fn awaited(state: &mut State, raw: Raw) -> Result<Awaited> {
     match event.last.clone() {
         Record::Never => Ok(Awaited { context, clock: Clock::default(), elsewhere }),
         Record::Queued { clock, .. } => Ok(Awaited { context, clock, elsewhere }),
-        Record::Captured(mark) => Err(capture::refuse_mark(state, &mark)),
+        Record::Captured(mark) => capture::refuse_mark(state, &mark).and(Err(INVALID_VALUE)),
     }
 }
 
@@ -128,7 +128,9 @@ pub fn wait_now(state: &mut State, raw: Raw, stream: Stream) -> Result {
     Ok(())
 }
 
-fn record(state: &mut State, raw: Raw, stream: Raw, flags: u32) -> Result {
+fn record(sim: &mut Sim, raw: Raw, stream: Raw, flags: u32) -> Result {
+    stream::wait_for_room(sim, stream)?;
+    let state = &mut **sim;
     require(flags <= EXTERNAL, INVALID_VALUE)?;
     let root = get(state, raw)?.context.root;
     let stream = stream::resolve(state, stream)?;
@@ -142,6 +144,14 @@ fn record(state: &mut State, raw: Raw, stream: Raw, flags: u32) -> Result {
             Ok(())
         }
     }
+}
+
+/// To ask about an event is unsafe in a capture, but one that is part of a capture says that first.
+fn refuse_in_capture(state: &mut State, raw: Raw) -> Result {
+    if let Some(Record::Captured(mark)) = state.event.find(raw).map(|event| event.last.clone()) {
+        capture::refuse_mark(state, &mark)?;
+    }
+    capture::refuse_unsafe_call(state)
 }
 
 fn query(state: &mut State, raw: Raw) -> Result {
@@ -164,13 +174,15 @@ fn elapsed(state: &mut State, milliseconds: Out<f32>, start: Raw, end: Raw) -> R
 }
 
 entry_points!(
-    #[since(2000, CONTEXT | HELD_UP)]
+    #[since(2000, CONTEXT | HELD_UP | EXCLUSIVE)]
     fn cuEventCreate(sim: &mut Sim, event: Out<Raw>, flags: u32) -> Result {
         event.set(create(sim, flags)?)
     }
 
     #[since(4000, HELD_UP)]
     fn cuEventDestroy_v2(sim: &mut Sim, event: Raw) -> Result {
+        let root = sim.event.find(event).map(|event| event.context.root);
+        sim.wait_out_launches_in(root);
         context::check(sim, sim.event.get_to_destroy(event)?.context.raw)?;
         sim.event.remove(event).map(drop)
     }
@@ -188,6 +200,7 @@ entry_points!(
     #[since(3020, PLAIN)]
     fn cuStreamWaitEvent(sim: &mut Sim, stream: Raw, event: Raw, flags: u32) -> Result {
         require(flags <= EXTERNAL, INVALID_VALUE)?;
+        stream::wait_for_room(sim, stream)?;
         let stream = stream::resolve(sim, stream)?;
         match (get(sim, event)?.last.clone(), capture::is_capturing(sim, stream)) {
             (_, true) if flags == EXTERNAL => capture::add(sim, stream, Action::Wait(event)),
@@ -199,13 +212,15 @@ entry_points!(
         }
     }
 
-    #[since(2000, UNSAFE_IN_CAPTURE)]
+    #[since(2000, PLAIN)]
     fn cuEventQuery(sim: &mut Sim, event: Raw) -> Result {
+        refuse_in_capture(sim, event)?;
         query(sim, event)
     }
 
-    #[since(2000, UNSAFE_IN_CAPTURE)]
+    #[since(2000, PLAIN)]
     fn cuEventSynchronize(sim: &mut Sim, event: Raw) -> Result {
+        refuse_in_capture(sim, event)?;
         let awaited = awaited(sim, event)?;
         sim.synchronize(&awaited.clock);
         if let Some(wait) = awaited.wait_elsewhere() {

@@ -222,6 +222,7 @@ entry_points!(
         parameters: In<In<u8>>,
         extra: In<In<u8>>,
     ) -> Result {
+        stream::wait_for_room(sim, stream)?;
         let stream = stream::resolve(sim, stream)?;
         let shape =
             Shape { grid: [grid_x, grid_y, grid_z], block: [block_x, block_y, block_z], shared_bytes };

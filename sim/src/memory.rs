@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::machine::prelude::*;
 use crate::machine::regions::{self, ALL_DEVICES, Kind, Region};
 use crate::machine::storage::{self, Storage};
-use crate::{context, device};
+use crate::{context, device, graph};
 
 pub const FAMILY: Family = Family { census, ..Family::of(ENTRIES) };
 
@@ -40,6 +40,9 @@ pub fn allocate(state: &mut State, kind: Kind, size: usize) -> Result<Region> {
     let mut region = Region::over(state.new_id(), kind, storage, size, context.device);
     (region.context, region.is_on_host) = (Some(context.root), kind == Kind::Pinned);
     if is_devices {
+        if size > device::free_bytes(state, context.device) {
+            graph::trim_reserve(state, context.device);
+        }
         device::charge(state, context.device, size)?;
         region.charge = size;
     } else {
@@ -83,12 +86,12 @@ fn host_region(state: &State, address: u64) -> Result<&Region> {
 }
 
 entry_points!(
-    #[since(3020, CONTEXT | UNSAFE_IN_CAPTURE | HELD_UP)]
+    #[since(3020, CONTEXT | UNSAFE_IN_CAPTURE | HELD_UP | EXCLUSIVE)]
     fn cuMemAlloc_v2(sim: &mut Sim, address: Out<u64>, size: usize) -> Result {
         insert_new(sim, address, Kind::Device, size, 0)
     }
 
-    #[since(3020, CONTEXT | UNSAFE_IN_CAPTURE | HELD_UP)]
+    #[since(3020, CONTEXT | UNSAFE_IN_CAPTURE | HELD_UP | EXCLUSIVE)]
     fn cuMemAllocPitch_v2(
         sim: &mut Sim,
         address: Out<u64>,
@@ -103,7 +106,7 @@ entry_points!(
         pitch.set(padded)
     }
 
-    #[since(6000, CONTEXT | UNSAFE_IN_CAPTURE | HELD_UP)]
+    #[since(6000, CONTEXT | UNSAFE_IN_CAPTURE | HELD_UP | EXCLUSIVE)]
     fn cuMemAllocManaged(sim: &mut Sim, address: Out<u64>, size: usize, attachment: u32) -> Result {
         require(matches!(attachment, 1 | 2), INVALID_VALUE)?;
         insert_new(sim, address, Kind::Managed, size, 0)
@@ -114,12 +117,12 @@ entry_points!(
         free(sim, address, FREEABLE)
     }
 
-    #[since(3020, CONTEXT | UNSAFE_IN_CAPTURE | HELD_UP)]
+    #[since(3020, CONTEXT | UNSAFE_IN_CAPTURE | HELD_UP | EXCLUSIVE)]
     fn cuMemAllocHost_v2(sim: &mut Sim, pointer: Out<u64>, size: usize) -> Result {
         allocate_pinned(sim, pointer, size, 0)
     }
 
-    #[since(2020, CONTEXT | UNSAFE_IN_CAPTURE | HELD_UP)]
+    #[since(2020, CONTEXT | UNSAFE_IN_CAPTURE | HELD_UP | EXCLUSIVE)]
     fn cuMemHostAlloc(sim: &mut Sim, pointer: Out<u64>, size: usize, flags: u32) -> Result {
         allocate_pinned(sim, pointer, size, flags)
     }
@@ -129,7 +132,7 @@ entry_points!(
         free(sim, pointer, &[Kind::Pinned])
     }
 
-    #[since(6050, CONTEXT | UNSAFE_IN_CAPTURE | HELD_UP)]
+    #[since(6050, CONTEXT | UNSAFE_IN_CAPTURE | HELD_UP | EXCLUSIVE)]
     fn cuMemHostRegister_v2(sim: &mut Sim, pointer: u64, size: usize, flags: u32) -> Result {
         require(pointer != 0 && size > 0 && flags < 16 && storage::is_mapped(pointer, size), INVALID_VALUE)?;
         let context = context::current(sim)?;

@@ -180,6 +180,7 @@ fn trim_each(state: &mut State, keep: impl Fn(&Pool) -> Option<usize>) {
 
 /// What every synchronization does.
 pub fn trim_to_thresholds(state: &mut State) {
+    device::refund_deferred(state);
     state.pool.pools.values_mut().for_each(|pool| pool.unsynchronized = pool.held());
     trim_each(state, |pool| Some(pool.threshold as usize));
 }
@@ -242,10 +243,13 @@ fn grow(state: &mut State, id: u64, size: usize) -> Result<Arc<Storage>> {
         if let Some(device) = device
             && device::charge(state, device, more).is_err()
         {
-            // The pool keeps all that it got before it ran out (`failed_pool_growth` in the probe).
+            // Up to its threshold, the pool keeps what it got before it ran out (`failed_pool_growth` in the probe).
             let got = device::free_bytes(state, device) / CHUNK * CHUNK;
             device::charge(state, device, got)?;
-            by_id(state, id)?.reserved.now += got;
+            let pool = by_id(state, id)?;
+            pool.reserved.now += got;
+            let keep = (pool.threshold as usize).max(reserved - more);
+            trim(state, id, keep);
             return Err(OUT_OF_MEMORY);
         }
         by_id(state, id)?.reserved.set(reserved);
@@ -415,13 +419,15 @@ entry_points!(
         if stream::is_default(stream) {
             sim.wait_out_stalls();
         }
+        stream::wait_for_room(sim, stream)?;
         let stream = stream::resolve(sim, stream)?;
         if capture::is_capturing(sim, stream) {
             return graph::capture_free(sim, stream, address);
         }
         capture::refuse_unsafe_call(sim)?;
         if address != 0 {
-            let owner = sim.regions.to_free(address, FREEABLE)?.context;
+            let &Region { kind, context: owner, .. } = sim.regions.to_free(address, FREEABLE)?;
+            require(kind != Kind::Managed, NOT_SUPPORTED)?;
             owner.map_or(Ok(()), |owner| context::check(sim, owner).map(drop))?;
             regions::free_on(sim, address, stream.lane);
         }

@@ -13,6 +13,7 @@ macro_rules! families {
             pub calls: machine::calls::Calls,
             pub threads: machine::thread::Threads,
             pub lanes: machine::lanes::Lanes,
+            pub congestion: machine::congestion::Congestion,
             pub workers: machine::workers::Workers,
             pub regions: machine::regions::Regions,
             pub process: machine::process::Process,

@@ -111,6 +111,26 @@ pub fn resolve_uncaptured(state: &mut State, raw: Raw) -> Result<Stream> {
     capture::refuse_on_stream(state, stream).map(|()| stream)
 }
 
+/// What a call that queues work does first, if queues have a limit.
+pub fn wait_for_room(sim: &mut Sim, raw: Raw) -> Result {
+    if sim.config.queue_depth > 0 {
+        let stream = find(sim, raw)?;
+        if !capture::is_capturing(sim, stream) {
+            sim.wait_for_room(stream.lane, stream.context.root);
+        }
+    }
+    Ok(())
+}
+
+/// What a call does first if it needs the stream's context to itself.
+pub fn wait_for_context(sim: &mut Sim, raw: Raw) {
+    let root = match is_default(raw) {
+        true => context::current(sim).ok().map(|context| context.root),
+        false => sim.stream.table.find(raw).map(|stream| stream.context.root),
+    };
+    sim.wait_out_launches_in(root);
+}
+
 /// Queues `work`, or adds it to the graph that the stream is capturing.
 pub fn enqueue(state: &mut State, stream: Stream, work: Work) -> Result {
     if capture::is_capturing(state, stream) {
@@ -128,13 +148,13 @@ pub fn synchronize(sim: &mut Sim, stream: Stream) -> Result {
 }
 
 entry_points!(
-    #[since(2000, CONTEXT | HELD_UP)]
+    #[since(2000, CONTEXT | HELD_UP | EXCLUSIVE)]
     fn cuStreamCreate(sim: &mut Sim, stream: Out<Raw>, flags: u32) -> Result {
         let context = context::current(sim)?;
         stream.set(create(sim, context, flags, 0)?)
     }
 
-    #[since(5050, CONTEXT | HELD_UP)]
+    #[since(5050, CONTEXT | HELD_UP | EXCLUSIVE)]
     fn cuStreamCreateWithPriority(sim: &mut Sim, stream: Out<Raw>, flags: u32, priority: i32) -> Result {
         let context = context::current(sim)?;
         stream.set(create(sim, context, flags, priority)?)
@@ -143,6 +163,7 @@ entry_points!(
     #[since(4000, HELD_UP)]
     fn cuStreamDestroy_v2(sim: &mut Sim, stream: Raw) -> Result {
         require(!is_default(stream), INVALID_HANDLE)?;
+        wait_for_context(sim, stream);
         context::check(sim, sim.stream.table.get_to_destroy(stream)?.context.raw)?;
         let stream = sim.stream.table.remove(stream)?;
         close(sim, stream);
@@ -185,6 +206,7 @@ entry_points!(
     #[since(2000, UNSAFE_IN_CAPTURE)]
     fn cuStreamQuery(sim: &mut Sim, stream: Raw) -> Result {
         let lane = resolve_uncaptured(sim, stream)?.lane;
+        sim.wait_out_launches_on(lane);
         let clock = sim.lanes.end_of(lane);
         require(sim.lanes.has_passed(&clock), NOT_READY)?;
         sim.lanes.observe(&clock);
@@ -200,6 +222,8 @@ entry_points!(
     #[since(10000, HELD_UP)]
     fn cuLaunchHostFunc(sim: &mut Sim, stream: Raw, function: Callback, user: usize) -> Result {
         let function = HostFunction::new(function, user)?;
+        wait_for_context(sim, stream);
+        wait_for_room(sim, stream)?;
         let stream = resolve(sim, stream)?;
         enqueue(sim, stream, Op::Host(function).into())
     }

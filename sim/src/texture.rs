@@ -143,7 +143,7 @@ pub fn texel(state: &mut State, running: &Running, number: u64, at: [u32; 3], si
 }
 
 entry_points!(
-    #[since(5000, CONTEXT | UNSAFE_IN_CAPTURE | HELD_UP)]
+    #[since(5000, CONTEXT | UNSAFE_IN_CAPTURE | HELD_UP | EXCLUSIVE)]
     fn cuTexObjectCreate(
         sim: &mut Sim,
         texture: Out<u64>,
@@ -154,7 +154,7 @@ entry_points!(
         texture.set(create(sim, |own| &mut own.textures, resource.get()?, sampling.get()?)?)
     }
 
-    #[since(5000, CONTEXT | UNSAFE_IN_CAPTURE | HELD_UP)]
+    #[since(5000, CONTEXT | UNSAFE_IN_CAPTURE | HELD_UP | EXCLUSIVE)]
     fn cuTexObjectDestroy(sim: &mut Sim, texture: u64) -> Result {
         destroy(sim, |own| &mut own.textures, texture)
     }
@@ -169,13 +169,13 @@ entry_points!(
         sampling.set(get(sim, |own| &mut own.textures, texture)?.sampling)
     }
 
-    #[since(5000, CONTEXT | UNSAFE_IN_CAPTURE | HELD_UP)]
+    #[since(5000, CONTEXT | UNSAFE_IN_CAPTURE | HELD_UP | EXCLUSIVE)]
     fn cuSurfObjectCreate(sim: &mut Sim, surface: Out<u64>, resource: In<Resource>) -> Result {
         require(resource.get()?.kind == ARRAY, INVALID_VALUE)?;
         surface.set(create(sim, |own| &mut own.surfaces, resource.get()?, Sampling::default())?)
     }
 
-    #[since(5000, CONTEXT | UNSAFE_IN_CAPTURE | HELD_UP)]
+    #[since(5000, CONTEXT | UNSAFE_IN_CAPTURE | HELD_UP | EXCLUSIVE)]
     fn cuSurfObjectDestroy(sim: &mut Sim, surface: u64) -> Result {
         destroy(sim, |own| &mut own.surfaces, surface)
     }

@@ -50,7 +50,8 @@ pub fn copy_work(state: &State, to: End, from: End, size: usize) -> Result<Work>
     let ((to, written), (from, read)) = (to.cover(state, size)?, from.cover(state, size)?);
     // SAFETY: work only runs while its spans exist, and pageable memory is the caller's to keep.
     let run = move || unsafe { std::ptr::copy(from as *const u8, to as *mut u8, size) };
-    Ok(Work { op: Op::Memory(Arc::new(run)), spans: [written, read].concat() })
+    let op = if written.is_empty() || read.is_empty() { Op::PageableCopy } else { Op::Memory };
+    Ok(Work { op: op(Arc::new(run)), spans: [written, read].concat() })
 }
 
 pub fn fill_work<T: Copy + Send + Sync + 'static>(
@@ -80,6 +81,7 @@ pub fn fill_work<T: Copy + Send + Sync + 'static>(
 
 /// Outside a capture, the call reads pageable memory before it returns, and waits in order to write it.
 fn copy(sim: &mut Sim, to: End, from: End, size: usize, stream: Raw) -> Result {
+    stream::wait_for_room(sim, stream)?;
     let stream = stream::resolve(sim, stream)?;
     if size == 0 {
         return Ok(());
@@ -107,14 +109,19 @@ fn copy_and_wait(sim: &mut Sim, to: End, from: End, size: usize) -> Result {
 }
 
 fn fill<T: Copy + Send + Sync + 'static>(
-    state: &mut State,
+    sim: &mut Sim,
     to: u64,
     value: T,
     count: usize,
     stream: Raw,
 ) -> Result {
-    let stream = stream::resolve(state, stream)?;
-    if count == 0 { Ok(()) } else { stream::enqueue(state, stream, fill_work(state, to, value, count)?) }
+    stream::wait_for_room(sim, stream)?;
+    let stream = stream::resolve(sim, stream)?;
+    if count == 0 {
+        Ok(())
+    } else {
+        fill_work(sim, to, value, count).and_then(|work| stream::enqueue(sim, stream, work))
+    }
 }
 
 entry_points!(

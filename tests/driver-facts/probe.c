@@ -9,6 +9,7 @@
 #include <cuda.h>
 #include <malloc.h>
 #include <pthread.h>
+#include <sched.h>
 #include <semaphore.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -521,6 +522,9 @@ static void proc_address(void) {
 #include "graph_rows.h"
 #include "texture_rows.h"
 #include "sharing_rows.h"
+#include "queue_rows.h"
+#include "memory_rows.h"
+#include "conditional_rows.h"
 #include "race_rows.h"
 
 #define SCENARIOS(X) X(before_init) X(context_stack) X(primary_reset) X(address_reuse) X(sizes) X(mixed_frees) \
@@ -550,5 +554,8 @@ int main(int argc, char **argv) {
     GRAPH_SCENARIOS(SCENARIO_ROW)
     TEXTURE_SCENARIOS(SCENARIO_ROW)
     SHARING_SCENARIOS(SCENARIO_ROW)
+    QUEUE_SCENARIOS(SCENARIO_ROW)
+    MEMORY_SCENARIOS(SCENARIO_ROW)
+    CONDITIONAL_SCENARIOS(SCENARIO_ROW)
     RACE_SCENARIOS(SCENARIO_ROW)
 }

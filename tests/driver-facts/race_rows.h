@@ -64,4 +64,39 @@ static void free_and_synchronize(void) {
 static void destroy_pool(void) { if (doomed) { MUST(cuMemPoolDestroy(doomed)); doomed = 0; } }
 static void race_pool_destroy(void) { race(free_and_synchronize, destroy_pool); }
 
-#define RACE_SCENARIOS(X) X(race_exec_destroy) X(race_clone_destroy) X(race_pool_destroy)
+/* One thread makes a stream wait for work that cannot end yet, and the other launches graphs on that stream. */
+static _Atomic int launches_wanted;
+static void launch_graphs(void) {
+    if (!launches_wanted) { sched_yield(); return; }
+    MUST(cuGraphLaunch(f.exec, f.stream)); launches_wanted--;
+}
+static int overtakes(CUstream producer, CUevent done) {
+    sem_init(&gate, 0, 0); MUST(cuLaunchHostFunc(producer, wait_at_gate, 0));
+    MUST(launch(f.kernel, producer)); MUST(cuEventRecord(f.event, producer));
+    launches_wanted = 4;
+    for (volatile int delay = rand() % 8000; delay; delay--) {}
+    if (taking_turns) pthread_mutex_lock(&turn);
+    MUST(cuStreamWaitEvent(f.stream, f.event, 0));
+    if (taking_turns) pthread_mutex_unlock(&turn);
+    MUST(launch(f.kernel, f.stream)); MUST(cuEventRecord(done, f.stream)); usleep(100);
+    int is_early = cuEventQuery(done) == CUDA_SUCCESS;
+    sem_post(&gate); MUST(cuStreamSynchronize(producer)); MUST(cuStreamSynchronize(f.stream));
+    return is_early;
+}
+static int loses_a_wait(void) {
+    pthread_t thread; CUevent done; CUstream producer = new_stream(); int lost = 0;
+    MUST(cuEventCreate(&done, CU_EVENT_DISABLE_TIMING));
+    race_ends = time(0) + 3; pthread_create(&thread, 0, repeat, (void *)launch_graphs);
+    while (time(0) < race_ends) lost += overtakes(producer, done);
+    pthread_join(thread, 0);
+    return lost > 0;
+}
+static void race_lost_wait(void) {
+    start(); fixture();
+    MUST(cuStreamBeginCapture(f.stream, CU_STREAM_CAPTURE_MODE_RELAXED)); MUST(call_kernel_launch());
+    MUST(cuStreamEndCapture(f.stream, &f.graph)); f.exec = new_exec(f.graph);
+    taking_turns = 1; SAY("breaks_in_turns", loses_a_wait());
+    taking_turns = 0; SAY("breaks_at_once", loses_a_wait());
+}
+
+#define RACE_SCENARIOS(X) X(race_exec_destroy) X(race_clone_destroy) X(race_pool_destroy) X(race_lost_wait)

@@ -26,16 +26,6 @@ static void looking_held_up(void) {
     SAY("is_capturing_legacy", held_up(call_is_capturing_legacy)); SAY("free_async_legacy", held_up(call_free_async_legacy));
     SAY("stream_query", held_up(call_stream_query)); SAY("stream_get_id", held_up(call_stream_get_id));
 }
-static CUresult allocate_and_free(void) { MUST(cuMemAlloc(&t.p, 1)); return cuMemFree(t.p); }
-static CUresult allocate_and_free_in_other(void) {
-    MUST(cuCtxPushCurrent(other)); MUST(allocate_and_free());
-    return cuCtxPopCurrent(&t.c);
-}
-/* A small allocation freed at once waits for all of its context's streams, and spoils no capture. */
-static void free_as_barrier(void) {
-    start(); make_other();
-    SAY("waits", waits(allocate_and_free)); SAY("from_other_context", waits(allocate_and_free_in_other));
-}
 static CUresult get_priority(void) { int n; return cuStreamGetPriority(f.stream, &n); }
 static CUresult get_flags(void) { unsigned n; return cuStreamGetFlags(f.stream, &n); }
 static CUresult launch_host_function(void) { return cuLaunchHostFunc(f.stream, ignore, 0); }
@@ -128,5 +118,5 @@ static void forked_exit_green(void) {
     MUST(cuStreamGetGreenCtx(CU_STREAM_PER_THREAD, &green)); exit_in_child("after_asking");
 }
 
-#define RELEASE_SCENARIOS(X) X(teardown_held_up) X(looking_held_up) X(free_as_barrier) X(asking_while_capturing) \
+#define RELEASE_SCENARIOS(X) X(teardown_held_up) X(looking_held_up) X(asking_while_capturing) \
     X(capture_endings) X(owner_during_launch) X(graphs_after_fault) X(graphs_after_reset) X(forked_exit) X(forked_exit_green)

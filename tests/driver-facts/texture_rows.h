@@ -117,6 +117,7 @@ static void green_identity(void) {
     MUST(cuMemAlloc(&t.p, 16)); MUST(cuPointerGetAttribute(&c, CU_POINTER_ATTRIBUTE_CONTEXT, t.p)); SAY("memory_is_primary", c == own);
     SAY("ctx_destroy", cuCtxDestroy(latest.view)); SAY("primary_reset", cuDevicePrimaryCtxReset(0));
 }
+static CUresult allocate_and_free(void) { MUST(cuMemAlloc(&t.p, 1)); return cuMemFree(t.p); }
 static CUresult destroy_stream_and_synchronize(void) { MUST(cuStreamDestroy(latest.green_stream)); return cuCtxSynchronize(); }
 static CUresult destroy_stream_and_green(void) { MUST(cuStreamDestroy(latest.green_stream)); return destroy_green(); }
 static void green_waits(void) {

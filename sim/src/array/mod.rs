@@ -127,7 +127,7 @@ fn remove_levels(state: &mut State, levels: Vec<Raw>) -> Result {
 }
 
 entry_points!(
-    #[since(3020, CONTEXT | UNSAFE_IN_CAPTURE | HELD_UP)]
+    #[since(3020, CONTEXT | UNSAFE_IN_CAPTURE | HELD_UP | EXCLUSIVE)]
     fn cuArray3DCreate_v2(sim: &mut Sim, array: Out<Raw>, descriptor: In<Descriptor>) -> Result {
         array.set(create(sim, descriptor.get()?, false)?)
     }
@@ -149,7 +149,7 @@ entry_points!(
     }
 
     /// The number of levels is clamped to what the shape allows.
-    #[since(5000, CONTEXT | UNSAFE_IN_CAPTURE | HELD_UP)]
+    #[since(5000, CONTEXT | UNSAFE_IN_CAPTURE | HELD_UP | EXCLUSIVE)]
     fn cuMipmappedArrayCreate(
         sim: &mut Sim,
         mipmap: Out<Raw>,
@@ -184,6 +184,7 @@ entry_points!(
     /// Outside a capture, it waits if either end is pageable memory.
     #[since(3020, HELD_UP)]
     fn cuMemcpy3DAsync_v2(sim: &mut Sim, copy: In<copy::Copy3d>, stream: Raw) -> Result {
+        crate::stream::wait_for_room(sim, stream)?;
         copy.get()?.queue(sim, stream)
     }
 );

@@ -52,7 +52,7 @@ fn read(state: &mut State, graph: Raw, header: Out<Header>) -> Result<Action> {
         action::RECORD => Action::record(state, rest.cast().get()?),
         action::ALLOCATE => Action::allocation_node(state, graph, header.following()),
         action::FREE => Action::free_node(state, graph, rest.cast().get()?),
-        action::CONDITIONAL => Conditional::create(state, header.following()),
+        action::CONDITIONAL => Conditional::create(state, graph, header.following()),
         8 | 9 | 12 => Err(NOT_SUPPORTED), // Semaphores and batches of memory operations.
         _ => Err(INVALID_VALUE),
     }

@@ -57,6 +57,13 @@ fn find(state: &State, handle: u64) -> Result<Arc<Condition>> {
     state.graph.conditions.get(&handle).and_then(Weak::upgrade).ok_or(INVALID_VALUE)
 }
 
+/// Whether the handle was made for this graph, or for one that it is a body of.
+fn is_in_scope(state: &State, graph: Raw, handle: u64) -> bool {
+    let Some(Graph { conditions, place, .. }) = state.graph.graphs.find(graph) else { return false };
+    conditions.iter().any(|condition| condition.handle == handle)
+        || matches!(place, Place::Body { parent } if is_in_scope(state, *parent, handle))
+}
+
 /// What a kernel of `context` does with `cudaGraphSetConditional`.
 pub fn set_condition(state: &State, context: Raw, handle: u64, value: u32) -> Result {
     let condition = find(state, handle)?;
@@ -71,7 +78,7 @@ impl Condition {
 
 impl Conditional {
     /// Makes the bodies, and tells the caller of them.
-    pub fn create(state: &mut State, out: Out<Parameters>) -> Result<Action> {
+    pub fn create(state: &mut State, parent: Raw, out: Out<Parameters>) -> Result<Action> {
         let parameters @ Parameters { handle, kind, size, context, .. } = out.get()?;
         let has_more_kinds = state.config.driver_version >= 12080;
         let most = match kind {
@@ -83,8 +90,9 @@ impl Conditional {
         require((1..=most).contains(&size), INVALID_VALUE)?;
         let condition = find(state, handle)?;
         require(context::check(state, context)?.root == condition.context, INVALID_VALUE)?;
+        require(is_in_scope(state, parent, handle), INVALID_VALUE)?;
         require(!condition.has_node.swap(true, Relaxed), INVALID_VALUE)?;
-        let body = |_| state.graph.graphs.insert(Graph { place: Place::Body, ..Graph::default() });
+        let body = |_| state.graph.graphs.insert(Graph { place: Place::Body { parent }, ..Graph::default() });
         let bodies: Arc<[Raw]> = (0..size).map(body).collect();
         out.set(Parameters { bodies: bodies.as_ptr(), ..parameters })?;
         Ok(Action::Conditional(Conditional { condition, kind, bodies }))

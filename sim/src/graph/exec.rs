@@ -3,15 +3,20 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::action::{self, Action, CopyParameters, FillParameters, HostParameters, KernelParameters};
-use super::{Objects, Place, release_all, reserve, retain_all};
+use super::{Graph, Objects, release_all, reserve, retain_all};
 use crate::machine::clock::Clock;
 use crate::machine::lanes;
 use crate::machine::prelude::*;
 use crate::machine::work::{Op, Work};
 use crate::stream::{self, Stream};
-use crate::{capture, context, user_object};
+use crate::{context, user_object};
 
 const AUTO_FREE_ON_LAUNCH: u64 = 1;
+const UPLOAD: u64 = 2;
+const DEVICE_LAUNCH: u64 = 4;
+
+const INSTANTIATE_ERROR: i32 = 1;
+const HANDLE_UNUSED: i32 = 5;
 
 const TOPOLOGY_CHANGED: i32 = 2;
 const NODE_TYPE_CHANGED: i32 = 3;
@@ -53,10 +58,9 @@ impl Plan {
 
     /// A cycle answers 1.
     fn add(&mut self, state: &State, graph: Raw) -> Result {
-        require(!capture::is_building(state, graph), ILLEGAL_STATE)?;
         let graph = state.graph.graphs.get(graph)?;
-        require(graph.place != Place::Dangling, INVALID_VALUE)?;
-        require(graph.conditions.iter().all(|condition| condition.has_node()), INVALID_VALUE)?;
+        graph.check_intact()?;
+        require(!graph.has_unused_condition(), INVALID_VALUE)?;
         graph.objects.iter().for_each(|(object, count)| *self.objects.entry(*object).or_default() += count);
         let (mut places, mut left) = (BTreeMap::new(), graph.nodes.clone());
         while !left.is_empty() {
@@ -85,7 +89,7 @@ impl Plan {
                 for body in conditional.bodies.iter() {
                     self.add_step(state, node, &Action::Child(*body), BTreeSet::new())?;
                 }
-                require(self.steps[index..].iter().all(Step::can_be_in_a_body), NOT_SUPPORTED)?;
+                require(self.steps[index..].iter().all(Step::can_be_in_a_body), INVALID_VALUE)?;
             }
             _ => {}
         }
@@ -97,7 +101,8 @@ impl Plan {
 impl Step {
     fn can_be_in_a_body(&self) -> bool {
         use action::{CHILD, CONDITIONAL, COPY, EMPTY, FILL, KERNEL};
-        matches!(self.action.node_type(), KERNEL | COPY | FILL | CHILD | EMPTY | CONDITIONAL)
+        !matches!(self.action, Action::Run(Work { op: Op::PageableCopy(_), .. }))
+            && matches!(self.action.node_type(), KERNEL | COPY | FILL | CHILD | EMPTY | CONDITIONAL)
     }
 }
 
@@ -172,6 +177,30 @@ fn take_turn(state: &mut State, raw: Raw, stream: Stream, actions: Vec<Action>) 
     Ok(end)
 }
 
+fn instantiate(state: &mut State, graph: Raw, flags: u64) -> Result<Raw> {
+    const AT_ODDS: u64 = AUTO_FREE_ON_LAUNCH | DEVICE_LAUNCH;
+    require(flags < 16 && flags & AT_ODDS != AT_ODDS, INVALID_VALUE)?;
+    require(!state.graph.graphs.get(graph)?.is_body(), NOT_SUPPORTED)?;
+    let (context, Plan { steps, objects }) = (context::current(state)?.root, Plan::of(state, graph)?);
+    if let Some(step) = steps.iter().find(|step| step.action.is_unique()) {
+        let mut others = state.graph.execs.iter().flat_map(|(_, exec)| &exec.steps);
+        require(!others.any(|other| other.node == step.node), NOT_SUPPORTED)?;
+    }
+    retain_all(state, &objects)?;
+    Ok(state.graph.execs.insert(Exec { context, flags, steps, objects, last_use: Clock::default() }))
+}
+
+fn destroy(state: &mut State, raw: Raw) -> Result {
+    let exec = state.graph.execs.remove(raw)?;
+    release_all(state, &exec.objects)
+}
+
+fn upload(state: &mut State, raw: Raw, stream: Stream) -> Result {
+    let actions = actions_of(&state.graph.execs.get(raw)?.steps);
+    reserve::provide_for(state, &actions)?;
+    take_turn(state, raw, stream, Vec::new()).map(drop)
+}
+
 fn launch(state: &mut State, raw: Raw, stream: Stream) -> Result {
     let Exec { flags, steps, objects, .. } = state.graph.execs.get(raw)?;
     let unfreed = steps.iter().filter_map(|step| state.regions.find(step.action.allocates()?.0.start));
@@ -193,6 +222,16 @@ fn launch(state: &mut State, raw: Raw, stream: Stream) -> Result {
     Ok(())
 }
 
+/// `CUDA_GRAPH_INSTANTIATE_PARAMS`.
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct InstantiateParameters {
+    flags: u64,
+    upload_stream: Raw,
+    error_node: Raw,
+    result: i32,
+}
+
 /// `CUgraphExecUpdateResultInfo`.
 #[derive(Clone, Copy)]
 #[repr(C)]
@@ -202,35 +241,51 @@ struct UpdateInfo {
 }
 
 entry_points!(
-    #[since(11040, CONTEXT | UNSAFE_IN_CAPTURE | HELD_UP)]
+    #[since(11040, CONTEXT | UNSAFE_IN_CAPTURE | HELD_UP | EXCLUSIVE)]
     fn cuGraphInstantiateWithFlags(sim: &mut Sim, exec: Out<Raw>, graph: Raw, flags: u64) -> Result {
-        require(flags < 16, INVALID_VALUE)?;
-        let (context, Plan { steps, objects }) = (context::current(sim)?.root, Plan::of(sim, graph)?);
-        if let Some(step) = steps.iter().find(|step| step.action.is_unique()) {
-            let has_another =
-                sim.graph.execs.iter().flat_map(|(_, exec)| &exec.steps).any(|other| other.node == step.node);
-            require(!has_another, NOT_SUPPORTED)?;
+        require(flags & UPLOAD == 0, INVALID_VALUE)?;
+        exec.set(instantiate(sim, graph, flags)?)
+    }
+
+    #[since(12000, CONTEXT | UNSAFE_IN_CAPTURE | HELD_UP | EXCLUSIVE)]
+    fn cuGraphInstantiateWithParams(
+        sim: &mut Sim,
+        exec: Out<Raw>,
+        graph: Raw,
+        out: Out<InstantiateParameters>,
+    ) -> Result {
+        let parameters @ InstantiateParameters { flags, upload_stream, .. } = out.get()?;
+        let answer = |result| out.set(InstantiateParameters { error_node: 0, result, ..parameters });
+        let has_unused_handle = sim.graph.graphs.find(graph).is_some_and(Graph::has_unused_condition);
+        answer(if has_unused_handle { HANDLE_UNUSED } else { INSTANTIATE_ERROR })?;
+        let stream =
+            (flags & UPLOAD != 0).then(|| stream::resolve_uncaptured(sim, upload_stream)).transpose()?;
+        let raw = instantiate(sim, graph, flags)?;
+        if let Some(stream) = stream {
+            upload(sim, raw, stream).or_else(|code| destroy(sim, raw).and(Err(code)))?;
         }
-        retain_all(sim, &objects)?;
-        exec.set(sim.graph.execs.insert(Exec { context, flags, steps, objects, last_use: Clock::default() }))
+        answer(0).and(exec.set(raw))
     }
 
     #[since(10000, UNSAFE_IN_CAPTURE | HELD_UP)]
     fn cuGraphExecDestroy(sim: &mut Sim, exec: Raw) -> Result {
-        let exec = sim.graph.execs.remove(exec)?;
-        release_all(sim, &exec.objects)
+        let root = sim.graph.execs.find(exec).map(|exec| exec.context);
+        sim.wait_out_launches_in(root);
+        destroy(sim, exec)
     }
 
     #[since(10000, HELD_UP)]
     fn cuGraphLaunch(sim: &mut Sim, exec: Raw, stream: Raw) -> Result {
+        stream::wait_for_room(sim, stream)?;
         let stream = stream::resolve_uncaptured(sim, stream)?;
         launch(sim, exec, stream)
     }
 
     #[since(11010, HELD_UP)]
     fn cuGraphUpload(sim: &mut Sim, exec: Raw, stream: Raw) -> Result {
+        stream::wait_for_room(sim, stream)?;
         let stream = stream::resolve_uncaptured(sim, stream)?;
-        take_turn(sim, exec, stream, Vec::new()).map(drop)
+        upload(sim, exec, stream)
     }
 
     #[since(12000, PLAIN)]

@@ -12,6 +12,7 @@ use std::sync::Arc;
 
 pub use action::{Action, capture_allocation, capture_free};
 pub use conditional::{Branch, set_condition};
+pub use reserve::trim as trim_reserve;
 
 use crate::machine::prelude::*;
 use crate::{capture, user_object};
@@ -58,7 +59,9 @@ enum Place {
     #[default]
     Top,
     Child,
-    Body,
+    Body {
+        parent: Raw,
+    },
     /// A failed capture has destroyed it, and its node does not know.
     Dangling,
 }
@@ -73,19 +76,34 @@ struct Node {
     dependencies: Vec<Raw>,
 }
 
+impl Graph {
+    fn check_intact(&self) -> Result {
+        require(self.place != Place::Dangling, INVALID_VALUE).inspect_err(|_| {
+            violation::record(Violation::Crash, "a failed capture has destroyed the body of one of its nodes")
+        })
+    }
+
+    fn has_unused_condition(&self) -> bool {
+        !self.conditions.iter().all(|condition| condition.has_node())
+    }
+
+    fn is_body(&self) -> bool {
+        matches!(self.place, Place::Body { .. })
+    }
+}
+
 pub fn create(state: &mut State) -> Raw {
     state.graph.graphs.insert(Graph::default())
 }
 
 pub fn destroy(state: &mut State, raw: Raw) -> Result {
     let graph = state.graph.graphs.remove(raw)?;
-    if graph.place == Place::Dangling {
-        violation::record(Violation::Crash, "a failed capture has destroyed the body of one of its nodes");
-    }
+    capture::graph_destroyed(state, raw);
+    let _ = graph.check_intact();
     destroy_contents(state, graph)
 }
 
-/// What a failed capture does to its graph, even one that is not its own.
+/// Destroys a graph without telling the node that it may belong to.
 pub fn discard(state: &mut State, raw: Raw) -> Result {
     let graph = state.graph.graphs.get_mut(raw)?;
     if graph.place == Place::Top {
@@ -135,6 +153,7 @@ fn has_memory_nodes(state: &State, graph: Raw) -> Result<bool> {
 }
 
 fn copy(state: &mut State, original: Raw, place: Place) -> Result<Raw> {
+    require(!state.graph.graphs.get(original)?.is_body(), NOT_SUPPORTED)?;
     require(!nodes_of(state, original)?.any(|node| node.action.is_unique()), NOT_SUPPORTED)?;
     let Graph { nodes, objects, .. } = state.graph.graphs.get(original)?;
     let (originals, objects) = (nodes.clone(), objects.clone());

@@ -1,4 +1,4 @@
-//! The memory that each device sets aside for allocation nodes. Launches grow it, and only a trim shrinks it.
+//! The memory that each device sets aside for allocation nodes. Launches grow it, and it stays when they end.
 
 use std::collections::BTreeMap;
 
@@ -69,16 +69,19 @@ pub fn note_allocated(state: &mut State, allocation: &Allocation) {
     of(state, allocation.device).allocated.insert(allocation.address(), allocation.region);
 }
 
+/// Gives back what neither an allocation nor a pending launch needs.
+pub fn trim(state: &mut State, device: usize) {
+    let in_use: usize = existing(state, device).values().map(|(size, _)| size).sum();
+    let bytes = &mut of(state, device).bytes;
+    let spare = bytes.now.saturating_sub(in_use.next_multiple_of(CHUNK));
+    bytes.now -= spare;
+    device::refund(state, device, spare);
+}
+
 entry_points!(
     #[since(11040, PLAIN)]
     fn cuDeviceGraphMemTrim(sim: &mut Sim, device: i32) -> Result {
-        let device = device::index(sim, device)?;
-        let in_use: usize = existing(sim, device).values().map(|(size, _)| size).sum();
-        let bytes = &mut of(sim, device).bytes;
-        let spare = bytes.now.saturating_sub(in_use.next_multiple_of(CHUNK));
-        bytes.now -= spare;
-        device::refund(sim, device, spare);
-        Ok(())
+        device::index(sim, device).map(|device| trim(sim, device))
     }
 
     #[since(11040, PLAIN)]

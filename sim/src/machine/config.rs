@@ -7,7 +7,7 @@ use super::prelude::*;
 /// A set of devices is the bits of a `u64`.
 pub const MAX_DEVICES: usize = 64;
 
-const SETTINGS: [&str; 8] = [
+const SETTINGS: [&str; 9] = [
     "devices",
     "driver_version",
     "stub",
@@ -15,6 +15,7 @@ const SETTINGS: [&str; 8] = [
     "without_pools",
     "without_virtual_memory",
     "device_memory",
+    "queue_depth",
     "on_violation",
 ];
 
@@ -26,6 +27,8 @@ pub struct Config {
     pub without_pools: Vec<usize>,
     pub without_virtual_memory: Vec<usize>,
     pub device_memory: usize,
+    /// 0 for no limit.
+    pub queue_depth: usize,
 }
 
 impl Default for Config {
@@ -39,6 +42,7 @@ impl Default for Config {
             without_pools: Vec::new(),
             without_virtual_memory: Vec::new(),
             device_memory: 16 << 30,
+            queue_depth: 0,
         };
         for setting in SETTINGS {
             let variable = format!("CUHSIM_{}", setting.to_uppercase());
@@ -62,6 +66,7 @@ impl Config {
             "without_pools" => self.without_pools = list(value)?,
             "without_virtual_memory" => self.without_virtual_memory = list(value)?,
             "device_memory" => self.device_memory = at_most(value, 1 << 40)?,
+            "queue_depth" => self.queue_depth = parse(value)?,
             "on_violation" => violation::set_reaction(value)?,
             _ => return Err(INVALID_VALUE),
         }

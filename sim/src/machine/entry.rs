@@ -25,6 +25,8 @@ pub mod rules {
     pub const SURVIVES_FORK: u32 = 32;
     /// It needs no initialized driver, so no other rule applies.
     pub const ANY_TIME: u32 = 64;
+    /// It does not return while another thread waits for room in a queue of the current context.
+    pub const EXCLUSIVE: u32 = 128;
 }
 
 /// One version of a call.
@@ -158,6 +160,10 @@ fn apply(sim: &mut Sim, rules: u32) -> Result {
     }
     if has(HELD_UP) {
         sim.wait_out_stalls();
+    }
+    if has(EXCLUSIVE) {
+        let root = context::current(sim).ok().map(|context| context.root);
+        sim.wait_out_launches_in(root);
     }
     if has(CONTEXT) {
         context::current(sim)?;

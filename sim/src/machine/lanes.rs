@@ -92,6 +92,11 @@ impl Lanes {
         self.all[lane].owner.stream_id
     }
 
+    /// The ticks of the last work that has ended, and of the last that was queued.
+    pub fn progress(&self, lane: LaneId) -> (u64, u64) {
+        (self.all[lane].done, self.all[lane].queued)
+    }
+
     /// Whether the host has been told that `point` has passed.
     pub fn is_known(&self, point: Point) -> bool {
         self.all[point.lane].known >= point.tick

@@ -8,6 +8,7 @@ pub mod calls;
 pub mod clock;
 pub mod codes;
 pub mod config;
+pub mod congestion;
 pub mod lanes;
 pub mod process;
 pub mod regions;

@@ -179,7 +179,8 @@ pub fn context_ended(state: &mut State, context: Raw) {
 
 fn remove(state: &mut State, address: u64) {
     if let Some(region) = state.regions.0.remove(&address) {
-        device::refund(state, region.device, region.charge);
+        let refund = if region.freed_after.is_some() { device::refund_later } else { device::refund };
+        refund(state, region.device, region.charge);
         pool::give_back(state, &region);
     }
 }

@@ -41,6 +41,8 @@ pub enum Op {
     Memory(Arc<dyn Fn() + Send + Sync>),
     /// Like `Memory`, but another type of node in a graph.
     Fill(Arc<dyn Fn() + Send + Sync>),
+    /// Like `Memory`, but the body of a conditional node cannot have it.
+    PageableCopy(Arc<dyn Fn() + Send + Sync>),
     Host(HostFunction),
     Kernel(Arc<Launch>),
     /// A conditional node, with its bodies.
@@ -188,7 +190,7 @@ impl Item {
     pub(super) fn run_quickly(&self, state: &mut State) {
         match &self.work.op {
             Op::Bookkeeping(run) => run(state),
-            Op::Memory(run) | Op::Fill(run) if self.can_run(state) => run(),
+            Op::Memory(run) | Op::Fill(run) | Op::PageableCopy(run) if self.can_run(state) => run(),
             _ => {}
         }
     }
