@@ -158,6 +158,9 @@ struct DLManagedTensorVersioned;
 /// The kind of a module.
 #define CUH_KIND_MODULE 23
 
+/// The kind of a graph memory.
+#define CUH_KIND_GRAPH_MEMORY 24
+
 /// The header's major version.
 #define CUH_VERSION_MAJOR 0
 
@@ -345,6 +348,15 @@ struct DLManagedTensorVersioned;
 /// A lane of fewer than 8 bits takes a whole byte.
 #define CUH_TENSOR_PADDED 4
 
+/// Runs its first body if the condition is not 0, and else its second, if it has one.
+#define CUH_CONDITIONAL_IF 0
+
+/// Runs its one body for as long as the condition is not 0.
+#define CUH_CONDITIONAL_WHILE 1
+
+/// Runs the body that the condition counts to from 0, if there is one.
+#define CUH_CONDITIONAL_SWITCH 2
+
 /// The code is a relocatable cubin.
 #define CUH_LINK_CUBIN 0
 
@@ -370,7 +382,7 @@ struct DLManagedTensorVersioned;
 /// What the library has taken for its heaps, buffers and physical memory. Managed memory does not count.
 #define CUH_STATISTIC_RESERVED 3
 
-/// The part of the reserved memory that is in no buffer.
+/// The part of the reserved memory that the heaps have, and that is in no buffer.
 #define CUH_STATISTIC_IDLE 4
 
 /// The most that has been in buffers. If several streams allocate, it may count their peaks as simultaneous.
@@ -381,6 +393,9 @@ struct DLManagedTensorVersioned;
 
 /// The most that may be reserved, or UINT64_MAX.
 #define CUH_STATISTIC_LIMIT 7
+
+/// The part of the reserved memory that graph memories have.
+#define CUH_STATISTIC_IN_GRAPH_MEMORY 8
 
 /// Memory as cuh_device_ptr_alloc_sync gives.
 #define CUH_MEMORY_DEVICE 0
@@ -573,12 +588,17 @@ typedef struct cuh_tensor_layout {
     int64_t strides[64];
 } cuh_tensor_layout;
 
-/// A graph made ready to launch. It holds what its graph held, and so does each launch until it is done.
-typedef const struct cuh_graph_exec_s *cuh_graph_exec;
-
 /// A node. It holds the outermost graph that it is in. Once it has been removed, by itself or with a child
 /// graph around it, calls on it fail with CUH_ERROR_INVALID_HANDLE; it must still be released.
 typedef const struct cuh_graph_node_s *cuh_graph_node;
+
+/// A graph made ready to launch. It holds what its graph held, and so does each launch until it is done.
+typedef const struct cuh_graph_exec_s *cuh_graph_exec;
+
+/// Memory for captures. A capture reuses the buffers that are released in it, and the graphs that use one
+/// graph memory share the pages that hold only such temporaries. So our launches of those graphs never
+/// overlap; launches by their raw values are the caller's to order.
+typedef const struct cuh_graph_memory_s *cuh_graph_memory;
 
 /// A buffer of a graphics API that other code has registered with a context. It holds that context.
 typedef const struct cuh_graphics_resource_s *cuh_graphics_resource;
@@ -1095,6 +1115,14 @@ cuh_status cuh_stream_launch_host_function(cuh_stream stream,
 /// legacy stream.
 cuh_status cuh_stream_begin_capture(cuh_stream stream, int32_t mode);
 
+/// Ends the capture that began on the stream, on any thread, and lets go of what it has recorded. It does
+/// nothing if there is none. A graph that it went into keeps the nodes that it has got.
+///
+/// Owns: nothing.
+/// Waits: no.
+/// Fails: CUDA_ERROR_STREAM_CAPTURE_UNMATCHED on a stream that has only joined the capture, which is then void.
+cuh_status cuh_stream_cancel_capture(cuh_stream stream);
+
 /// Ends the capture, and gives its graph.
 ///
 /// Owns: `out` carries a reference.
@@ -1190,7 +1218,8 @@ cuh_status cuh_event_elapsed_time(cuh_event start, cuh_event end, float *out_ms)
 
 /// The everyday allocator: stream-ordered, from the device's heap, at a multiple of 256. Work queued on
 /// `stream` from now on may use the buffer; another stream must first wait for this one. On a capturing
-/// stream the memory is allocated outside the capture, and the graph holds it.
+/// stream the memory is allocated outside the capture, and the graph holds it, unless the stream has a
+/// graph memory.
 ///
 /// Owns: `out` carries a reference, and holds the stream.
 /// Waits: yes, if memory has run out: for memory that is on its way back, within cuh_memory_set_patience.
@@ -1903,7 +1932,8 @@ cuh_status cuh_cache_statistics(int32_t device,
                                 uint64_t *out_bytes);
 
 /// Gives the idle memory of the heaps of `device` back: to the system, or to the pool that it came from.
-/// Memory that queued work may still use is not idle yet.
+/// Memory that queued work may still use is not idle yet. It also trims the driver's memory for graphs'
+/// allocation nodes.
 ///
 /// Owns: nothing.
 /// Waits: yes, for up to 20 ms, if a stream that we do not own has left memory behind.
@@ -2071,6 +2101,64 @@ cuh_status cuh_graph_clone(cuh_graph graph, cuh_graph *out);
 /// Fails: CUH_ERROR_INVALID_ARGUMENT for a handle that holds the graph.
 cuh_status cuh_graph_attach(cuh_graph graph, const cuh_handle *handles, size_t count);
 
+/// Creates a condition for one conditional node of `graph`. It is a CUgraphConditionalHandle, for a kernel to
+/// set with cudaGraphSetConditional. Each launch starts with it at `initial`. It needs CUDA 12.3.
+///
+/// Owns: nothing: the condition goes with the graph.
+/// Waits: no.
+/// Fails: in the common ways only.
+cuh_status cuh_graph_create_condition(cuh_graph graph, uint32_t initial, uint64_t *out);
+
+/// Adds a node of a CUH_CONDITIONAL_ kind with empty bodies. More than one body needs CUDA 12.8. The driver
+/// lets such a graph have one executable at a time, and refuses to copy it.
+///
+/// Optional: `after` if `after_count` is 0.
+/// Owns: `out` carries a reference, and holds the graph.
+/// Waits: no.
+/// Fails: CUH_ERROR_INVALID_ARGUMENT for a condition or a dependency of another graph.
+cuh_status cuh_graph_add_conditional(cuh_graph graph,
+                                     const cuh_graph_node *after,
+                                     size_t after_count,
+                                     uint64_t condition,
+                                     int32_t kind,
+                                     uint32_t bodies,
+                                     cuh_graph_node *out);
+
+/// One body of a conditional node, counted from 0. Add nodes to it, or capture into it.
+///
+/// Owns: `out` carries a reference, and holds the outermost graph.
+/// Waits: no.
+/// Fails: CUH_ERROR_INVALID_ARGUMENT if the node has no such body.
+cuh_status cuh_graph_node_body(cuh_graph_node node, uint32_t index, cuh_graph *out);
+
+/// Like cuh_stream_begin_capture, but the work goes into `graph`, after its nodes `after`, and ending the
+/// capture gives that graph. It may be the body of a conditional node. It needs CUDA 12.3.
+///
+/// If the capture is voided, the outermost graph is lost: calls on it fail, and it is leaked, since the driver
+/// would crash in destroying it.
+///
+/// Optional: `after` if `after_count` is 0.
+/// Owns: the capture holds `graph`.
+/// Waits: yes, while another thread is synchronizing the stream or its context.
+/// Fails: as cuh_stream_begin_capture does. CUH_ERROR_WRONG_CONTEXT for a graph of another context.
+cuh_status cuh_stream_begin_capture_into(cuh_stream stream,
+                                         cuh_graph graph,
+                                         const cuh_graph_node *after,
+                                         size_t after_count,
+                                         int32_t mode);
+
+/// cuh_graph_add_conditional as the next work of the stream's capture, which must have been begun with
+/// cuh_stream_begin_capture_into.
+///
+/// Owns: `out` carries a reference, and holds the graph.
+/// Waits: no.
+/// Fails: CUH_ERROR_INVALID_ARGUMENT if the stream is in no such capture.
+cuh_status cuh_stream_capture_conditional(cuh_stream stream,
+                                          uint64_t condition,
+                                          int32_t kind,
+                                          uint32_t bodies,
+                                          cuh_graph_node *out);
+
 /// Makes an executable in the graph's context. `flags` are the driver's CUDA_GRAPH_INSTANTIATE_FLAG_
 /// values.
 ///
@@ -2136,6 +2224,42 @@ cuh_status cuh_graph_exec_update(cuh_graph_exec exec, cuh_graph graph);
 /// Waits: no.
 /// Fails: CUDA_ERROR_INVALID_VALUE for a node of another type or graph.
 cuh_status cuh_graph_exec_set_node_enabled(cuh_graph_exec exec, cuh_graph_node node, int32_t enabled);
+
+/// Creates a graph memory for `device`. It has memory only while it has graphs or buffers.
+///
+/// Owns: `out` carries a reference.
+/// Waits: no.
+/// Fails: CUDA_ERROR_INVALID_DEVICE. CUH_ERROR_UNSUPPORTED on a device without virtual memory.
+cuh_status cuh_graph_memory_create(int32_t device, cuh_graph_memory *out);
+
+/// Makes cuh_device_ptr_alloc and cuh_address_alloc take from `memory` in the stream's captures, whoever
+/// begins them. With NULL they take ordinary memory, of which the graph keeps every buffer to itself.
+///
+/// A graph whose capture other code has ended begins to share its pages at the next of these calls on its
+/// stream, or when the next capture first allocates. No thread may launch it by its raw value meanwhile.
+///
+/// Optional: `memory`.
+/// Owns: the stream holds `memory`.
+/// Waits: yes, for the context's work, if it lets such a graph share its pages.
+/// Fails: CUH_ERROR_WRONG_CONTEXT for memory of another device.
+cuh_status cuh_stream_set_graph_memory(cuh_stream stream, cuh_graph_memory memory);
+
+/// The stream's graph memory, or NULL.
+///
+/// Owns: `out` carries a reference, unless it is NULL.
+/// Waits: no.
+/// Fails: in the common ways only.
+cuh_status cuh_stream_graph_memory(cuh_stream stream, cuh_graph_memory *out);
+
+/// Promises that this process records every use of a buffer's address in a capture, even on its deallocation
+/// stream. A buffer that is released during a capture then stays with the graph only if the capture has used
+/// it. It is for a binding whose collector finalizes buffers at any time, and cannot be taken back. Memory
+/// that is allocated by address or exchanged through DLPack is not affected.
+///
+/// Owns: nothing.
+/// Waits: no.
+/// Fails: in the common ways only.
+cuh_status cuh_promise_every_use_recorded(void);
 
 /// The graph's nodes, whoever added them, without those of its child graphs. `out_count` is how many it
 /// has; the first `capacity` are given, and the rest of the array is NULL.

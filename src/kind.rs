@@ -50,6 +50,8 @@ pub const CUH_KIND_GRAPHICS_RESOURCE: i32 = 21;
 pub const CUH_KIND_LINKER: i32 = 22;
 /// The kind of a module.
 pub const CUH_KIND_MODULE: i32 = 23;
+/// The kind of a graph memory.
+pub const CUH_KIND_GRAPH_MEMORY: i32 = 24;
 
 /// The family that a handle belongs to.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -72,7 +74,8 @@ macro_rules! kinds {
                 match self.0 {
                     $($code => $text,)*
                     _ if self == Kind::HOLD => "hold",
-                    _ => "errand",
+                    _ if self == Kind::ERRAND => "errand",
+                    _ => "graph_pages",
                 }
             }
         }
@@ -103,6 +106,7 @@ kinds! {
     GRAPHICS_RESOURCE = CUH_KIND_GRAPHICS_RESOURCE: "graphics_resource",
     LINKER = CUH_KIND_LINKER: "linker",
     MODULE = CUH_KIND_MODULE: "module",
+    GRAPH_MEMORY = CUH_KIND_GRAPH_MEMORY: "graph_memory",
 }
 
 impl Kind {
@@ -110,6 +114,8 @@ impl Kind {
     pub(crate) const HOLD: Kind = Kind(-1);
     /// Work that the library does in the background for itself.
     pub(crate) const ERRAND: Kind = Kind(-2);
+    /// What a graph has of its graph memory.
+    pub(crate) const GRAPH_PAGES: Kind = Kind(-3);
 
     /// The code, as the C API returns it.
     pub const fn code(self) -> i32 {

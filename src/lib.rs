@@ -42,6 +42,7 @@ mod families;
 
 pub mod ffi;
 
+pub use crate::core::capture::CaptureMode;
 pub use crate::core::context::{ContextFlags, ContextHandle, SmPartitions, Undo, sm_partitions};
 pub use crate::core::device::{
     MemoryUsage, device_attribute, device_count, device_name, device_total_memory, device_uuid, driver_path,
@@ -50,14 +51,16 @@ pub use crate::core::device::{
 pub use crate::core::event::{EventFlags, EventHandle};
 pub use crate::core::host::HostHandle;
 pub use crate::core::owner::OwnerHandle;
-pub use crate::core::stream::{CaptureMode, StreamFlags, StreamHandle};
+pub use crate::core::stream::{StreamFlags, StreamHandle};
 pub use crate::driver::raw;
 pub use crate::error::{Error, Result};
 pub use crate::families::array::{
     ArrayFlags, ArrayFormat, ArrayHandle, ArrayRegion, ArrayShape, MipmappedArrayHandle,
 };
 pub use crate::families::dlpack;
-pub use crate::families::graph::{GraphExecHandle, GraphHandle, GraphNodeHandle, NodeWork};
+pub use crate::families::graph::{
+    CaptureGuard, Condition, Conditional, GraphExecHandle, GraphHandle, GraphNodeHandle, NodeWork,
+};
 pub use crate::families::graphics::GraphicsResourceHandle;
 pub use crate::families::ipc::IpcDescriptor;
 pub use crate::families::library::{KernelHandle, LaunchConfig, LibraryHandle};
@@ -72,10 +75,13 @@ pub use crate::families::virtual_memory::{
 };
 pub use crate::kind::Kind;
 pub use crate::memory::access::Access;
-pub use crate::memory::buffer::{AllocatedBy, DevicePtrHandle, Handover, Location, RegisterFlags};
+pub use crate::memory::buffer::{
+    AllocatedBy, DevicePtrHandle, Handover, Location, RegisterFlags, promise_every_use_recorded,
+};
 pub use crate::memory::cache;
 pub use crate::memory::collectors::add_collector;
 pub use crate::memory::flush;
+pub use crate::memory::graph_memory::GraphMemoryHandle;
 pub use crate::memory::pool::{PoolAttribute, PoolHandle, PoolOptions};
 pub use crate::memory::report::{ReportFormat, report};
 pub use crate::memory::resource::{Allocator, MemoryKind, MemoryResourceHandle};

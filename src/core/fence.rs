@@ -6,14 +6,16 @@ use std::sync::atomic::Ordering::Acquire;
 use std::time::Instant;
 
 use crate::Result;
-use crate::core::event::EventHandle;
-use crate::core::stream::{Capture, Stream, StreamHandle};
+use crate::core::capture::{Capture, Clear, Steady};
+use crate::core::event::{EventFlags, EventHandle};
+use crate::core::stream::{Stream, StreamHandle};
 use crate::core::timeline::Position;
 use crate::os::process;
 use crate::runtime::diagnostics::log;
-use crate::runtime::gate::CAPTURES;
+use crate::runtime::gate::{Guard, STALLS};
+use crate::runtime::release::{Site, Wait};
 use crate::runtime::scope::relaxed;
-use crate::runtime::{registry, release, wait_until};
+use crate::runtime::{registry, wait_until};
 
 /// Everything that one submission uses shares one.
 #[derive(Clone)]
@@ -25,12 +27,19 @@ struct State {
     is_done: AtomicBool,
 }
 
+impl Stream {
+    /// `try_steady`, if a fence would not be held up either.
+    pub fn try_steady_to_fence(&self) -> Option<(Steady<'_>, Guard)> {
+        self.try_steady().zip(STALLS.try_pass()).filter(|_| !Fence::may_be_held_up(self))
+    }
+}
+
 impl Fence {
-    /// A fence at the end of `stream`, which the caller has found not to be capturing.
-    pub fn record(stream: &Stream) -> Result<Fence> {
+    /// A fence at the end of `stream`.
+    pub fn record(stream: Clear<'_>) -> Result<Fence> {
         let event = EventHandle::for_ordering(stream.context())?;
         let position = stream.channel().timeline.advance();
-        stream.enter(|| event.0.record(stream, Capture::None, None))?;
+        stream.enter(|| event.0.record(&stream, Capture::None, None))?;
         Ok(Fence(Arc::new(State { event, position, is_done: AtomicBool::new(false) })))
     }
 
@@ -43,14 +52,11 @@ impl Fence {
     }
 
     /// A fence on a stream that its own thread may be using, or `None` if it is capturing.
-    /// The caller holds a pass through `CAPTURES`.
-    pub fn unless_capturing(stream: &Stream) -> Result<Option<Fence>> {
-        if stream.capture()? != Capture::None {
-            return Ok(None);
-        }
-        let fence = Fence::record(stream)?;
+    pub fn unless_capturing(stream: &Steady<'_>) -> Result<Option<Fence>> {
+        let Ok(clear) = stream.look()? else { return Ok(None) };
+        let fence = Fence::record(clear)?;
         // Other code may have begun a capture just now. The record does it no harm, but a query would.
-        Ok((stream.capture()? == Capture::None).then_some(fence))
+        Ok(stream.look()?.is_ok().then_some(fence))
     }
 
     /// Work that a reset or a fault has ended counts as done.
@@ -67,10 +73,25 @@ impl Fence {
         Ok(has_passed)
     }
 
-    /// `unless_capturing`, for a wait that may skip a stream. The caller holds a pass through `CAPTURES`.
-    pub fn if_possible(stream: &Stream) -> Option<Fence> {
+    /// Whether a fence on `stream` might have to wait for room in some queue.
+    pub fn may_be_held_up(stream: &Stream) -> bool {
         let context = &stream.context().0;
-        if release::is_deferred() || skip_on_error(context.is_dead())? {
+        stream.is_queuing() || context.is_queuing() && !context.spare_events.has(EventFlags::DISABLE_TIMING)
+    }
+
+    /// `unless_capturing`, for a release.
+    pub fn for_release(stream: &Steady<'_>, site: &Site) -> Result<Option<Fence>, Wait> {
+        if Fence::may_be_held_up(stream) {
+            site.permit_held_up()?;
+        }
+        let _pass = site.no_stall()?;
+        Ok(Fence::unless_capturing(stream)?)
+    }
+
+    /// `unless_capturing`, for a wait that may skip a stream.
+    pub fn if_possible(stream: &Steady<'_>) -> Option<Fence> {
+        let context = &stream.context().0;
+        if skip_on_error(context.is_dead())? {
             return None;
         }
         let fenced = Fence::unless_capturing(stream);
@@ -107,10 +128,7 @@ pub(crate) fn streams_that_can_be_fenced(wanted: impl Fn(&Stream) -> bool) -> Ve
 /// Waits for what `streams` have queued so far, without being inside the driver meanwhile. It skips those
 /// that it cannot fence, so it only ever saves time or memory: nothing may rely on it for safety.
 pub(crate) fn wait_for_streams(streams: impl IntoIterator<Item = StreamHandle>, deadline: Option<Instant>) {
-    let fence = |stream: StreamHandle| {
-        let _pass = CAPTURES.pass();
-        Fence::if_possible(&stream.0)
-    };
+    let fence = |stream: StreamHandle| Fence::if_possible(&stream.0.try_steady()?);
     let fences: Vec<Fence> = streams.into_iter().filter_map(fence).collect();
     let give_up = || !process::is_running() || deadline.is_some_and(|deadline| Instant::now() >= deadline);
     for fence in fences {

@@ -5,6 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr::null_mut;
 use std::sync::OnceLock;
 
+use crate::core::capture::{Clear, Steady};
 use crate::core::context::{Context, ContextHandle};
 use crate::core::declare::Raw;
 use crate::core::fence::Fence;
@@ -46,21 +47,21 @@ impl Hold {
         Ok(Vacancy::new()?.fill_uncounted(Hold::default()))
     }
 
-    /// A hold that lasts until `stream`, which is not capturing, has done the work queued so far.
-    pub fn until_done(stream: &Stream) -> Result<Shared<Hold>> {
+    /// A hold that lasts until `stream` has done the work queued so far.
+    pub fn until_done(stream: Clear<'_>) -> Result<Shared<Hold>> {
         let hold = Hold::new()?;
-        hold.outlast(stream).map(|()| hold)
+        hold.outlast(stream).map(|_| hold)
     }
 
     pub fn keep(&self, handle: &AnyHandle) {
         self.handles.keep(handle.clone());
     }
 
-    /// Makes it last until `stream`, which is not capturing, has done the work queued so far, even on failure.
-    pub fn outlast(&self, stream: &Stream) -> Result<()> {
+    /// Makes it last until `stream` has done the work queued so far, even on failure.
+    pub fn outlast(&self, stream: Clear<'_>) -> Result<Fence> {
         let fence = Fence::record(stream);
         Uses::add(&self.uses, fence.as_ref().ok(), stream.context());
-        fence.map(drop)
+        fence
     }
 
     /// Makes it last until every stream of `context` has caught up.
@@ -69,17 +70,16 @@ impl Hold {
     }
 
     /// The hold of the graph that `stream` is capturing into, or `None` if the capture is not active.
-    /// The caller holds a pass through `CAPTURES`.
-    pub fn of_capture(stream: &Stream) -> Result<Option<Shared<Hold>>> {
-        let Some((id, graph)) = stream.active_capture()? else { return Ok(None) };
-        // SAFETY: the graph lives until its capture ends, which the pass prevents.
+    pub fn of_capture(stream: &Steady<'_>) -> Result<Option<Shared<Hold>>> {
+        let Some((id, graph)) = stream.capture_graph()? else { return Ok(None) };
+        // SAFETY: the graph lives until its capture ends, and the stream is steady.
         let lend = || unsafe { Hold::new_loan(graph) };
         registry::find_or_insert(capture_key(stream, id), |_| true, lend).map(Some)
     }
 
-    /// `of_capture`, if the capture has a hold so far and the driver will name it.
-    pub fn find_of_capture(stream: &Stream) -> Option<Shared<Hold>> {
-        Hold::find_by_capture_id(stream, stream.active_capture().ok()??.0)
+    /// Makes `hold` that of capture `id`, whose graph keeps it in some other way than a loan.
+    pub fn assign(hold: &Shared<Hold>, stream: &Stream, id: u64) {
+        registry::insert(capture_key(stream, id), hold);
     }
 
     /// The hold that capture `id` has in the context of `stream`, if any. It needs no driver.

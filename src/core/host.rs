@@ -10,7 +10,7 @@ use std::time::Duration;
 use crate::core::context::ContextHandle;
 use crate::core::hold::Hold;
 use crate::core::owner::{Owner, OwnerHandle};
-use crate::core::stream::{Capture, StreamHandle};
+use crate::core::stream::StreamHandle;
 use crate::os::process;
 use crate::runtime::release::{Site, Wait};
 use crate::runtime::table::{Description, Lifecycle, Vacancy};
@@ -73,9 +73,9 @@ impl HostHandle {
     /// It refuses a capturing stream. After a failure the token does not come.
     pub fn notify(&self, stream: &StreamHandle, token: u64) -> Result<()> {
         let vacancy = Vacancy::new()?;
-        let hold = stream.submit([], |submission| match submission.capture {
-            Capture::None => Hold::until_done(submission.stream),
-            _ => Err(Error::capturing("a capturing stream never gets anywhere")),
+        let hold = stream.submit([], |submission| match submission.clear {
+            Some(clear) => Hold::until_done(clear),
+            None => Err(Error::capturing("a capturing stream never gets anywhere")),
         })?;
         hold.keep(vacancy.fill_uncounted(Owner::Token(self.clone(), token)).as_any());
         Ok(())

@@ -3,6 +3,7 @@
 #[macro_use]
 pub(crate) mod declare;
 
+pub(crate) mod capture;
 pub(crate) mod context;
 pub(crate) mod device;
 pub(crate) mod event;

@@ -2,21 +2,23 @@
 
 use std::cell::OnceCell;
 
+use smallvec::SmallVec;
+
+use crate::core::capture::{Capture, Clear, Steady};
 use crate::core::fence::Fence;
 use crate::core::hold::Hold;
-use crate::core::stream::{Capture, Stream, StreamHandle};
+use crate::core::stream::StreamHandle;
 use crate::core::uses::{Order, Uses};
 use crate::driver::{self, CUstream};
 use crate::runtime::Lock;
-use crate::runtime::gate::CAPTURES;
 use crate::runtime::table::Shared;
 use crate::{AnyHandle, Error, Result};
 
 /// A bound stream that is ready for work, and that no capture will begin or end on through us.
 pub(crate) struct Submission<'a> {
-    pub stream: &'a Stream,
-    /// `None` or `Active`.
-    pub capture: Capture,
+    pub stream: &'a Steady<'a>,
+    /// `None` in an active capture.
+    pub clear: Option<Clear<'a>>,
     hold: OnceCell<Shared<Hold>>,
 }
 
@@ -25,13 +27,18 @@ impl Submission<'_> {
         self.stream.raw.0
     }
 
+    /// `None` or `Active`.
+    pub fn capture(&self) -> Capture {
+        if self.clear.is_some() { Capture::None } else { Capture::Active }
+    }
+
     /// Keeps `handle` alive until the work is done, or as long as the graph. Call it before queuing the work.
     pub fn hold(&self, handle: &AnyHandle) -> Result<()> {
         if let Some(hold) = self.hold.get() {
             hold.keep(handle);
             return Ok(());
         }
-        let hold = match self.capture {
+        let hold = match self.capture() {
             Capture::None => Hold::new()?,
             _ => Hold::of_capture(self.stream)?.ok_or_else(voided)?,
         };
@@ -41,7 +48,7 @@ impl Submission<'_> {
 
     /// `hold`, for what needs it only in a capture.
     pub fn hold_if_capturing(&self, handle: &AnyHandle) -> Result<()> {
-        if self.capture == Capture::None { Ok(()) } else { self.hold(handle) }
+        if self.capture() == Capture::None { Ok(()) } else { self.hold(handle) }
     }
 }
 
@@ -55,39 +62,93 @@ impl StreamHandle {
     ) -> Result<T> {
         let (stream, uses) = (self.bound()?, uses.into_iter());
         uses.clone().try_for_each(|handle| handle.resource().check())?;
-        let _pass = CAPTURES.pass();
-        stream.0.enter(|| {
-            let capture = match stream.0.capture()? {
-                Capture::Voided => return Err(voided()),
-                Capture::Elsewhere => return Err(Capture::legacy_refusal()),
-                capture => capture,
-            };
-            let submission = Submission { stream: &stream.0, capture, hold: OnceCell::new() };
-            // A buffer tracks its own uses, which costs nothing on its deallocation stream.
-            let tracked = |handle: &'h AnyHandle| {
-                handle.resource().order()?.downcast_ref::<Lock<Order>>().filter(|_| capture == Capture::None)
-            };
-            uses.clone()
-                .filter(|handle| tracked(handle).is_none())
-                .try_for_each(|handle| submission.hold(handle))?;
-
-            let outcome = work(&submission);
-            if capture == Capture::None {
-                // After a failure too, since part of the work may have been queued.
-                let (fence, context) = (OnceCell::new(), stream.0.context());
-                let shared = || fence.get_or_init(|| Fence::record(&stream.0)).as_ref().ok();
-                submission.hold.get().inspect(|hold| Uses::add(&hold.uses, shared(), context));
-                for order in uses.filter_map(tracked) {
-                    let is_home = order.lock().home.as_ref().is_some_and(|home| home.is(&stream));
-                    if !is_home {
-                        Uses::add(order, shared(), context);
-                    }
-                }
-                let recorded = fence.into_inner().map_or(Ok(()), |fence| fence.map(drop));
-                return outcome.and_then(|value| recorded.and(stream.0.learn_id()).map(|()| value));
-            }
-            outcome
+        let steady = stream.0.steady_to_queue();
+        steady.enter(|| match steady.look()? {
+            Ok(clear) => queue(&stream, &steady, clear, uses, work),
+            Err(Capture::Elsewhere) => Err(Capture::legacy_refusal()),
+            Err(Capture::Active) => capture(&steady, uses, work),
+            Err(_) => Err(voided()),
         })
+    }
+}
+
+/// Where a buffer notes its own uses, which costs nothing on its deallocation stream.
+#[inline(always)]
+fn order_of(handle: &AnyHandle) -> Option<&Lock<Order>> {
+    handle.resource().order()?.downcast_ref()
+}
+
+#[inline(always)]
+fn queue<'h, T>(
+    handle: &StreamHandle,
+    stream: &Steady<'_>,
+    clear: Clear<'_>,
+    uses: impl Iterator<Item = &'h AnyHandle>,
+    work: impl FnOnce(&Submission<'_>) -> Result<T>,
+) -> Result<T> {
+    let submission = Submission { stream, clear: Some(clear), hold: OnceCell::new() };
+    let mut orders = SmallVec::<[_; 8]>::new();
+    for used in uses {
+        match order_of(used) {
+            Some(order) => orders.push(order),
+            None => submission.hold(used)?,
+        }
+    }
+    let outcome = work(&submission);
+
+    // After a failure too, since part of the work may have been queued.
+    let (fence, context) = (OnceCell::new(), stream.context());
+    let shared = || fence.get_or_init(|| Fence::record(clear)).as_ref().ok();
+    submission.hold.get().inspect(|hold| Uses::add(&hold.uses, shared(), context));
+    for order in orders {
+        let is_home = order.lock().home.as_ref().is_some_and(|home| home.is(handle));
+        if !is_home {
+            Uses::add(order, shared(), context);
+        }
+    }
+    let recorded = fence.into_inner().map_or(Ok(()), |fence| fence.map(drop));
+    outcome.and_then(|value| recorded.and(clear.learn_id()).map(|()| value))
+}
+
+fn capture<'h, T>(
+    stream: &Steady<'_>,
+    uses: impl Iterator<Item = &'h AnyHandle>,
+    work: impl FnOnce(&Submission<'_>) -> Result<T>,
+) -> Result<T> {
+    let submission = Submission { stream, clear: None, hold: OnceCell::new() };
+    let mut temporaries = Vec::new();
+    for used in uses {
+        match order_of(used) {
+            Some(order) if stream.has_temporary(order)? => temporaries.push((used, order)),
+            _ => submission.hold(used)?,
+        }
+    }
+    let channel = stream.channel();
+    let turn = channel.take_turn();
+    let outcome = work(&submission);
+    drop(turn);
+    for (handle, order) in temporaries {
+        if !stream.note_captured_use(order).unwrap_or(false) {
+            submission.hold(handle)?;
+        }
+    }
+    outcome
+}
+
+impl Steady<'_> {
+    /// Whether the memory is a temporary of the stream's capture.
+    fn has_temporary(&self, order: &Lock<Order>) -> Result<bool> {
+        let is_temporary = order.lock().uses.is_temporary();
+        Ok(is_temporary && self.capture_id()?.is_some_and(|id| order.lock().uses.nodes_in(id).is_some()))
+    }
+
+    /// If the memory is a temporary of the stream's capture, notes that the work captured so far uses it, and says so.
+    pub fn note_captured_use(&self, order: &Lock<Order>) -> Result<bool> {
+        let is_temporary = order.lock().uses.is_temporary();
+        let Some(active) = is_temporary.then(|| self.active_capture()).transpose()?.flatten() else {
+            return Ok(false);
+        };
+        Ok(order.lock().uses.nodes_in(active.id).map(|nodes| nodes.extend(active.after)).is_some())
     }
 }
 

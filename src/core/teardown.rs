@@ -21,7 +21,7 @@ use crate::{Result, driver};
 pub(crate) enum Cost {
     /// It always returns promptly.
     Prompt,
-    /// It is held up while another thread is in a call that waits.
+    /// It is held up while another thread is in a call that waits, or waits for room in a queue.
     HeldUp,
     /// It returns promptly, but is not safe while another thread synchronizes or destroys a stream.
     Alone,
@@ -68,7 +68,9 @@ impl<'a> Teardown<'a> {
         }
         let _guard = match self.cost {
             Cost::Prompt => None,
-            Cost::HeldUp => Some(site.no_stall()?),
+            Cost::HeldUp => {
+                Some(self.context.map_or_else(|| site.no_stall(), |context| context.not_held_up(site))?)
+            }
             Cost::Alone => Some(STALLS.try_close().ok_or(Wait::Poll)?),
             Cost::Waits => {
                 self.let_streams_catch_up(site);

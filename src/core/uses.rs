@@ -11,10 +11,12 @@ use crate::core::stream::{Stream, StreamHandle};
 use crate::core::teardown::{Cost, Teardown};
 use crate::core::timeline::Timeline;
 use crate::runtime::diagnostics::log;
-use crate::runtime::gate::{CAPTURES, STALLS};
-use crate::runtime::release::{self, Line, Site, Wait};
+use crate::runtime::gate::STALLS;
+use crate::runtime::release::{Line, Site, Wait};
+use crate::runtime::scope::relaxed;
 use crate::runtime::table::Description;
 use crate::runtime::{Lock, thread};
+use crate::status::driver_codes;
 use crate::{Result, driver};
 
 /// From this length on, a list of uses is cleared of finished ones each time it doubles.
@@ -101,6 +103,9 @@ enum Use {
     Before(Fence),
     /// The work on a stream that could not be fenced yet.
     On(StreamOnThread),
+    /// Nodes of the capture with this id, which the memory is a temporary of. That capture orders its reuse, and its
+    /// graph need not hold it.
+    Captured(u64, Vec<usize>),
     /// Any work in a context, for when the stream cannot be reached.
     In(ContextHandle),
 }
@@ -144,6 +149,28 @@ impl Uses {
         }
     }
 
+    /// Makes it a temporary of capture `id`.
+    pub fn belong_to_capture(&mut self, id: u64) {
+        self.list().push(Use::Captured(id, Vec::new()));
+    }
+
+    /// The nodes that use it, if it is a temporary of capture `id`.
+    pub fn nodes_in(&mut self, id: u64) -> Option<&mut Vec<usize>> {
+        self.0.as_mut()?.iter_mut().find_map(|used| match used {
+            Use::Captured(own, nodes) if *own == id => Some(nodes),
+            _ => None,
+        })
+    }
+
+    pub fn is_temporary(&self) -> bool {
+        self.0.iter().flat_map(|uses| uses.iter()).any(|used| matches!(used, Use::Captured(..)))
+    }
+
+    /// Whether any work outside a capture uses it.
+    pub fn has_queued_work(&self) -> bool {
+        self.0.iter().flat_map(|uses| uses.iter()).any(|used| !matches!(used, Use::Captured(..)))
+    }
+
     /// Adds all that `on` will have queued by the release.
     pub fn add_stream(&mut self, on: &StreamOnThread) {
         if !self.list().iter().any(|known| matches!(known, Use::On(known) if known == on)) {
@@ -175,11 +202,8 @@ impl Uses {
         let fence = || match on.reach(true)? {
             Reach::Through(stream) => {
                 // This is part of a release, so it waits at no gate.
-                let passes = CAPTURES.try_pass().zip(STALLS.try_pass());
-                if passes.is_none() || release::is_deferred() {
-                    return Ok(None);
-                }
-                Fence::unless_capturing(&stream.0)
+                let steady = stream.0.try_steady_to_fence();
+                steady.map_or(Ok(None), |(steady, _pass)| Fence::unless_capturing(&steady))
             }
             _ => Ok(None),
         };
@@ -240,6 +264,7 @@ impl Uses {
                         ));
                     }
                 }
+                Use::Captured(..) => {}
                 Use::In(context) => wait_for_context(context, site)?,
                 Use::On(on) => {
                     *used = match on.reach(false)? {
@@ -259,6 +284,7 @@ impl Uses {
             match used {
                 Use::Before(fence) => description.holds([fence.event()]),
                 Use::On(on) => description.holds([&on.stream]),
+                Use::Captured(..) => description,
                 Use::In(context) => description.holds([context]),
             };
         }
@@ -272,8 +298,7 @@ impl AsMut<Uses> for Uses {
 }
 
 fn fence_for_release(stream: &Stream, site: &Site) -> Result<Fence, Wait> {
-    let _passes = (site.steady_captures()?, site.no_stall()?);
-    Fence::unless_capturing(stream)?.ok_or(Wait::Capture)
+    Fence::for_release(&stream.steady_for(site)?, site)?.ok_or(Wait::Capture)
 }
 
 /// Waits for every stream of `context`. `cuCtxSynchronize` would void any capture there, even in relaxed mode. A
@@ -285,17 +310,27 @@ pub(crate) fn wait_for_context(context: &ContextHandle, site: &Site) -> Result<(
     }
     let mut outcome = Ok(());
     Teardown::new(Cost::Waits).inside(&context.0).run(site, || {
-        let mut byte = null_mut();
-        outcome = driver::cuMemAllocHost(&mut byte, 1);
-        if outcome.is_err() {
-            return Ok(());
-        }
-        // SAFETY: the allocation is the one just made.
-        outcome = unsafe { driver::cuMemFreeHost(byte) };
-        // Its failure leaks that byte, which the teardown reports.
-        outcome.clone()
+        outcome = free_a_pinned_byte();
+        Ok(())
     })?;
     outcome
         .inspect(|()| site.note_wait_for(context.0.id))
         .or_else(|error| context.0.note_fault(&error).then_some(()).ok_or(Wait::Failed(error)))
+}
+
+/// `wait_for_context`, on a caller's thread. The context has been checked.
+pub(crate) fn wait_for_context_now(context: &ContextHandle) -> Result<()> {
+    let _stall = STALLS.close();
+    context.0.enter(|| relaxed(free_a_pinned_byte))
+}
+
+fn free_a_pinned_byte() -> Result<()> {
+    let mut byte = null_mut();
+    driver::cuMemAllocHost(&mut byte, 1)?;
+    // SAFETY: the allocation is the one just made.
+    unsafe { driver::cuMemFreeHost(byte) }.inspect_err(|error| {
+        if !driver_codes::is_sticky(error.status().code()) {
+            log::failure("a byte has leaked", error);
+        }
+    })
 }

@@ -8,7 +8,7 @@ macro_rules! entry_points {
         #[allow(non_upper_case_globals)]
         mod entry {
             use crate::driver::loader::Entry;
-            $(pub(super) static $name: Entry = Entry::new(concat!(stringify!($name), "\0"), $version);)*
+            $(pub(super) static $name: Entry = Entry::new(stringify!($name), $version);)*
         }
         pub(in crate::driver) static ENTRY_POINTS: &[&crate::driver::loader::Entry] = &[$(&entry::$name),*];
         $(entry_points!(@call $safety $name($($arg: $type),*));)*

@@ -25,18 +25,19 @@ pub(crate) struct Driver {
 
 /// One entry point. Its address is null until the driver is loaded, and stays so if the driver lacks it.
 pub(super) struct Entry {
-    name_with_nul: &'static str,
+    symbol: &'static str,
     pub version: i32,
     address: AtomicPtr<c_void>,
 }
 
 impl Entry {
-    pub const fn new(name_with_nul: &'static str, version: i32) -> Entry {
-        Entry { name_with_nul, version, address: AtomicPtr::new(null_mut()) }
+    pub const fn new(symbol: &'static str, version: i32) -> Entry {
+        Entry { symbol, version, address: AtomicPtr::new(null_mut()) }
     }
 
+    /// Without the suffix that tells two versions apart.
     pub fn name(&self) -> &'static str {
-        self.name_with_nul.trim_end_matches('\0')
+        self.symbol.trim_end_matches("_v2")
     }
 
     #[inline]
@@ -124,9 +125,10 @@ fn open(file: OsString) -> Result<Driver> {
     process::watch_exit();
 
     for entry in api::entry_points().filter(|entry| entry.version <= version) {
-        let (name, mut address, mut found) = (entry.name_with_nul.as_ptr().cast(), null_mut(), 0);
+        let (name, mut address, mut found) = (format!("{}\0", entry.name()), null_mut(), 0);
         // SAFETY: the name ends in NUL, and the outputs are references.
-        if unsafe { get_proc_address(name, &mut address, entry.version, 0, &mut found) } == 0 {
+        if unsafe { get_proc_address(name.as_ptr().cast(), &mut address, entry.version, 0, &mut found) } == 0
+        {
             entry.address.store(address, Release);
         }
     }

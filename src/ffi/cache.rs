@@ -59,7 +59,8 @@ pub extern "C" fn cuh_cache_statistics(
 }
 
 /// Gives the idle memory of the heaps of `device` back: to the system, or to the pool that it came from.
-/// Memory that queued work may still use is not idle yet.
+/// Memory that queued work may still use is not idle yet. It also trims the driver's memory for graphs'
+/// allocation nodes.
 ///
 /// Owns: nothing.
 /// Waits: yes, for up to 20 ms, if a stream that we do not own has left memory behind.

@@ -37,7 +37,8 @@ pub const CUH_ALLOCATED_BY_MEM_ALLOC_ASYNC: i32 = 3;
 
 /// The everyday allocator: stream-ordered, from the device's heap, at a multiple of 256. Work queued on
 /// `stream` from now on may use the buffer; another stream must first wait for this one. On a capturing
-/// stream the memory is allocated outside the capture, and the graph holds it.
+/// stream the memory is allocated outside the capture, and the graph holds it, unless the stream has a
+/// graph memory.
 ///
 /// Owns: `out` carries a reference, and holds the stream.
 /// Waits: yes, if memory has run out: for memory that is on its way back, within cuh_memory_set_patience.

@@ -16,7 +16,7 @@ pub const CUH_STATISTIC_FREE: i32 = 1;
 pub const CUH_STATISTIC_LIVE: i32 = 2;
 /// What the library has taken for its heaps, buffers and physical memory. Managed memory does not count.
 pub const CUH_STATISTIC_RESERVED: i32 = 3;
-/// The part of the reserved memory that is in no buffer.
+/// The part of the reserved memory that the heaps have, and that is in no buffer.
 pub const CUH_STATISTIC_IDLE: i32 = 4;
 /// The most that has been in buffers. If several streams allocate, it may count their peaks as simultaneous.
 pub const CUH_STATISTIC_PEAK_LIVE: i32 = 5;
@@ -24,6 +24,8 @@ pub const CUH_STATISTIC_PEAK_LIVE: i32 = 5;
 pub const CUH_STATISTIC_PEAK_RESERVED: i32 = 6;
 /// The most that may be reserved, or UINT64_MAX.
 pub const CUH_STATISTIC_LIMIT: i32 = 7;
+/// The part of the reserved memory that graph memories have.
+pub const CUH_STATISTIC_IN_GRAPH_MEMORY: i32 = 8;
 
 /// One CUH_STATISTIC_ of the memory of `device`, in bytes.
 ///
@@ -47,6 +49,7 @@ pub extern "C" fn cuh_memory_statistic(
             CUH_STATISTIC_PEAK_LIVE => own.peak_live,
             CUH_STATISTIC_PEAK_RESERVED => own.peak_reserved,
             CUH_STATISTIC_LIMIT => own.limit,
+            CUH_STATISTIC_IN_GRAPH_MEMORY => own.in_graph_memory,
             _ => return Err(Error::invalid(format!("unknown statistic {statistic}"))),
         })
     })

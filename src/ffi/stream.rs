@@ -262,15 +262,27 @@ pub unsafe extern "C" fn cuh_stream_launch_host_function(
 /// legacy stream.
 #[unsafe(no_mangle)]
 pub extern "C" fn cuh_stream_begin_capture(stream: cuh_stream, mode: i32) -> cuh_status {
-    entry("cuh_stream_begin_capture", || {
-        let mode = match mode {
-            CUH_CAPTURE_GLOBAL => CaptureMode::Global,
-            CUH_CAPTURE_THREAD_LOCAL => CaptureMode::ThreadLocal,
-            CUH_CAPTURE_RELAXED => CaptureMode::Relaxed,
-            _ => return Err(Error::invalid(format!("unknown capture mode {mode}"))),
-        };
-        get(stream)?.begin_capture(mode)
-    })
+    entry("cuh_stream_begin_capture", || get(stream)?.begin_capture(capture_mode(mode)?))
+}
+
+pub(super) fn capture_mode(mode: i32) -> crate::Result<CaptureMode> {
+    match mode {
+        CUH_CAPTURE_GLOBAL => Ok(CaptureMode::Global),
+        CUH_CAPTURE_THREAD_LOCAL => Ok(CaptureMode::ThreadLocal),
+        CUH_CAPTURE_RELAXED => Ok(CaptureMode::Relaxed),
+        _ => Err(Error::invalid(format!("unknown capture mode {mode}"))),
+    }
+}
+
+/// Ends the capture that began on the stream, on any thread, and lets go of what it has recorded. It does
+/// nothing if there is none. A graph that it went into keeps the nodes that it has got.
+///
+/// Owns: nothing.
+/// Waits: no.
+/// Fails: CUDA_ERROR_STREAM_CAPTURE_UNMATCHED on a stream that has only joined the capture, which is then void.
+#[unsafe(no_mangle)]
+pub extern "C" fn cuh_stream_cancel_capture(stream: cuh_stream) -> cuh_status {
+    entry("cuh_stream_cancel_capture", || get(stream)?.cancel_capture())
 }
 
 /// Ends the capture, and gives its graph.

@@ -71,7 +71,7 @@ fn check_device_of(stream: &StreamHandle, device: i32) -> Result<()> {
 
 #[inline(always)]
 fn enter(buffer: DevicePtrHandle) -> u64 {
-    let address = buffer.address();
+    let address = buffer.0.address_for_anyone();
     if address != 0 {
         let mut bucket = bucket_of(address).lock();
         // An entry that it replaces died in a reset of its context, and is dropped outside the lock.

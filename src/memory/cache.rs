@@ -6,6 +6,7 @@
 use crate::Result;
 use crate::core::device::check_device;
 use crate::memory::heap::{self, Census, Heap};
+use crate::memory::pooled;
 use crate::os::process;
 use crate::runtime::bytes::MAX_DEVICES;
 use crate::runtime::settings;
@@ -56,8 +57,9 @@ pub fn statistics(device: i32) -> Result<Statistics> {
 }
 
 /// Gives the idle memory of the heaps of `device` back: to the system, or to the pool that it came from. Memory that
-/// queued work may still use is not idle yet.
+/// queued work may still use is not idle yet. It also trims the driver's memory for graphs' allocation nodes.
 pub fn trim(device: i32) -> Result<()> {
     check_device(device)?;
-    Heap::all(device).iter().try_for_each(|heap| heap.trim(0))
+    Heap::all(device).iter().try_for_each(|heap| heap.trim(0))?;
+    pooled::trim_allocation_nodes(device)
 }

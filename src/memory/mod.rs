@@ -5,6 +5,7 @@ pub(crate) mod buffer;
 pub(crate) mod by_address;
 pub mod cache;
 pub(crate) mod collectors;
+pub(crate) mod graph_memory;
 pub(crate) mod heap;
 pub(crate) mod ledger;
 pub(crate) mod pinned;

@@ -1,12 +1,13 @@
 //! The driver's stream-ordered allocator, as buffers and heaps call it.
 
 use crate::Result;
+use crate::core::capture::{Capture, Clear, Steady};
 use crate::core::context::{Context, ContextHandle};
 use crate::core::event::is_ready;
-use crate::core::stream::{Capture, Stream};
+use crate::core::stream::Stream;
 use crate::core::teardown::{Cost, Teardown};
 use crate::driver::{self, CUmemoryPool};
-use crate::runtime::gate::CAPTURES;
+use crate::memory::pool::has_pools;
 use crate::runtime::registry;
 use crate::runtime::release::Wait;
 use crate::runtime::scope::relaxed;
@@ -30,11 +31,9 @@ pub(crate) unsafe fn allocate(
         // SAFETY: the caller's promise, and a side stream lives as long as its context.
         unsafe { driver::cuMemAllocFromPoolAsync(&mut address, size, pool, on) }.map(|()| own(address))
     };
-    let _pass = CAPTURES.pass();
-    match stream {
-        Some(stream) if !stream.may_capture() || stream.capture()? == Capture::None => {
-            stream.enter(|| relaxed(|| allocate(stream.raw.0))).map(|()| false)
-        }
+    let steady = stream.map(Stream::steady);
+    match steady.as_ref().map(Steady::look).transpose()? {
+        Some(Ok(clear)) => clear.enter(|| relaxed(|| allocate(clear.raw.0))).map(|()| false),
         // On a capturing stream this would be a node, whose memory a graph cannot launch twice with.
         _ => relaxed(|| {
             let side = context.side_stream()?;
@@ -44,9 +43,9 @@ pub(crate) unsafe fn allocate(
     }
 }
 
-/// Queues the free of pool memory. The caller holds a pass through `CAPTURES`, and has found no capture.
+/// Queues the free of pool memory.
 #[inline]
-pub(crate) fn free(stream: &Stream, address: u64) -> Result<(), Wait> {
+pub(crate) fn free(stream: Clear<'_>, address: u64) -> Result<(), Wait> {
     let context = &stream.context().0;
     let teardown = Teardown::new(Cost::Prompt);
     let mut capture_began = false;
@@ -91,4 +90,9 @@ pub(crate) fn synchronize_side_streams() -> Result<bool> {
         }
     }
     Ok(all_idle)
+}
+
+/// Gives back the memory that the driver keeps for graphs' allocation nodes, as far as none is running or allocated.
+pub(crate) fn trim_allocation_nodes(device: i32) -> Result<()> {
+    if has_pools(device)? { relaxed(|| driver::cuDeviceGraphMemTrim(device)) } else { Ok(()) }
 }

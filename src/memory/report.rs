@@ -7,6 +7,7 @@ use std::ops::Range;
 use rangemap::RangeSet;
 
 use crate::Result;
+use crate::memory::graph_memory::Scratch;
 use crate::memory::heap::{Heap, UNIT, length, untinted};
 use crate::memory::usage::amount;
 use crate::os::process;
@@ -35,7 +36,11 @@ pub fn report(format: ReportFormat) -> Result<String> {
     Ok(match format {
         ReportFormat::Text => census_as_text(),
         ReportFormat::Graphviz => census_as_graphviz(),
-        ReportFormat::Heap => written(|text| heaps().try_for_each(|heap| draw(&heap, text))),
+        ReportFormat::Heap => written(|text| {
+            heaps().try_for_each(|heap| draw(&heap, text))?;
+            let mut graph_memories = (0..MAX_DEVICES as i32).flat_map(Scratch::all);
+            graph_memories.try_for_each(|scratch| writeln!(text, "graph memory {}", scratch.summary()))
+        }),
     })
 }
 

@@ -9,7 +9,7 @@ use crate::core::context::{Context, context_on};
 use crate::memory::buffer::Location;
 use crate::memory::heap::Heap;
 use crate::memory::pool::{PendingFrees, Pool, PoolHandle};
-use crate::memory::{collectors, ledger, pinned, usage};
+use crate::memory::{collectors, ledger, pinned, pooled, usage};
 use crate::runtime::bytes::{self, Tally};
 use crate::runtime::release::{self, hurry};
 use crate::runtime::table::Shared;
@@ -161,6 +161,8 @@ impl<'a> Search<'a> {
         hurry(None);
         if device < 0 {
             pinned::release_unused()?;
+        } else {
+            pooled::trim_allocation_nodes(device)?;
         }
         // In the order in which memory moves, so that none is missed.
         let mut coming = Coming::default();

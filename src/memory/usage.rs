@@ -6,12 +6,14 @@ use std::sync::Arc;
 
 use crate::core::context::context_on;
 use crate::core::device::check_device;
+use crate::memory::graph_memory::Scratch;
 use crate::memory::heap::Heap;
 use crate::memory::ledger;
 use crate::runtime::bytes::{self, Tally};
 use crate::runtime::diagnostics::notes;
-use crate::runtime::{release, table};
-use crate::{AnyHandle, Kind, Result};
+use crate::runtime::release;
+use crate::runtime::table::{self, Description};
+use crate::{Kind, Result};
 
 /// How many labels an out-of-memory message names.
 const LARGEST_HOLDERS: usize = 5;
@@ -26,8 +28,10 @@ pub struct MemoryStatistics {
     pub live: u64,
     /// What the library has taken for its heaps, buffers and physical memory.
     pub reserved: u64,
-    /// The part of that which is in no buffer.
+    /// The part of that which the heaps have, and is in no buffer.
     pub idle: u64,
+    /// The part of it that graph memories have.
+    pub in_graph_memory: u64,
     /// The most that has been in buffers. If several streams allocate, it may count their peaks as simultaneous.
     pub peak_live: u64,
     /// The most that has been reserved.
@@ -51,6 +55,11 @@ pub(crate) fn own_statistics(device: i32) -> MemoryStatistics {
         live,
         reserved: ledger.reserved(),
         idle: device_heaps(device).map(|heap| heap.census().unused()).sum(),
+        in_graph_memory: Scratch::all(device)
+            .iter()
+            .map(|scratch| scratch.bytes())
+            .map(|(shared, own)| shared + own)
+            .sum(),
         peak_live: ledger.peak_live().max(live),
         peak_reserved: ledger.peak_reserved(),
         limit: ledger.limit(),
@@ -83,28 +92,20 @@ pub fn set_memory_limit(device: i32, bytes: u64) -> Result<()> {
 
 /// The memory of `device` that only queued releases hold, as a stream's hold on a released buffer does.
 pub(super) fn held_by_releases(device: i32) -> u64 {
-    // Our look may turn out to be a resource's last reference.
-    release::only_queue(|| {
-        let (mut seen, mut bytes) = (BTreeMap::<AnyHandle, u64>::new(), 0);
-        let parked = table::slots().filter(|slot| slot.kind().is_some_and(|kind| kind != Kind::DEVICE_PTR));
-        let mut going: Vec<_> = parked.filter_map(|slot| slot.describe_parked()).collect();
-        while let Some(description) = going.pop() {
-            bytes += description.memory.filter(|(at, _)| *at == device).map_or(0, |(_, bytes)| bytes);
-            for held in description.holds {
-                *seen.entry(held).or_default() += 1;
-            }
-            if going.is_empty() {
-                let has_no_other_holder = |(held, times): &(AnyHandle, u64)| {
-                    !held.is_permanent() && held.reference_counts() == (0, *times)
-                };
-                let (next, others): (Vec<_>, Vec<_>) =
-                    std::mem::take(&mut seen).into_iter().partition(has_no_other_holder);
-                going.extend(next.iter().map(|(held, _)| held.describe()));
-                seen.extend(others);
-            }
+    let count = |held_while_waiting: &dyn Fn() -> Vec<&'static table::Slot>| {
+        let (mut all, mut memory) = (Description::default(), Vec::new());
+        for slot in table::slots().filter(|slot| slot.kind().is_some()) {
+            let Some(waiting) = slot.describe_parked() else { continue };
+            all.holds.extend(waiting.holds);
+            // A buffer's own bytes count as awaiting release, but it may be a view or a loan of another.
+            memory.push(waiting.memory.filter(|_| slot.kind() != Some(Kind::DEVICE_PTR)));
         }
-        bytes
-    })
+        all.holds.extend(held_while_waiting().into_iter().filter_map(table::Slot::pin));
+        memory.extend(all.only_held().into_iter().map(|(_, memory)| memory));
+        memory.into_iter().flatten().filter(|(at, _)| *at == device).map(|(_, bytes)| bytes).sum()
+    };
+    // Our look may turn out to be a resource's last reference.
+    release::only_queue(|| release::with_jobs_parked(count))
 }
 
 /// The figures of `device`, or with -1 of the host, and its largest labelled holders, for a message.
@@ -113,7 +114,12 @@ pub(super) fn summary(device: i32, free: Option<u64>) -> String {
     if device >= 0 {
         let own = own_statistics(device);
         let limit = Some(own.limit).filter(|limit| *limit != u64::MAX);
-        figures.extend([("reserved", Some(own.reserved)), ("idle", Some(own.idle)), ("the limit", limit)]);
+        figures.extend([
+            ("reserved", Some(own.reserved)),
+            ("idle", Some(own.idle)),
+            ("in graph memory", Some(own.in_graph_memory).filter(|bytes| *bytes > 0)),
+            ("the limit", limit),
+        ]);
     }
     let figures = figures.into_iter().filter_map(|(name, bytes)| Some(format!("{name} {}", amount(bytes?))));
     let mut text = figures.collect::<Vec<_>>().join(", ");
@@ -147,6 +153,6 @@ fn labelled_holders(device: i32) -> Vec<(String, u64)> {
 }
 
 /// A number of bytes, for people.
-pub(super) fn amount(bytes: u64) -> String {
+pub(crate) fn amount(bytes: u64) -> String {
     bytesize::ByteSize(bytes).to_string()
 }

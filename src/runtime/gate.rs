@@ -1,7 +1,7 @@
 //! Gates: many threads pass at once, without sharing a cache line, until a rare one closes the gate.
 //!
 //! A release only ever tries a gate, and leaves its work to the background if it is closed. No user
-//! code but the log callback runs with a pass, and no thread waits for a second pass through one gate.
+//! code but the log callback runs with a pass.
 
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
@@ -11,9 +11,8 @@ use crossbeam_utils::CachePadded;
 use super::thread::{self, Local};
 use super::wait_until;
 
-/// Closed while a capture begins, ends or spreads through us. With a pass, a look at a stream's
-/// capture status stays true until it has been acted on.
-pub(crate) static CAPTURES: Gate = Gate::new(0);
+/// Closed as a deferral begins. With a pass, a release that has found none open may go on to use a stream.
+pub(crate) static DEFERRALS: Gate = Gate::new(0);
 
 /// Closed while we are in a free that waits for the GPU. With a pass, a call is not held up by one.
 /// It is also closed while we destroy a pool, which our releases of streams and other pools must not overlap.
@@ -28,24 +27,48 @@ pub(crate) struct Gate {
 /// How many passes one thread has through each gate.
 pub(crate) type ThreadPasses = [AtomicU32; 2];
 
+/// While this lasts, this thread's releases run no user code and make no call that waits.
+pub(crate) struct NoUserCode(&'static Local);
+
+impl NoUserCode {
+    #[inline(always)]
+    pub fn new() -> NoUserCode {
+        NoUserCode::on(thread::local())
+    }
+
+    #[inline(always)]
+    fn on(local: &'static Local) -> NoUserCode {
+        local.gate_guards.set(local.gate_guards.get() + 1);
+        NoUserCode(local)
+    }
+}
+
+impl Drop for NoUserCode {
+    #[inline(always)]
+    fn drop(&mut self) {
+        self.0.gate_guards.set(self.0.gate_guards.get() - 1);
+    }
+}
+
 /// A pass through a gate, or its closure: either ends when dropped.
 #[must_use]
-pub(crate) struct Guard(&'static AtomicU32, &'static Local);
+pub(crate) struct Guard {
+    count: &'static AtomicU32,
+    _no_user_code: NoUserCode,
+}
 
 impl Drop for Guard {
     #[inline]
     fn drop(&mut self) {
         // No other thread changes a count that is not 0, so this needs no atomic subtraction.
-        self.0.store(self.0.load(Relaxed) - 1, Release);
-        self.1.gate_guards.set(self.1.gate_guards.get() - 1);
+        self.count.store(self.count.load(Relaxed) - 1, Release);
     }
 }
 
 impl Guard {
     #[inline]
     fn new(count: &'static AtomicU32, local: &'static Local) -> Guard {
-        local.gate_guards.set(local.gate_guards.get() + 1);
-        Guard(count, local)
+        Guard { count, _no_user_code: NoUserCode::on(local) }
     }
 }
 
@@ -66,21 +89,6 @@ impl Gate {
         passes.fetch_add(1, SeqCst);
         let pass = Guard::new(passes, local);
         (self.closers.load(SeqCst) == 0).then_some(pass)
-    }
-
-    #[inline(always)]
-    pub fn pass(&'static self) -> Guard {
-        self.try_pass().unwrap_or_else(|| self.wait_for_pass())
-    }
-
-    #[cold]
-    fn wait_for_pass(&'static self) -> Guard {
-        loop {
-            wait_until(|| self.closers.load(SeqCst) == 0);
-            if let Some(pass) = self.try_pass() {
-                return pass;
-            }
-        }
     }
 
     /// `close`, unless that would have to wait.

@@ -8,9 +8,10 @@ use std::cell::Cell;
 use std::ptr::null_mut;
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
 use ::log::Level;
+use crossbeam_utils::CachePadded;
 use crossbeam_utils::atomic::AtomicCell;
 use green::Green;
 pub use green::{SmPartitions, sm_partitions};
@@ -18,15 +19,17 @@ pub(crate) use member::{Member, MemberKind, member_methods};
 pub use owned::ContextFlags;
 use owned::is_primary;
 
+use crate::core::capture::ContextCaptures;
 use crate::core::declare::{Raw, non_null};
 use crate::core::device::{check_device, device_index};
 use crate::core::event::SpareEvents;
-use crate::core::stream::{StreamHandle, Waiters};
+use crate::core::stream::StreamHandle;
 use crate::core::teardown::{Cost, Teardown};
 use crate::driver::{self, CUcontext, CUctx_st, CUstream, CUstream_st};
 use crate::os::process;
 use crate::runtime::bytes::MAX_DEVICES;
 use crate::runtime::diagnostics::log;
+use crate::runtime::gate::Guard;
 use crate::runtime::ownership::Ownership;
 use crate::runtime::registry::{self, Key};
 use crate::runtime::release::{Site, Wait};
@@ -52,7 +55,9 @@ pub(crate) struct Context {
     /// For allocations and frees that must stay off callers' streams. Nothing slow is ever queued on it.
     side_stream: OnceLock<Raw<CUstream_st>>,
     pub spare_events: SpareEvents,
-    pub waiters: Waiters,
+    pub captures: ContextCaptures,
+    /// How many threads are queuing work through us, in it or in its green contexts.
+    pub queuing: CachePadded<AtomicU32>,
     /// In a primary context, its legacy and its per-thread stream.
     pub default_streams: [OnceLock<StreamHandle>; 2],
     /// The last batch of waiting frees for which its streams were waited for.
@@ -256,7 +261,8 @@ impl Context {
             ownership: Ownership::default(),
             side_stream: OnceLock::new(),
             spare_events: SpareEvents::default(),
-            waiters: Waiters::default(),
+            captures: ContextCaptures::default(),
+            queuing: CachePadded::default(),
             default_streams: Default::default(),
             caught_up_in_batch: AtomicU64::new(0),
         }
@@ -336,6 +342,20 @@ impl Context {
         }
         self.faulted.fetch_or(is_fault, Relaxed);
         is_fault
+    }
+
+    /// Whether a thread may be waiting for room in one of its queues, which holds up the making and destroying of
+    /// events, streams and executables (`full_queue` in the probe).
+    pub fn is_queuing(&self) -> bool {
+        self.root().queuing.load(Relaxed) > 0
+    }
+
+    /// While this lasts, a release's driver calls in it are held up neither by our frees nor by our launches.
+    pub fn not_held_up(&self, site: &Site) -> Result<Guard, Wait> {
+        if self.is_queuing() {
+            site.permit_held_up()?;
+        }
+        site.no_stall()
     }
 
     #[inline]

@@ -8,21 +8,21 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
 pub(crate) use spares::SpareEvents;
 
+use crate::core::capture::Capture;
 use crate::core::context::{Context, ContextHandle};
 use crate::core::declare::{Raw, non_null};
 use crate::core::imports;
-use crate::core::stream::{Capture, Stream, StreamHandle};
+use crate::core::stream::{Stream, StreamHandle};
 use crate::core::teardown::{Cost, Teardown};
 use crate::core::timeline::Past;
 use crate::driver::{self, CUevent, CUevent_st};
 use crate::error::check_flags;
-use crate::runtime::Lock;
-use crate::runtime::gate::CAPTURES;
 use crate::runtime::ownership::Ownership;
 use crate::runtime::registry::{self, Key};
 use crate::runtime::release::{Site, Wait};
 use crate::runtime::scope::relaxed;
 use crate::runtime::table::{Description, Lifecycle, Vacancy, fits_in_slot};
+use crate::runtime::{Lock, wait_until};
 use crate::{AnyHandle, Error, Result, Status};
 
 handle! {
@@ -70,12 +70,20 @@ struct Latest {
     past: Option<Past>,
     /// Whether two records have ever overlapped, so that we cannot tell which came last.
     has_raced: bool,
+    /// How many threads are looking at it, which a record in a capture must wait for.
+    observers: u32,
 }
 
 impl Latest {
     #[inline(always)]
     fn new(state: State) -> Lock<Latest> {
-        Lock::new(Latest { raw: state.raw, recorded: state.recorded, past: None, has_raced: false })
+        Lock::new(Latest {
+            raw: state.raw,
+            recorded: state.recorded,
+            past: None,
+            has_raced: false,
+            observers: 0,
+        })
     }
 
     #[inline(always)]
@@ -185,13 +193,13 @@ impl EventHandle {
     pub fn record(&self, stream: &StreamHandle) -> Result<()> {
         stream.submit([], |submission| {
             let past =
-                submission.stream.channel().timeline.past().filter(|_| submission.capture == Capture::None);
+                submission.stream.channel().timeline.past().filter(|_| submission.capture() == Capture::None);
             if *submission.stream.context() == self.0.context {
-                return self.0.record(submission.stream, submission.capture, past);
+                return self.0.record(submission.stream, submission.capture(), past);
             }
             // A green context shares events with its primary context, so the driver has the last word.
             self.0.context.0.check()?;
-            self.0.record(submission.stream, submission.capture, past).map_err(|error| match error {
+            self.0.record(submission.stream, submission.capture(), past).map_err(|error| match error {
                 error if error.is(driver::CUDA_ERROR_INVALID_HANDLE) => {
                     Error::new(Status::WRONG_CONTEXT, "the event and the stream belong to different contexts")
                 }
@@ -203,7 +211,6 @@ impl EventHandle {
     /// Whether the marked work is done, which it is if the event was never recorded.
     pub fn query(&self) -> Result<bool> {
         self.0.context.0.check()?;
-        let _pass = CAPTURES.pass();
         relaxed(|| self.0.query())
     }
 
@@ -211,7 +218,7 @@ impl EventHandle {
     pub fn synchronize(&self) -> Result<()> {
         self.0.context.0.check()?;
         // SAFETY: the event is alive.
-        relaxed(|| unsafe { driver::cuEventSynchronize(self.0.observable()?) })
+        relaxed(|| self.0.observe(|raw| unsafe { driver::cuEventSynchronize(raw) }))
     }
 
     /// The milliseconds from `start` to this event. Both must keep time, and be recorded and done.
@@ -219,8 +226,10 @@ impl EventHandle {
         start.0.context.0.check()?;
         let mut milliseconds = 0.0;
         // SAFETY: both are alive.
-        let ask = || unsafe {
-            driver::cuEventElapsedTime(&mut milliseconds, start.0.observable()?, self.0.observable()?)
+        let ask = || {
+            start.0.observe(|start| {
+                self.0.observe(|end| unsafe { driver::cuEventElapsedTime(&mut milliseconds, start, end) })
+            })
         };
         self.0.context.invoke(|| relaxed(ask))?;
         Ok(milliseconds)
@@ -287,6 +296,9 @@ impl Event {
             (latest.recorded, latest.past) = (recorded, past);
             before
         };
+        if recorded == Recorded::InCapture {
+            wait_until(|| self.latest.lock().observers == 0);
+        }
         // SAFETY: both are alive.
         let outcome = unsafe { driver::cuEventRecord(before.raw.0, stream.raw.0) }.inspect_err(|_| {
             let exposed_since = before.recorded == Recorded::ByPreviousUser && self.is_exposed();
@@ -330,18 +342,31 @@ impl Event {
         Ok(())
     }
 
-    /// The raw event, unless looking at it would void a capture.
-    fn observable(&self) -> Result<CUevent> {
-        match self.up_to_date()? {
-            (_, Recorded::InCapture) => Err(Error::capturing("the event was last recorded in a capture")),
-            (raw, _) => Ok(raw),
-        }
+    /// Runs `look` on the raw event, unless that would void a capture.
+    fn observe<T>(&self, look: impl FnOnce(CUevent) -> Result<T>) -> Result<T> {
+        let raw = loop {
+            let mut latest = self.latest.lock();
+            match latest.recorded {
+                Recorded::InCapture => {
+                    return Err(Error::capturing("the event was last recorded in a capture"));
+                }
+                Recorded::ByPreviousUser => drop(latest),
+                Recorded::Never | Recorded::Outside => {
+                    latest.observers += 1;
+                    break latest.raw.0;
+                }
+            }
+            self.replace_stale()?;
+        };
+        let outcome = look(raw);
+        self.latest.lock().observers -= 1;
+        outcome
     }
 
     /// The caller is in relaxed mode.
     pub fn query(&self) -> Result<bool> {
         // SAFETY: the event is alive.
-        is_ready(unsafe { driver::cuEventQuery(self.observable()?) })
+        self.observe(|raw| is_ready(unsafe { driver::cuEventQuery(raw) }))
     }
 }
 

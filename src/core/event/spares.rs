@@ -29,6 +29,16 @@ impl SpareEvents {
         spare.or_else(|| take_from_others(&shards[..], mine, class))
     }
 
+    /// Whether this thread could take one now.
+    pub fn has(&self, flags: EventFlags) -> bool {
+        let has_any = |shard: &Shard| {
+            shard.try_lock().is_some_and(|classes| !classes[flags.bits() as usize].is_empty())
+        };
+        self.0
+            .get()
+            .is_some_and(|shards| has_any(&shards[thread::local().shard]) || shards.iter().any(has_any))
+    }
+
     /// Whether the event was taken.
     #[inline(always)]
     pub(super) fn put(&self, flags: EventFlags, mut state: State, local: &Local) -> bool {

@@ -2,13 +2,13 @@
 
 use std::cell::Cell;
 use std::ptr::null_mut;
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::capture::Capture;
 use super::{LEGACY, PER_THREAD, Stream, StreamHandle};
+use crate::core::capture::Clear;
 use crate::core::context::ContextHandle;
 use crate::driver::{self, CUstream};
-use crate::runtime::gate::CAPTURES;
 use crate::runtime::registry::{self, Key};
 use crate::runtime::table::{Slot, Vacancy};
 use crate::{AnyHandle, Error, Kind, Result};
@@ -57,25 +57,27 @@ impl StreamHandle {
         let context =
             unsafe { driver::cuStreamGetCtx(raw, &mut context).and_then(|()| ContextHandle::find(context)) }?;
         let key = Key::within(context.0.id, raw);
-        let stream = Stream::new(raw, Some(context));
-        {
-            let _pass = CAPTURES.pass();
-            if stream.capture()? == Capture::None {
-                stream.learn_id()?;
-            }
-        }
+        let new = |id| {
+            let stream = Stream { id: AtomicU64::new(id), ..Stream::new(raw, Some(context.clone())) };
+            stream.expose();
+            Ok(Vacancy::new()?.fill_uncounted(stream))
+        };
+        // Entered before it is asked about, since only its gate keeps a capture from beginning meanwhile.
+        let known = registry::find_or_insert(key, |_| true, || new(0))?;
+        known.expose();
+        let id = known.steady().look()?.map_or(Ok(0), ask_id)?;
         // A borrowed stream may have been destroyed behind our back, and its address given to this one.
-        let id = stream.id.load(Relaxed);
         let is_same = |known: &Stream| {
             let known_id = known.id.compare_exchange(0, id, Relaxed, Relaxed).err();
             id == 0 || known_id.is_none_or(|known_id| known_id == id)
         };
         // With no id to go by, one that nothing else holds is not trusted to be this one.
-        if let Some(known) = registry::find::<Stream>(key).filter(|known| id == 0 || !is_same(known)) {
+        if !is_same(&known) || id == 0 && known.channel.graph_memory.lock().is_none() {
             known.stop_lingering();
         }
-        let make = || Ok(Vacancy::new()?.fill_uncounted(stream));
-        let stream = StreamHandle(registry::find_or_insert(key, is_same, make)?);
+        let known = Some(known).filter(|known| id != 0 && is_same(known));
+        let stream =
+            StreamHandle(known.map_or_else(|| registry::find_or_insert(key, is_same, || new(id)), Ok)?);
         stream.0.channel.tenant.get().inspect(|_| stream.linger());
         Ok(stream)
     }
@@ -90,26 +92,22 @@ impl StreamHandle {
         thread_local! {
             static RECENT: [Cell<Option<&'static Slot>>; 64] = const { [const { Cell::new(None) }; 64] };
         }
-        let (mut status, mut id) = (0, 0);
-        let pass = CAPTURES.pass();
-        // SAFETY: the caller's promise. Asking a capturing stream for its id would void the capture.
-        let has_id = unsafe {
-            driver::cuStreamIsCapturing(raw, &mut status)?;
-            status == driver::CU_STREAM_CAPTURE_STATUS_NONE
-                && driver::cuStreamGetId(raw, &mut id).map(|()| true)?
-        };
-        drop(pass);
         RECENT.with(|recent| {
-            let place = &recent[id as usize % recent.len()];
-            let slot = place.get().filter(|slot| has_id && slot.kind() == Some(Kind::STREAM));
+            // Addresses are aligned, so their low bits would not do: this is Fibonacci hashing.
+            let place = &recent
+                [raw.addr().wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (usize::BITS - recent.len().ilog2())];
+            let slot = place.get().filter(|slot| slot.kind() == Some(Kind::STREAM));
             if let Some(known) = slot.and_then(|slot| slot.pin()?.downcast::<Stream>().ok())
-                && (known.raw.0, known.id.load(Relaxed)) == (raw, id)
+                && known.raw.0 == raw
+                && known
+                    .steady()
+                    .look()?
+                    .map_or(Ok(false), |clear| ask_id(clear).map(|id| id == known.id.load(Relaxed)))?
             {
                 return Ok((StreamHandle(known), true));
             }
             // SAFETY: the caller's promise.
             let stream = unsafe { StreamHandle::find(raw) }?;
-            stream.0.expose();
             place.set(Some(stream.as_ref().slot()));
             Ok((stream, false))
         })
@@ -137,24 +135,28 @@ impl Stream {
         let own = self.lingering.lock().take();
         own.inspect(|own| own.slot().set_lingers(false));
     }
+}
 
-    /// Asks for a borrowed stream's id if that is still to do. It must not be capturing, or this voids the capture.
+impl Clear<'_> {
+    /// Asks for a borrowed stream's id if that is still to do.
     #[inline]
-    pub fn learn_id(&self) -> Result<()> {
+    pub fn learn_id(self) -> Result<()> {
         if !self.is_assured() && self.id.load(Relaxed) == 0 {
-            let mut id = 0;
-            // SAFETY: the borrower keeps it alive during a call.
-            unsafe { driver::cuStreamGetId(self.raw.0, &mut id) }?;
-            self.id.store(id, Relaxed);
+            self.id.store(ask_id(self)?, Relaxed);
         }
         Ok(())
     }
 
-    /// Whether the raw value still names the stream that it did. It must not be capturing.
-    pub fn is_the_same(&self) -> Result<bool> {
-        let mut id = 0;
-        // SAFETY: a caller has just named the raw value.
-        Ok(self.is_assured()
-            || unsafe { driver::cuStreamGetId(self.raw.0, &mut id) }.map(|()| id == self.id.load(Relaxed))?)
+    /// Whether the raw value still names the stream that it did.
+    pub fn is_the_same(self) -> Result<bool> {
+        Ok(self.is_assured() || ask_id(self)? == self.id.load(Relaxed))
     }
+}
+
+/// Asking a capturing stream would void the capture.
+#[inline(always)]
+fn ask_id(stream: Clear<'_>) -> Result<u64> {
+    let mut id = 0;
+    // SAFETY: its borrower keeps it alive during a call.
+    unsafe { driver::cuStreamGetId(stream.raw.0, &mut id) }.map(|()| id)
 }

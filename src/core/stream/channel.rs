@@ -5,17 +5,29 @@ use std::any::Any;
 use std::cell::RefCell;
 use std::ops::Deref;
 use std::rc::Rc;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
 use super::Stream;
-use crate::Result;
 use crate::core::timeline::Timeline;
 use crate::runtime::release::{Site, Wait};
+use crate::runtime::{Lock, lock};
+use crate::{AnyHandle, Result};
 
 #[derive(Default)]
 pub(crate) struct Channel {
     pub timeline: Arc<Timeline>,
     pub tenant: OnceLock<Box<dyn Tenant>>,
+    /// What its captures allocate from.
+    pub graph_memory: Lock<Option<AnyHandle>>,
+    turn: Mutex<()>,
+}
+
+impl Channel {
+    /// The driver can lose a stream's wait for an event if another thread launches a graph on that stream at the same
+    /// moment (`race_lost_wait` in the probe). So those two take turns, and so does all the work of a capture.
+    pub fn take_turn(&self) -> MutexGuard<'_, ()> {
+        lock(&self.turn)
+    }
 }
 
 /// What a higher layer keeps for each channel. It is dropped without `leave` when a thread ends, and during exit.

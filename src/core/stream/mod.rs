@@ -1,28 +1,24 @@
 //! Streams: making, borrowing and destroying them.
 
 mod borrowed;
-mod capture;
 mod channel;
-mod notes;
 mod work;
 
 use std::borrow::Cow;
 use std::ptr::{null_mut, without_provenance_mut};
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU64};
 
-pub use capture::CaptureMode;
-pub(crate) use capture::{Capture, Waiters};
 pub(crate) use channel::{Channel, Tenant};
 
+use crate::core::capture::{Capture, StreamCaptures};
 use crate::core::context::ContextHandle;
 use crate::core::declare::Raw;
 use crate::core::teardown::{Cost, Teardown};
 use crate::driver::{self, CUstream, CUstream_st};
 use crate::error::check_flags;
 use crate::runtime::Lock;
-use crate::runtime::gate::CAPTURES;
 use crate::runtime::ownership::Ownership;
 use crate::runtime::registry::{self, Key};
 use crate::runtime::release::{Site, Wait};
@@ -64,11 +60,7 @@ pub(crate) struct Stream {
     flags: Option<StreamFlags>,
     /// Whether a caller has the raw value.
     exposed: AtomicBool,
-    /// Whether anything has happened that could put it into a capture. Anyone can name a default stream.
-    may_capture: AtomicBool,
-    begun_capture: Lock<Option<notes::Begun>>,
-    /// How many threads are waiting for it inside the driver.
-    waiters: AtomicU32,
+    pub captures: StreamCaptures,
 }
 
 impl StreamHandle {
@@ -151,8 +143,8 @@ impl StreamHandle {
     /// The stream's priority.
     pub fn priority(&self) -> Result<i32> {
         let (stream, mut priority) = (self.bound()?, 0);
-        let _pass = CAPTURES.pass();
-        if stream.0.capture()? == Capture::Elsewhere {
+        let steady = stream.0.steady();
+        if steady.capture()? == Capture::Elsewhere {
             return Err(Capture::legacy_refusal());
         }
         // SAFETY: the stream is alive.
@@ -235,15 +227,21 @@ impl Stream {
             id: AtomicU64::new(0),
             flags: None,
             exposed: AtomicBool::new(false),
-            may_capture: AtomicBool::new(raw.addr() <= PER_THREAD),
-            begun_capture: Lock::new(None),
-            waiters: AtomicU32::new(0),
+            captures: StreamCaptures::default(),
         }
     }
 
     /// Finds a bound stream in the registry.
     pub fn key(&self) -> Key {
         Key::within(self.context().0.id, self.raw.0)
+    }
+
+    pub fn is_exposed(&self) -> bool {
+        self.exposed.load(Relaxed)
+    }
+
+    pub fn is_known_not_to_block(&self) -> bool {
+        self.flags.is_some_and(|flags| flags.contains(StreamFlags::NON_BLOCKING))
     }
 
     fn expose(&self) {
@@ -293,6 +291,7 @@ impl Lifecycle for Stream {
         let Some(context) = &self.context else { return Ok(()) };
         let tenant = self.channel.tenant.get();
         if !self.ownership.is_owned() && (tenant.is_none() || !self.is_assured()) {
+            self.forget_captures();
             return Ok(());
         }
         site.permit()?;
@@ -301,7 +300,8 @@ impl Lifecycle for Stream {
             self.abandon_capture(site)?;
         }
         tenant.map_or(Ok(()), |tenant| tenant.leave(self, site))?;
-        let _no_stall = site.no_stall()?;
+        let _pass = context.0.not_held_up(site)?;
+        self.forget_captures();
         if self.ownership.is_owned() && !context.0.was_lost() {
             Teardown::new(Cost::HeldUp)
                 .of(&context.0)
@@ -318,7 +318,8 @@ impl Lifecycle for Stream {
             _ => description.detail(format_args!("{:p}", self.raw.0)),
         }
         .holds(&self.context)
-        .holds(&*self.lingering.lock());
+        .holds(&*self.lingering.lock())
+        .holds(&*self.channel.graph_memory.lock());
     }
 
     fn ownership(&self) -> Option<&Ownership> {

@@ -1,15 +1,15 @@
 //! Waiting for streams, ordering them, and host functions.
 
-use super::{Capture, Stream, StreamHandle};
+use super::StreamHandle;
+use crate::core::capture::{Capture, Clear, Steady};
 use crate::core::event::{EventHandle, Recorded, is_ready};
 use crate::core::host_function::{call_host_function, host_function};
-use crate::runtime::gate::CAPTURES;
 use crate::runtime::scope::relaxed;
 use crate::{AnyHandle, Error, Result, driver};
 
-impl Stream {
-    /// Whether all its work is done. The caller holds a pass through `CAPTURES`, and has found no capture.
-    pub fn is_idle(&self) -> Result<bool> {
+impl Clear<'_> {
+    /// Whether all its work is done.
+    pub fn is_idle(self) -> Result<bool> {
         // SAFETY: the stream is alive.
         self.enter(|| relaxed(|| is_ready(unsafe { driver::cuStreamQuery(self.raw.0) })))
     }
@@ -35,8 +35,8 @@ impl StreamHandle {
         let past = event.0.past();
         let (raw, recorded) = event.0.up_to_date()?;
         let stream = self.bound()?;
-        let wait = || {
-            let capture = stream.0.capture()?;
+        let wait = |steady: &Steady<'_>| {
+            let (capture, channel) = (steady.capture()?, steady.channel());
             match (capture, recorded) {
                 (Capture::Elsewhere, _) => return Err(Capture::legacy_refusal()),
                 (_, Recorded::InCapture) if stream.0.is_legacy() => {
@@ -47,24 +47,25 @@ impl StreamHandle {
                 }
                 _ => {}
             }
+            let _turn = channel.take_turn();
             // SAFETY: both are alive.
             unsafe { driver::cuStreamWaitEvent(stream.0.raw.0, raw, 0) }?;
             if let (Capture::None, Some(before), Some(after)) = (capture, &past, event.0.past())
                 && before.is(&after)
             {
-                stream.0.channel().timeline.join(before);
+                channel.timeline.join(before);
             }
             Ok(())
         };
         if recorded == Recorded::InCapture {
-            return stream.0.start_capturing(|| wait().and_then(|()| stream.0.note_join()));
+            return stream.0.start_capturing(|steady| wait(steady).and_then(|()| steady.note_join()));
         }
         // Other code may have recorded it in a capture of its own.
         if event.0.is_exposed() {
             stream.0.expect_captures();
         }
-        let _pass = CAPTURES.pass();
-        stream.0.enter(wait)?;
+        let steady = stream.0.steady_to_queue();
+        steady.enter(|| wait(&steady))?;
         if stream.0.may_capture() {
             return Ok(());
         }
@@ -84,7 +85,7 @@ impl StreamHandle {
         }
         if stream.0.capture()? == Capture::Active
             && other.0.capture()? == Capture::Active
-            && stream.0.active_capture()?.map(|(id, _)| id) != other.0.active_capture()?.map(|(id, _)| id)
+            && stream.0.capture_id()? != other.0.capture_id()?
         {
             return Err(Error::capturing("the two streams are in different captures"));
         }

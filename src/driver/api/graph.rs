@@ -77,6 +77,22 @@ entry_points! {
     unsafe fn cuGraphExecChildGraphNodeSetParams(exec: CUgraphExec, node: CUgraphNode, child: CUgraph) = 11010;
     unsafe fn cuGraphExecUpdate(exec: CUgraphExec, graph: CUgraph, info: &mut CUgraphExecUpdateResultInfo) = 12000;
     unsafe fn cuGraphNodeSetEnabled(exec: CUgraphExec, node: CUgraphNode, enabled: u32) = 11060;
+    unsafe fn cuGraphNodeGetDependencies(node: CUgraphNode, nodes: *mut CUgraphNode, count: &mut usize) = 10000;
+    unsafe fn cuGraphNodeGetDependencies_v2(
+        node: CUgraphNode, nodes: *mut CUgraphNode, edges: *mut u64, count: &mut usize,
+    ) = 12030;
+    unsafe fn cuGraphConditionalHandleCreate(
+        condition: &mut u64, graph: CUgraph, context: CUcontext, default: u32, flags: u32,
+    ) = 12030;
+    unsafe fn cuGraphAddNode(
+        node: &mut CUgraphNode, graph: CUgraph, after: *const CUgraphNode, count: usize,
+        parameters: &mut CUgraphNodeParams,
+    ) = 12020;
+    unsafe fn cuStreamBeginCaptureToGraph(
+        stream: CUstream, graph: CUgraph, after: *const CUgraphNode, edges: *const u64, count: usize, mode: i32,
+    ) = 12030;
+    unsafe fn cuStreamUpdateCaptureDependencies(stream: CUstream, nodes: &mut CUgraphNode, count: usize, flags: u32) = 11030;
+    safe fn cuDeviceGraphMemTrim(device: i32) = 11040;
     unsafe fn cuGraphUpload(exec: CUgraphExec, stream: CUstream) = 11010;
 }
 
@@ -90,6 +106,12 @@ constants! {
     CU_GRAPH_NODE_TYPE_WAIT_EVENT: i32 = 6;
     CU_GRAPH_NODE_TYPE_EVENT_RECORD: i32 = 7;
 
+    CU_GRAPH_NODE_TYPE_CONDITIONAL: i32 = 13;
+    CU_GRAPH_COND_TYPE_IF: i32 = 0;
+    CU_GRAPH_COND_TYPE_WHILE: i32 = 1;
+    CU_GRAPH_COND_TYPE_SWITCH: i32 = 2;
+    CU_GRAPH_COND_ASSIGN_DEFAULT: u32 = 1;
+    CU_STREAM_SET_CAPTURE_DEPENDENCIES: u32 = 1;
     CU_GRAPH_EXEC_UPDATE_ERROR_TOPOLOGY_CHANGED: i32 = 2;
     CU_GRAPH_EXEC_UPDATE_ERROR_NODE_TYPE_CHANGED: i32 = 3;
     CU_GRAPH_EXEC_UPDATE_ERROR_PARAMETERS_CHANGED: i32 = 5;
@@ -128,8 +150,12 @@ structs! {
     CUgraphNodeParams {
         kind @ "type": i32,
         reserved0: [i32; 3],
-        child @ "graph.graph": CUgraph,
-        rest @ "reserved1[1]": [i64; 29],
+        childOrCondition @ "conditional.handle": u64,
+        conditionalType @ "conditional.type": i32,
+        bodyCount @ "conditional.size": u32,
+        bodies @ "conditional.phGraph_out": *const CUgraph,
+        context @ "conditional.ctx": CUcontext,
+        rest @ "reserved1[4]": [i64; 26],
     }
     CUgraphExecUpdateResultInfo {
         result: i32,

@@ -4,8 +4,7 @@ use std::ffi::c_void;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr::{NonNull, null_mut};
 
-use super::Loan;
-use super::{DLDevice, DLTensor, Layout, ManagedTensor};
+use super::{DLDevice, DLTensor, Layout, Loan, ManagedTensor};
 use crate::core::context::ContextHandle;
 use crate::core::stream::StreamHandle;
 use crate::memory::buffer::{Buffer, DevicePtrHandle, Location, Origin};
@@ -73,7 +72,8 @@ fn lend(
         }
     }
     let origin = Origin::Backed(Box::new(loan));
-    let lent = Buffer::new(buffer.address(), buffer.size(), origin, Some(location), consumer.clone());
+    let lent =
+        Buffer::new(buffer.0.address_for_anyone(), buffer.size(), origin, Some(location), consumer.clone());
     let lent = DevicePtrHandle(vacancy.fill(lent));
     match &consumer {
         Some(consumer) => lent.held_if_capturing(consumer),

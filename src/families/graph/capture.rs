@@ -1,20 +1,154 @@
-//! The graph that a capture ends in.
+//! Captures and their graphs.
 
-use super::GraphHandle;
-use crate::Result;
+use ::log::Level;
+
+use super::node::GraphNodeHandle;
+use super::work::array;
+use super::{Graph, GraphHandle};
+use crate::core::capture::{CaptureMode, Ended, Target};
+use crate::core::hold::Hold;
 use crate::core::stream::StreamHandle;
+use crate::memory::graph_memory::{GraphMemoryHandle, Scratch};
+use crate::runtime::diagnostics::log;
+use crate::runtime::lock;
 use crate::runtime::table::Vacancy;
+use crate::{AnyHandle, Error, Result, driver};
+
+/// A capture in progress, which is cancelled if this is dropped before its [`end`](Self::end).
+#[must_use = "dropping it cancels the capture"]
+#[derive(Debug)]
+pub struct CaptureGuard {
+    stream: StreamHandle,
+    /// The graph memory that the stream had before, if the guard has replaced that.
+    memory_before: Option<Option<GraphMemoryHandle>>,
+    is_open: bool,
+}
+
+impl CaptureGuard {
+    fn begin(
+        stream: &StreamHandle,
+        memory: Option<&GraphMemoryHandle>,
+        begin: impl FnOnce(&StreamHandle) -> Result<()>,
+    ) -> Result<CaptureGuard> {
+        let stream = stream.bound()?.into_owned();
+        let memory_before = memory.map(|_| stream.graph_memory()).transpose()?;
+        memory.map_or(Ok(()), |memory| stream.set_graph_memory(Some(memory)))?;
+        let mut guard = CaptureGuard { stream, memory_before, is_open: false };
+        begin(&guard.stream)?;
+        guard.is_open = true;
+        Ok(guard)
+    }
+
+    /// [`StreamHandle::end_capture`]. If that fails and the capture goes on, it is cancelled.
+    pub fn end(mut self) -> Result<GraphHandle> {
+        self.stream.end_capture().inspect(|_| self.is_open = false)
+    }
+}
+
+impl Drop for CaptureGuard {
+    fn drop(&mut self) {
+        let cancelled = if self.is_open { self.stream.cancel_capture() } else { Ok(()) };
+        let restored =
+            self.memory_before.take().map_or(Ok(()), |memory| self.stream.set_graph_memory(memory.as_ref()));
+        cancelled
+            .and(restored)
+            .unwrap_or_else(|error| log::failure("a capture's guard could not clean up", &error));
+    }
+}
 
 impl StreamHandle {
+    /// [`begin_capture`](Self::begin_capture) with a guard, and with `memory` as the stream's
+    /// [graph memory](Self::set_graph_memory) meanwhile.
+    pub fn capture(&self, mode: CaptureMode, memory: Option<&GraphMemoryHandle>) -> Result<CaptureGuard> {
+        CaptureGuard::begin(self, memory, |stream| stream.begin_capture(mode))
+    }
+
+    /// [`begin_capture_into`](Self::begin_capture_into) with a guard, as in [`capture`](Self::capture).
+    pub fn capture_into(
+        &self,
+        graph: &GraphHandle,
+        after: &[&GraphNodeHandle],
+        mode: CaptureMode,
+        memory: Option<&GraphMemoryHandle>,
+    ) -> Result<CaptureGuard> {
+        CaptureGuard::begin(self, memory, |stream| stream.begin_capture_into(graph, after, mode))
+    }
+
+    /// Like [`begin_capture`](Self::begin_capture), but the work goes into `graph`, after its nodes `after`. That may
+    /// be the body of a conditional node. It needs CUDA 12.3.
+    ///
+    /// If the capture is voided, the outermost graph is lost: calls on it fail, and it is leaked, since the driver
+    /// would crash in destroying it.
+    pub fn begin_capture_into(
+        &self,
+        graph: &GraphHandle,
+        after: &[&GraphNodeHandle],
+        mode: CaptureMode,
+    ) -> Result<()> {
+        let (stream, hold) = (self.bound_to_share_with(graph.context())?, Hold::new()?);
+        let (raw, after, is_whole_graph) = graph.edit(|contents| {
+            let after = after.iter().map(|node| node.raw_in(graph.root(), graph.path(), contents));
+            let after = after.collect::<Result<Vec<_>>>()?;
+            let is_whole_graph = graph.path().is_empty() && contents.list_nodes(&[])?.is_empty();
+            contents.attach(graph.path(), &[hold.as_any()])?;
+            contents.reshape();
+            Ok((contents.graph(graph.path())?, after, is_whole_graph))
+        })?;
+        let target = Target {
+            graph: graph.clone().into(),
+            root: graph.root().clone().into(),
+            path: graph.path().to_vec(),
+            is_whole_graph,
+            on_failure: spoil,
+        };
+        stream.begin_capture_with(mode, Some((target, &hold)), |stream, mode| {
+            // A node that was removed meanwhile must not reach the driver.
+            graph.with_contents(|contents| {
+                contents.graph(graph.path())?;
+                if !after.iter().all(|node| contents.has_node(*node)) {
+                    return Err(Error::invalid("a dependency was removed from the graph"));
+                }
+                // SAFETY: the stream, the graph and its nodes are alive.
+                unsafe {
+                    driver::cuStreamBeginCaptureToGraph(
+                        stream,
+                        raw,
+                        array(&after),
+                        std::ptr::null(),
+                        after.len(),
+                        mode,
+                    )
+                }
+            })
+        })
+    }
+
     /// Ends the capture and returns its graph. A voided capture ends too, with an error and no graph.
     ///
     /// # Errors
     /// [`Status::CAPTURING`](crate::Status::CAPTURING) on a thread that may not end it; the capture goes on.
     pub fn end_capture(&self) -> Result<GraphHandle> {
         let vacancy = Vacancy::new()?;
-        self.end_capture_with(|graph, context, hold| {
-            GraphHandle::owner_of(graph)
-                .unwrap_or_else(|| GraphHandle::captured(vacancy, graph, context).inheriting(hold))
+        self.end_capture_with(|ended, id, context| {
+            id.inspect(|id| Scratch::all(context.device()).iter().for_each(|scratch| scratch.settle(*id)));
+            let graph = match ended {
+                Ended::InTarget(graph) => graph.try_into()?,
+                Ended::InGraph(raw, hold) => GraphHandle::owner_of(raw)
+                    .unwrap_or_else(|| GraphHandle::captured(vacancy, raw, context).inheriting(hold)),
+            };
+            Ok(graph)
         })
+        .and_then(|graph| graph.with_contents(|_| Ok(())).map(|()| graph))
+    }
+}
+
+/// The driver destroys the graph of a capture that fails, even one that a node still has (the probe's `body_` and `into_` rows).
+fn spoil(graph: &AnyHandle) {
+    let graph = graph.downcast_ref::<Graph>().expect("a capture's target is a graph");
+    let mut contents = lock(graph.contents());
+    contents.disclaim();
+    if !std::mem::replace(&mut contents.is_spoilt, true) {
+        drop(contents);
+        log::emit(Level::Warn, format_args!("a capture into a graph has failed, so that graph is leaked"));
     }
 }

@@ -11,8 +11,8 @@ use std::ptr::null_mut;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
+use super::allocation::MemoryStep;
 use super::held::Held;
-use super::memory::MemoryStep;
 use crate::core::context::ContextHandle;
 use crate::core::declare::Raw;
 use crate::driver::{self, CUgraph, CUgraphNode};
@@ -27,6 +27,8 @@ pub(super) struct Part {
     pub uses: Held,
     pub attached: Held,
     pub memory: Option<MemoryStep>,
+    /// Whether it is a conditional node that we have added, whose graphs are its bodies.
+    is_conditional: bool,
 }
 
 pub(super) struct Contents {
@@ -42,6 +44,10 @@ pub(super) struct Contents {
     pub may_carry_loans: bool,
     /// Changes with every node and dependency. Two graphs that share it have the same node in the same place.
     shape: u64,
+    /// The graph that each condition was created for.
+    pub conditions: HashMap<u64, Path>,
+    /// Whether a capture into it has failed, after which the driver must not see any part of it again.
+    pub is_spoilt: bool,
     /// What an edit has let go of. A release can run user code, so these are dropped after the lock.
     pub displaced: Vec<Held>,
 }
@@ -71,7 +77,13 @@ pub(super) fn within<'a, T>(
 
 impl Part {
     fn new<T>(raw: *mut T) -> Part {
-        Part { raw: Raw(raw.cast()), uses: Held::default(), attached: Held::default(), memory: None }
+        Part {
+            raw: Raw(raw.cast()),
+            uses: Held::default(),
+            attached: Held::default(),
+            memory: None,
+            is_conditional: false,
+        }
     }
 
     pub fn handles(&self) -> impl Iterator<Item = &AnyHandle> {
@@ -89,7 +101,54 @@ impl Contents {
             lacks_loans: false,
             may_carry_loans: false,
             shape: fresh_number(),
+            conditions: HashMap::new(),
+            is_spoilt: false,
             displaced: Vec::new(),
+        }
+    }
+
+    pub fn check(&self) -> Result<()> {
+        match self.is_spoilt {
+            false => Ok(()),
+            true => {
+                let status = Status::from_code(driver::CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
+                Err(Error::new(
+                    status,
+                    "the graph was lost when a capture into it or into one of its bodies failed",
+                ))
+            }
+        }
+    }
+
+    pub fn has_node(&self, raw: CUgraphNode) -> bool {
+        self.nodes.contains_key(&raw.addr())
+    }
+
+    pub fn enter_bodies(&mut self, node: &[u64], bodies: &[CUgraph]) -> Result<()> {
+        self.part(node)?.is_conditional = true;
+        bodies.iter().for_each(|body| _ = self.enter(node, *body));
+        Ok(())
+    }
+
+    pub fn body(&mut self, node: &[u64], index: usize) -> Result<Path> {
+        if !self.part(node)?.is_conditional {
+            return Err(Error::invalid(
+                "the node is not a conditional node that was added through this library",
+            ));
+        }
+        let body =
+            self.parts(node).map(|(path, _)| path).filter(|path| path.len() == node.len() + 1).nth(index);
+        body.cloned().ok_or_else(|| Error::invalid(format!("the node has no body {index}")))
+    }
+
+    /// The graph that takes the loans of the part at `path`: its own, or if that is a body, the one around it.
+    fn lender(&self, path: &[u64]) -> Result<CUgraph> {
+        let graph = graph_of(path);
+        match graph.split_last() {
+            Some((_, node)) if self.parts.get(node).is_some_and(|node| node.is_conditional) => {
+                self.graph(path).and(self.lender(node))
+            }
+            _ => self.graph(path),
         }
     }
 
@@ -235,7 +294,7 @@ impl Contents {
         handles: impl IntoIterator<Item = &'a AnyHandle>,
         change: impl FnOnce() -> Result<T>,
     ) -> Result<(Held, T)> {
-        let (graph, mut held) = (self.graph(path)?, Held::of(handles));
+        let (graph, mut held) = (self.lender(path)?, Held::of(handles));
         // SAFETY: a part that we have is alive.
         let lent = if self.exposed { unsafe { held.lend(graph, &self.context.0) } } else { Ok(()) };
         // SAFETY: as above.
@@ -279,7 +338,7 @@ impl Contents {
             return Ok(());
         }
         for path in self.paths(path) {
-            let (graph, context) = (self.graph(&path)?, self.context.clone());
+            let (graph, context) = (self.lender(&path)?, self.context.clone());
             let Part { uses, attached, .. } = self.part(&path)?;
             // SAFETY: a part that we have is alive.
             unsafe { uses.lend(graph, &context.0).and_then(|()| attached.lend(graph, &context.0)) }
@@ -329,6 +388,10 @@ impl Contents {
             let present: HashSet<Path> = self.list_nodes(&graph)?.into_iter().collect();
             for child in children {
                 let node = &child[..child.len() - 1];
+                if present.contains(node) && self.parts[node].is_conditional {
+                    graphs.push(child);
+                    continue;
+                }
                 // Another type of node may have the address by now, and then the driver refuses.
                 let found = present.contains(node).then(|| match self.raw_child(node) {
                     Err(error) if error.is(driver::CUDA_ERROR_INVALID_VALUE) => Ok(null_mut()),

@@ -6,14 +6,15 @@ use std::sync::Mutex;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 
+use super::allocation::MemoryStep;
 use super::contents::{Contents, Path, graph_of, within};
 use super::launches::Launches;
-use super::memory::MemoryStep;
+use super::turns::Turns;
 use super::{GraphHandle, GraphNodeHandle, NodeWork, check_holdable, relatives};
 use crate::core::context::ContextHandle;
 use crate::core::declare::{Raw, non_null};
 use crate::core::hold::Hold;
-use crate::core::stream::{Capture, StreamHandle};
+use crate::core::stream::StreamHandle;
 use crate::core::teardown::{Cost, Teardown};
 use crate::driver::{self, CUgraphExec, CUgraphExec_st};
 use crate::memory::shortage::Need;
@@ -53,6 +54,7 @@ struct State {
     /// Whether other code made it, or a graph that went into it.
     may_carry_loans: bool,
     launches: Launches,
+    turns: Turns,
 }
 
 struct Version {
@@ -72,6 +74,7 @@ impl State {
             memory,
             may_carry_loans: false,
             launches: Launches::new()?,
+            turns: Turns::default(),
         })
     }
 
@@ -130,6 +133,8 @@ impl GraphHandle {
         self.edit(|contents| {
             contents.without_loans(self.path(), |contents, graph| {
                 let (mut raw, context) = (null_mut(), self.context());
+                state.turns = Turns::default()
+                    .with(contents.parts(self.path()).flat_map(|(_, part)| part.handles()))?;
                 // SAFETY: the graph is alive.
                 unsafe { driver::cuGraphInstantiateWithFlags(&mut raw, graph, flags.into()) }?;
                 state.shape = contents.shape();
@@ -197,14 +202,17 @@ impl GraphExecHandle {
         self.0.context.0.check()?;
         let mut state = lock(&self.0.state);
         stream.submit([], |submission| {
-            if submission.capture != Capture::None {
-                return Err(Error::capturing("a graph cannot be launched into a capture"));
-            }
-            // SAFETY: both are alive, and what the work uses is held until it is done.
-            let launched = unsafe { driver::cuGraphLaunch(self.0.raw.0, submission.raw()) }
-                .inspect(|()| state.memory.iter().for_each(MemoryStep::was_launched));
-            // After a failure too, since part of the work may have been queued.
-            launched.and(state.launches.add(submission.stream))
+            let stream = submission
+                .clear
+                .ok_or_else(|| Error::capturing("a graph cannot be launched into a capture"))?;
+            let State { turns, may_carry_loans, memory, launches, .. } = &mut *state;
+            turns.take(*may_carry_loans, stream, || {
+                // SAFETY: both are alive, and what the work uses is held until it is done.
+                let launched = unsafe { driver::cuGraphLaunch(self.0.raw.0, stream.raw.0) }
+                    .inspect(|()| memory.iter().for_each(MemoryStep::was_launched));
+                // After a failure too, since part of the work may have been queued.
+                (launched, launches.add(stream))
+            })
         })
     }
 
@@ -215,6 +223,7 @@ impl GraphExecHandle {
         let uses: Vec<_> = work.own_uses().iter().chain(work.child().map(AsRef::as_ref)).cloned().collect();
         let context = self.0.context.raw()?;
         check_holdable(&uses, self.as_ref())?;
+        let turns = lock(&self.0.state).turns.clone().with(&work.all_uses())?;
         self.change(node.root(), |state, contents| {
             let raw = contents.node(node.path())?;
             // SAFETY: all three are alive.
@@ -225,6 +234,7 @@ impl GraphExecHandle {
             }
             state.replace(node.path());
             state.hold(node.path(), &uses);
+            state.turns = turns;
             Ok(())
         })
     }
@@ -239,6 +249,7 @@ impl GraphExecHandle {
             Ok(contents.parts(graph.path()).flat_map(|(_, part)| part.handles()).cloned().collect())
         })?;
         check_holdable(&uses, self.as_ref())?;
+        let turns = Turns::default().with(&uses)?;
         self.change(graph, |state, contents| {
             contents.without_loans(graph.path(), |contents, raw| {
                 let mut info = driver::CUgraphExecUpdateResultInfo::default();
@@ -247,6 +258,7 @@ impl GraphExecHandle {
                     .map_err(|error| error.because(refusal(info.result)))?;
                 let matched = state.shape.is_some() && state.shape == contents.shape();
                 state.take_after(contents, graph.path(), matched);
+                state.turns = turns;
                 Ok(())
             })
         })
@@ -257,6 +269,7 @@ impl GraphExecHandle {
         self.0.context.0.check()?;
         let _state = lock(&self.0.state);
         let contents = lock(node.root().0.contents());
+        contents.check()?;
         let (node, _turn) = (contents.node(node.path())?, relatives::take_turn());
         self.0.context.0.enter(|| {
             // SAFETY: both are alive.
@@ -284,7 +297,11 @@ impl GraphExecHandle {
         }
         let mut contents = lock(graph.0.contents());
         let turn = relatives::take_turn();
-        let outcome = self.0.context.0.enter(|| relaxed(|| update(&mut state, &mut contents)));
+        let outcome = self
+            .0
+            .context
+            .0
+            .enter(|| relaxed(|| contents.check().and_then(|()| update(&mut state, &mut contents))));
         drop(turn);
         let displaced = std::mem::take(&mut contents.displaced);
         drop(contents);
@@ -322,7 +339,7 @@ impl Lifecycle for GraphExec {
             site.permit()?;
             let is_dead = self.context.0.is_dead()?;
             if !is_dead && self.exposed.load(SeqCst) && !state.versions.is_empty() {
-                let _pass = site.no_stall()?;
+                let _pass = self.context.0.not_held_up(site)?;
                 state.memory.iter().for_each(MemoryStep::may_run_unseen);
                 self.cover_unseen_launches(&state);
             }

@@ -1,8 +1,10 @@
 //! An executable's launches, and the handles that must outlast them.
 
+use crate::core::capture::Clear;
 use crate::core::context::ContextHandle;
+use crate::core::fence::Fence;
 use crate::core::hold::Hold;
-use crate::core::stream::{Stream, StreamFlags, StreamHandle};
+use crate::core::stream::{StreamFlags, StreamHandle};
 use crate::driver::{self, CUgraphExec};
 use crate::runtime::diagnostics::log;
 use crate::runtime::scope::relaxed;
@@ -31,7 +33,7 @@ impl Launches {
     }
 
     /// Adds the launch just queued on `stream`, even on failure.
-    pub fn add(&mut self, stream: &Stream) -> Result<()> {
+    pub fn add(&mut self, stream: Clear<'_>) -> Result<Fence> {
         self.count += 1;
         self.batch.outlast(stream)
     }
@@ -46,7 +48,8 @@ impl Launches {
             let stream = StreamHandle::create(context, StreamFlags::NON_BLOCKING, 0)?;
             // SAFETY: both are alive.
             relaxed(|| unsafe { driver::cuGraphUpload(exec, stream.0.raw.0) })?;
-            self.batch.outlast(&stream.0)
+            let steady = stream.0.steady();
+            steady.look()?.map_or(Ok(()), |clear| self.batch.outlast(clear).map(drop))
         };
         if let Err(error) = follow() {
             self.batch.outlast_context(context);

@@ -3,19 +3,23 @@
 //! We keep our own record of what each holds, so that a handle goes at a known moment. The driver's user
 //! objects serve only where other code can make copies that we do not see.
 
+mod allocation;
 mod capture;
+mod conditional;
 mod contents;
 mod exec;
 mod held;
 mod launches;
-mod memory;
 mod node;
 mod relatives;
+mod turns;
 mod work;
 
 use std::ptr::null_mut;
 use std::sync::Mutex;
 
+pub use capture::CaptureGuard;
+pub use conditional::{Condition, Conditional};
 use contents::{Contents, Path};
 pub use exec::GraphExecHandle;
 pub use node::GraphNodeHandle;
@@ -104,7 +108,7 @@ impl GraphHandle {
     pub(crate) fn owner_of(raw: CUgraph) -> Option<GraphHandle> {
         let owns = |graph: &Shared<Graph>| match graph.place() {
             Some(place) => lock(graph.contents()).graph(&place.path).is_ok(),
-            None => graph.ownership.is_owned(),
+            None => graph.ownership.is_owned() || lock(graph.contents()).is_spoilt,
         };
         registry::find(Key::of(raw)).filter(owns).map(GraphHandle)
     }
@@ -235,7 +239,7 @@ impl GraphHandle {
     fn with_contents<T>(&self, operation: impl FnOnce(&mut Contents) -> Result<T>) -> Result<T> {
         process::check()?;
         let mut contents = lock(self.0.contents());
-        let outcome = operation(&mut contents);
+        let outcome = contents.check().and_then(|()| operation(&mut contents));
         let displaced = std::mem::take(&mut contents.displaced);
         drop(contents);
         drop(displaced);
@@ -281,7 +285,7 @@ impl Lifecycle for Graph {
                 Loan::expect_return();
             }
         }
-        if self.ownership.is_owned() {
+        if self.ownership.is_owned() && !contents.is_spoilt {
             let _turn = relatives::turn_to_destroy(site)?;
             // SAFETY: it is ours, and this is the last use. A graph outlives a reset of its context.
             Teardown::new(Cost::Prompt).run(site, || unsafe { driver::cuGraphDestroy(self.raw.0) })?;

@@ -208,7 +208,12 @@ impl GraphNodeHandle {
     }
 
     /// The raw node, which must be directly in the graph at `graph` of `root`.
-    fn raw_in(&self, root: &GraphHandle, graph: &[u64], contents: &Contents) -> Result<CUgraphNode> {
+    pub(super) fn raw_in(
+        &self,
+        root: &GraphHandle,
+        graph: &[u64],
+        contents: &Contents,
+    ) -> Result<CUgraphNode> {
         let raw = (self.root() == root).then(|| contents.node(self.path())).transpose()?;
         raw.filter(|_| graph_of(self.path()) == graph)
             .ok_or_else(|| Error::invalid("a dependency is a node of another graph"))

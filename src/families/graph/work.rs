@@ -1,13 +1,12 @@
 //! What a node does, and how the driver is told.
 
-use crate::core::host_function::call_host_function;
 use std::ffi::c_void;
 use std::marker::PhantomData;
 use std::ptr::null_mut;
 
 use super::GraphHandle;
 use crate::core::event::EventHandle;
-use crate::core::host_function::host_function;
+use crate::core::host_function::{call_host_function, host_function};
 use crate::driver::{self, CUcontext, CUevent, CUgraph, CUgraphExec, CUgraphNode};
 use crate::families::library::{KernelHandle, LaunchConfig};
 use crate::memory::buffer::DevicePtrHandle;
@@ -208,8 +207,9 @@ impl<'a> NodeWork<'a> {
                 Parameters::RecordEvent(event) => driver::cuGraphEventRecordNodeSetEvent(node, *event),
                 Parameters::WaitEvent(event) => driver::cuGraphEventWaitNodeSetEvent(node, *event),
                 Parameters::Child(child) => {
-                    let (kind, child) = (driver::CU_GRAPH_NODE_TYPE_GRAPH, child.0.raw.0);
-                    let mut parameters = driver::CUgraphNodeParams { kind, child, ..Default::default() };
+                    let (kind, child) = (driver::CU_GRAPH_NODE_TYPE_GRAPH, child.0.raw.0 as u64);
+                    let mut parameters =
+                        driver::CUgraphNodeParams { kind, childOrCondition: child, ..Default::default() };
                     driver::cuGraphNodeSetParams(node, &mut parameters)
                 }
             }

@@ -7,7 +7,7 @@ use crate::core::teardown::{Cost, Teardown};
 use crate::driver::{self, CUmemAllocationProp, CUmemLocation};
 use crate::memory::access::place_of;
 use crate::memory::buffer::Location;
-use crate::memory::heap::{granularity_of, has_virtual_memory};
+use crate::memory::heap::{granularity_of, has_virtual_memory, no_virtual_memory};
 use crate::memory::ledger;
 use crate::memory::sharing::{Sharing, handle_types};
 use crate::memory::shortage::Need;
@@ -55,7 +55,7 @@ impl PhysicalMemoryOptions {
 
     fn properties(&self, device: i32) -> Result<CUmemAllocationProp> {
         if !has_virtual_memory(device)? {
-            return Err(Error::new(Status::UNSUPPORTED, format!("device {device} has no virtual memory")));
+            return Err(no_virtual_memory(device));
         }
         Ok(CUmemAllocationProp {
             kind: driver::CU_MEM_ALLOCATION_TYPE_PINNED,

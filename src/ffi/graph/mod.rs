@@ -1,10 +1,14 @@
-//! Graphs. Their nodes, the work of nodes and executables have a file each.
+//! Graphs. Their nodes, the work of nodes, conditional nodes, executables and graph memory have a file each.
 
+mod conditional;
 mod exec;
+mod memory;
 mod node;
 mod work;
 
+pub use conditional::*;
 pub use exec::*;
+pub use memory::*;
 pub use node::*;
 pub use work::*;
 
@@ -12,7 +16,7 @@ use super::boundary::*;
 use super::cuh_context;
 use super::library::from_c_array;
 use crate::raw::CUgraph_st;
-use crate::{AnyHandle, GraphHandle, Result};
+use crate::{AnyHandle, GraphHandle, GraphNodeHandle, Result};
 
 /// What a `cuh_graph` points to, in name only.
 pub struct cuh_graph_s(());
@@ -35,6 +39,21 @@ unsafe fn with_handles<T>(
 ) -> Result<T> {
     // SAFETY: the caller's promise.
     take(&unsafe { from_c_array(handles, count) }?.iter().collect::<Vec<_>>())
+}
+
+/// Passes an array of dependencies to `take`.
+///
+/// # Safety
+/// As for `slice`.
+unsafe fn with_nodes<T>(
+    nodes: *const cuh_graph_node,
+    count: usize,
+    take: impl FnOnce(&[&GraphNodeHandle]) -> Result<T>,
+) -> Result<T> {
+    // SAFETY: the caller's promise.
+    let nodes = unsafe { slice(nodes, count, "the array of dependencies") }?;
+    let nodes = nodes.iter().map(|node| get(*node)).collect::<Result<Vec<_>>>()?;
+    take(&nodes.iter().map(|node| &**node).collect::<Vec<_>>())
 }
 
 /// An empty graph, whose work will run in `context`.

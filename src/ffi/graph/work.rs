@@ -2,7 +2,7 @@
 
 use std::ffi::c_void;
 
-use super::{cuh_graph, cuh_graph_exec, cuh_graph_node, with_handles};
+use super::{cuh_graph, cuh_graph_exec, cuh_graph_node, with_handles, with_nodes};
 use crate::ffi::boundary::*;
 use crate::ffi::handle::closure;
 use crate::ffi::library::launch_config;
@@ -19,9 +19,7 @@ unsafe fn at<T>(
     add: impl FnOnce(&GraphHandle, &[&GraphNodeHandle]) -> Result<T>,
 ) -> Result<T> {
     // SAFETY: the caller's promise.
-    let after = unsafe { slice(after, count, "the array of dependencies") }?;
-    let after = after.iter().map(|node| get(*node)).collect::<Result<Vec<_>>>()?;
-    add(&*get(graph)?, &after.iter().map(|node| &**node).collect::<Vec<_>>())
+    unsafe { with_nodes(after, count, |after| add(&*get(graph)?, after)) }
 }
 
 /// The body of a call that adds a node, whose handle the caller need not take.

@@ -5,17 +5,17 @@ use std::ptr::null_mut;
 
 use super::backing::{Free, InContext};
 use super::{Buffer, DevicePtrHandle, Location, Origin, check_range};
+use crate::core::capture::{Capture, Steady};
 use crate::core::context::ContextHandle;
 use crate::core::declare::Raw;
 use crate::core::hold::Hold;
-use crate::core::stream::{Capture, StreamHandle};
+use crate::core::stream::StreamHandle;
 use crate::error::check_flags;
 use crate::memory::pinned::PinnedHeap;
 use crate::memory::pool::PoolHandle;
 use crate::memory::resource::MemoryKind;
 use crate::memory::shortage::Need;
 use crate::memory::{ledger, pooled};
-use crate::runtime::gate::CAPTURES;
 use crate::runtime::table::Vacancy;
 use crate::{AnyHandle, Error, Result, driver};
 
@@ -206,7 +206,7 @@ impl DevicePtrHandle {
         };
         let vacancy = Vacancy::new()?;
         let buffer = DevicePtrHandle(vacancy.fill(Buffer::direct(address, size, origin, location, home)));
-        buffer.0.note_address_known();
+        buffer.0.exposure.note_caller();
         Ok(buffer)
     }
 
@@ -222,17 +222,20 @@ impl DevicePtrHandle {
 
     /// The last step of an allocation on `home`, a bound stream that is checked.
     pub(crate) fn held_if_capturing(self, home: &StreamHandle) -> Result<DevicePtrHandle> {
-        let _pass = CAPTURES.pass();
-        if home.0.capture()? == Capture::Active {
-            self.give_to_capture(home)?;
+        let steady = home.0.steady();
+        if matches!(steady.look()?, Err(Capture::Active)) {
+            self.give_to_capture(&steady)?;
         }
         Ok(self)
     }
 
-    /// The caller holds a pass through `CAPTURES`.
-    pub(super) fn give_to_capture(&self, stream: &StreamHandle) -> Result<()> {
-        Hold::of_capture(&stream.0)?.inspect(|hold| hold.keep(self.as_ref()));
-        Ok(())
+    /// Returns whether it is a temporary of the capture, which then notes the use and needs no hold.
+    pub(super) fn give_to_capture(&self, stream: &Steady<'_>) -> Result<bool> {
+        let is_temporary = stream.note_captured_use(&self.0.whole().order)?;
+        if !is_temporary {
+            Hold::of_capture(stream)?.inspect(|hold| hold.keep(self.as_ref()));
+        }
+        Ok(is_temporary)
     }
 }
 

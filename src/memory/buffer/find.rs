@@ -1,7 +1,5 @@
 //! Finds a buffer by its address.
 
-use std::sync::atomic::Ordering::Acquire;
-
 use super::{Buffer, DevicePtrHandle};
 use crate::Kind;
 use crate::runtime::table::{self, Shared};
@@ -12,7 +10,7 @@ impl DevicePtrHandle {
         // A buffer whose address no one has had may still be on its way to its first caller.
         let is_it = |buffer: &Shared<Buffer>| {
             buffer.tally.is_some()
-                && buffer.is_address_known.load(Acquire)
+                && buffer.exposure.is_known()
                 && address.wrapping_sub(buffer.address) < buffer.size as u64
         };
         let buffers = table::slots().filter(|slot| slot.kind() == Some(Kind::DEVICE_PTR));

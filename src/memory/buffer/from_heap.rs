@@ -7,6 +7,7 @@ use super::backing::Backing;
 use super::location::Location;
 use super::{Buffer, DevicePtrHandle, Origin};
 use crate::core::stream::StreamHandle;
+use crate::memory::graph_memory::Temporary;
 use crate::memory::heap::{self, Block, Heap, find_stream_heap, stream_heap, untinted};
 use crate::memory::pinned::PinnedHeap;
 use crate::memory::pool::PoolHandle;
@@ -25,7 +26,8 @@ impl DevicePtrHandle {
     /// The everyday allocator: stream-ordered, from the device's heap. The address is a multiple of 256.
     ///
     /// Work queued on `stream` from now on may use the buffer; another stream must first wait for this one.
-    /// On a capturing stream the memory is allocated outside the capture, and the graph holds it.
+    /// On a capturing stream the memory is allocated outside the capture, and the graph holds it, unless
+    /// the stream has a [graph memory](StreamHandle::set_graph_memory).
     ///
     /// # Errors
     /// [`Status::OUT_OF_MEMORY`], after using all idle memory and waiting for any that would help.
@@ -92,6 +94,12 @@ impl DevicePtrHandle {
         let padded =
             size.checked_add(slack).filter(|padded| *padded < TOO_LARGE).ok_or_else(|| need.failure())?;
 
+        if pool.is_none_or(|pool| pool.0.is_librarys() && device == context.device())
+            && let Some(buffer) =
+                (Need { pool: None, ..need }).meet(|| DevicePtrHandle::from_graph_memory(stream, padded))?
+        {
+            return buffer.aligned(size, alignment);
+        }
         if let Some(heap) = paged {
             let attempt = || DevicePtrHandle::from_heap(heap, None, stream, padded);
             if let Some(buffer) = (Need { pool: None, heap: Some(heap), ..need }).meet(attempt)? {
@@ -109,6 +117,24 @@ impl DevicePtrHandle {
             None => DevicePtrHandle::from_driver_pool(pool, stream, padded),
         };
         need.meet(attempt)?.aligned(size, alignment)
+    }
+
+    /// `None` unless the stream is in a capture that has a graph memory.
+    fn from_graph_memory(stream: &StreamHandle, size: usize) -> Result<Option<DevicePtrHandle>> {
+        let vacancy = Vacancy::new()?;
+        let Some(temporary) = Temporary::allocate(&stream.0, in_units(size))? else { return Ok(None) };
+        let (address, capture, location) =
+            (temporary.address(), temporary.capture, Location::device_memory(stream.0.context().device()));
+        let mut buffer = Buffer::allocated(
+            address,
+            size,
+            Origin::Backed(Box::new(temporary)),
+            location,
+            stream.clone(),
+            vacancy.local(),
+        );
+        buffer.order.get_mut().uses.belong_to_capture(capture);
+        Ok(Some(DevicePtrHandle(vacancy.fill(buffer))))
     }
 
     /// `None` if the stream can have no part of the heap.

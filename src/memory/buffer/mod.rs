@@ -2,6 +2,7 @@
 
 mod alloc;
 mod backing;
+mod exposure;
 mod find;
 mod from_heap;
 mod location;
@@ -9,15 +10,17 @@ mod release;
 mod transfer;
 
 use std::any::Any;
-use std::sync::atomic::AtomicBool;
 
 pub(crate) use alloc::home_in;
 pub use alloc::{AllocatedBy, RegisterFlags};
 pub(crate) use backing::Backing;
+use exposure::Exposure;
+pub use exposure::promise_every_use_recorded;
 pub(crate) use from_heap::check_alignment;
 pub use location::Location;
 
-use crate::core::stream::{Capture, LEGACY, StreamHandle};
+use crate::core::capture::Capture;
+use crate::core::stream::{LEGACY, StreamHandle};
 use crate::core::uses::{Order, Reach, StreamOnThread, Uses};
 use crate::driver::CUstream;
 use crate::memory::heap::Block;
@@ -27,7 +30,6 @@ use crate::os::process;
 use crate::runtime::Lock;
 use crate::runtime::bytes::Tally;
 use crate::runtime::diagnostics::log;
-use crate::runtime::gate::CAPTURES;
 use crate::runtime::ownership::Ownership;
 use crate::runtime::release::{Site, Wait};
 use crate::runtime::table::{Description, Lifecycle, Vacancy, fits_in_slot};
@@ -54,8 +56,7 @@ pub(crate) struct Buffer {
     progress: release::Progress,
     /// Whether its bytes came straight from the driver, and count so in the ledger.
     is_direct: bool,
-    /// Whether anyone has had its address. Until then, only work that we queue can use it.
-    is_address_known: AtomicBool,
+    exposure: Exposure,
     is_traced: bool,
 }
 
@@ -99,7 +100,10 @@ impl DevicePtrHandle {
     ) -> Result<DevicePtrHandle> {
         check_range(address, size)?;
         let origin = Origin::Backed(Box::new(backing::Borrowed(keep_alive.cloned())));
-        Ok(DevicePtrHandle(Vacancy::new()?.fill(Buffer::new(address, size, origin, None, None))))
+        let buffer =
+            Buffer { exposure: Exposure::default(), ..Buffer::new(address, size, origin, None, None) };
+        buffer.exposure.note_caller();
+        Ok(DevicePtrHandle(Vacancy::new()?.fill(buffer)))
     }
 
     /// `size` bytes from `offset` on. A view holds its parent, and shares its deallocation stream and its uses.
@@ -114,7 +118,7 @@ impl DevicePtrHandle {
     /// stream than the deallocation stream, call [`record_use`](Self::record_use).
     #[inline]
     pub fn address(&self) -> u64 {
-        self.0.note_address_known();
+        self.0.exposure.note_caller();
         self.0.address
     }
 
@@ -144,8 +148,7 @@ impl DevicePtrHandle {
         // Replaced first: a use that still saw the old stream as home was queued before the fence below.
         let old = whole.order.lock().home.replace(new);
         if let Some(old) = old.filter(|old| handover == Handover::AfterOldStream && !old.is(&stream)) {
-            self.hold_in_capture_of(&old);
-            Uses::record_or_remember(&whole.order, old);
+            self.follow(old);
         }
         Ok(())
     }
@@ -165,8 +168,13 @@ impl DevicePtrHandle {
         let order = &self.0.whole().order;
         let is_home = order.lock().home.as_ref() == Some(&on);
         if !is_home {
-            self.hold_in_capture_of(&on);
-            Uses::record_or_remember(order, on);
+            self.follow(on);
+        }
+    }
+
+    fn follow(&self, on: StreamOnThread) {
+        if !self.hold_in_capture_of(&on) {
+            Uses::record_or_remember(&self.0.whole().order, on);
         }
     }
 
@@ -198,23 +206,24 @@ impl DevicePtrHandle {
 
     /// Work with the raw address that `old` has captured so far was covered by its being the deallocation stream.
     /// This is part of a release, so where the driver cannot be asked at once, our own note of the capture serves.
-    fn hold_in_capture_of(&self, old: &StreamOnThread) {
+    /// Returns whether that covers all the stream's work, as it does for a temporary of that capture.
+    fn hold_in_capture_of(&self, old: &StreamOnThread) -> bool {
         let hold_by_note =
-            || old.stream.0.hold_of_open_capture(old.thread).map(|hold| hold.keep(self.as_ref())).is_some();
+            || old.stream.0.hold_of_open_capture(old.thread).map(|hold| hold.keep(self.as_ref()));
         let hold = || match old.reach(true)? {
+            // Its gate is closed only while its capture begins or ends, which waits for no work.
             Reach::Through(stream) if stream.0.capture()? == Capture::Active => {
-                // Other code's capture has no note, and a wait is better than a graph that outlives its memory.
-                let pass = CAPTURES.try_pass().or_else(|| (!hold_by_note()).then(|| CAPTURES.pass()));
-                pass.map_or(Ok(()), |_pass| self.give_to_capture(&stream))
+                self.give_to_capture(&stream.0.steady())
             }
-            _ => Ok(()),
+            _ => Ok(false),
         };
-        if let Err(error) = hold() {
+        hold().unwrap_or_else(|error| {
             hold_by_note();
             if !error.is(crate::driver::CUDA_ERROR_NOT_PERMITTED) && !old.context().0.note_fault(&error) {
                 log::failure("cannot ask for the capture of a buffer's old stream", &error);
             }
-        }
+            false
+        })
     }
 
     /// Makes the free wait for what `stream` has queued so far; in a capture, for as long as the graph lives.
@@ -250,7 +259,7 @@ impl Buffer {
             tally: None,
             progress: release::Progress::Unchecked,
             is_direct: false,
-            is_address_known: AtomicBool::new(true),
+            exposure: Exposure::to_anyone(),
             is_traced: false,
         }
     }
@@ -286,15 +295,17 @@ impl Buffer {
         let is_traced = trace::is_on() && trace::allocated(address, size, location, &home.0);
         Buffer {
             tally: Some(Tally::Live),
-            is_address_known: AtomicBool::new(false),
+            exposure: Exposure::default(),
             is_traced,
             ..Buffer::new(address, size, origin, Some(location), Some(home))
         }
     }
 
+    /// The address, for code that cannot record its uses.
     #[inline(always)]
-    fn note_address_known(&self) {
-        self.is_address_known.store(true, std::sync::atomic::Ordering::Release);
+    pub fn address_for_anyone(&self) -> u64 {
+        self.whole().exposure.note_anyone();
+        self.address
     }
 
     /// The buffer that a view is part of, or else this one.
@@ -318,7 +329,7 @@ impl Buffer {
 
     /// The address of `size` bytes at `offset`, if they lie within the buffer.
     pub fn range(&self, offset: usize, size: usize) -> Result<u64> {
-        self.note_address_known();
+        self.exposure.note_caller();
         self.range_for_own_work(offset, size)
     }
 

@@ -1,11 +1,15 @@
 //! A buffer's last release.
 
+use std::any::Any;
+
 use super::{Buffer, Origin};
 use crate::Result;
+use crate::core::capture::{Capture, Clear, Steady};
 use crate::core::fence::Fence;
 use crate::core::hold::Hold;
-use crate::core::stream::{Capture, Stream};
+use crate::core::stream::Stream;
 use crate::core::uses::{Order, Reach, StreamOnThread, Uses};
+use crate::memory::graph_memory::Temporary;
 use crate::memory::heap::Block;
 use crate::memory::{ledger, pooled, trace};
 use crate::runtime::bytes::Tally;
@@ -32,23 +36,22 @@ impl Buffer {
             return false;
         }
         let (stream, is_at_hand) = (&*home.stream.0, home.is_at_hand(site.is_callers_release()));
-        let is_clear = || {
-            is_at_hand
-                && matches!(stream.context().0.is_lost(), Ok(false))
-                && matches!(stream.has_capture(), Ok(false))
-        };
+        let is_usable = || is_at_hand && matches!(stream.context().0.is_lost(), Ok(false));
+        let is_clear = || is_usable() && matches!(stream.has_capture(), Ok(false));
         match &self.origin {
             // If a capture begins after this look, the release simply came before it.
             Origin::Heap(block, _) if block.heap().is_of(home) => {
-                if *self.is_address_known.get_mut() && stream.may_capture() && !is_clear() {
+                if self.exposure.may_be_in_a_graph() && stream.may_capture() && !is_clear() {
                     return false;
                 }
                 // SAFETY: the buffer goes.
                 unsafe { free_block(block, is_at_hand.then_some(stream)) };
             }
             Origin::Pooled(Some(pool)) if !stream.is_default() => {
-                let pass = site.steady_captures();
-                if pass.is_err() || !is_clear() || pool.0.free_on(stream, self.address).is_err() {
+                let Some(steady) = stream.try_steady().filter(|_| is_usable() && !stream.is_queuing()) else {
+                    return false;
+                };
+                if !matches!(steady.look(), Ok(Ok(clear)) if pool.0.free_on(clear, self.address).is_ok()) {
                     return false;
                 }
             }
@@ -63,7 +66,7 @@ impl Buffer {
             trace::released(self.address);
         }
         // No graph can refer to it but through work that we queued, and then the graph would still hold it.
-        if self.progress == Progress::Unchecked && !*self.is_address_known.get_mut() {
+        if self.progress == Progress::Unchecked && !self.exposure.may_be_in_a_graph() {
             self.progress = Progress::PastGraph;
         }
         let outcome = self.give_back(site).map_err(|wait| self.give_to_open_capture().unwrap_or(wait));
@@ -109,6 +112,14 @@ impl Buffer {
                 }
                 return Ok(());
             }
+            Origin::Backed(backing) => {
+                if let (Some(temporary), Some(home)) = ((&**backing as &dyn Any).downcast_ref(), &home)
+                    && *progress != Progress::PastHome
+                    && recycle_in_capture(temporary, home, uses, site)?
+                {
+                    return Ok(());
+                }
+            }
             _ => {}
         }
 
@@ -146,7 +157,7 @@ impl Buffer {
                 let context = home.as_ref().expect("pool memory has a deallocation stream").context();
                 // After a reset the free needs a new primary context, which takes long to make.
                 if context.0.was_lost() { site.permit_waiting() } else { site.permit() }?;
-                let _pass = site.no_stall()?;
+                let _pass = context.0.not_held_up(site)?;
                 pooled::free_idle(&context.0, *address)
             }
         }
@@ -165,6 +176,27 @@ unsafe fn free_block(block: &Block, stream: Option<&Stream>) {
     }
 }
 
+/// If its deallocation stream is still in its capture, and nothing else uses it, gives it back to that, and says so.
+fn recycle_in_capture(
+    temporary: &Temporary,
+    home: &StreamOnThread,
+    uses: &mut Uses,
+    site: &Site,
+) -> Result<bool, Wait> {
+    site.permit()?;
+    if uses.has_queued_work() || !home.is_at_hand(site.is_callers_release()) || home.context().0.is_dead()? {
+        return Ok(false);
+    }
+    let steady = home.stream.0.steady_for(site)?;
+    let active = steady.has_capture()?.then(|| steady.active_capture()).transpose()?.flatten();
+    let Some((nodes, active)) = active.and_then(|active| Some((uses.nodes_in(active.id)?, active))) else {
+        return Ok(false);
+    };
+    nodes.extend(active.after);
+    temporary.recycle(nodes);
+    Ok(true)
+}
+
 /// Succeeds once no capture of `home` can need the buffer.
 fn pass_capture(home: &StreamOnThread, progress: &mut Progress, site: &Site) -> Result<(), Wait> {
     let stream = &home.stream.0;
@@ -176,19 +208,18 @@ fn pass_capture(home: &StreamOnThread, progress: &mut Progress, site: &Site) -> 
             return Err(held_by(hold, progress));
         }
     } else if !home.context().0.is_dead()? && stream.has_capture()? {
-        let _pass = site.steady_captures()?;
-        refuse_capture(stream, progress)?;
+        refuse_capture(&stream.steady_for(site)?, progress)?;
     }
     *progress = Progress::PastGraph;
     Ok(())
 }
 
 /// Gives the buffer to the graph that `stream` is capturing into, if that may need it, or else waits for the end of
-/// the capture. The caller holds a pass through `CAPTURES`.
-fn refuse_capture(stream: &Stream, progress: &mut Progress) -> Result<(), Wait> {
-    match stream.capture()? {
-        Capture::None => Ok(()),
-        Capture::Active if *progress == Progress::Unchecked => {
+/// the capture.
+fn refuse_capture<'a>(stream: &'a Steady<'_>, progress: &mut Progress) -> Result<Clear<'a>, Wait> {
+    match stream.look()? {
+        Ok(clear) => Ok(clear),
+        Err(Capture::Active) if *progress == Progress::Unchecked => {
             Err(held_by(Hold::of_capture(stream)?.ok_or(Wait::Poll)?, progress))
         }
         _ => Err(Wait::Capture),
@@ -210,16 +241,18 @@ fn free_or_fence(
     progress: &mut Progress,
     site: &Site,
 ) -> Result<bool, Wait> {
-    let _pass = site.steady_captures()?;
-    refuse_capture(stream, progress)?;
+    let steady = stream.steady_for(site)?;
+    let clear = refuse_capture(&steady, progress)?;
     *progress = Progress::PastGraph;
-    let can_free = matches!(origin, Origin::Pooled(_)) && uses.are_all_before(&stream.channel().timeline);
-    // Of these calls, only a free on a created stream is never held up.
-    let _no_stall = (!can_free || stream.is_default()).then(|| site.no_stall()).transpose()?;
-    match origin {
-        Origin::Pooled(Some(pool)) if can_free => pool.0.free_on(stream, address)?,
-        _ if can_free => pooled::free(stream, address)?,
-        _ => drop(uses.add_fence(Fence::unless_capturing(stream)?.ok_or(Wait::Poll)?)),
+    let (Origin::Pooled(pool), true) = (origin, uses.are_all_before(&stream.channel().timeline)) else {
+        uses.add_fence(Fence::for_release(&steady, site)?.ok_or(Wait::Poll)?);
+        return Ok(false);
+    };
+    if stream.is_queuing() {
+        site.permit_held_up()?;
     }
-    Ok(can_free)
+    // Only a free on a default stream is held up by a free that waits.
+    let _no_stall = stream.is_default().then(|| site.no_stall()).transpose()?;
+    pool.as_ref().map_or_else(|| pooled::free(clear, address), |pool| pool.0.free_on(clear, address))?;
+    Ok(true)
 }

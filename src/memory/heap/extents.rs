@@ -32,6 +32,10 @@ impl Extents {
         self.around(range.start).is_some_and(|around| range.end <= around.end)
     }
 
+    pub fn overlaps(&self, range: &Range<u64>) -> bool {
+        self.set.overlaps(range)
+    }
+
     /// `range` is not in the set yet.
     pub fn insert(&mut self, range: Range<u64>) {
         if !range.is_empty() {

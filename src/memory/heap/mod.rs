@@ -10,7 +10,7 @@ mod extents;
 pub(crate) mod limits;
 mod offer;
 mod pages;
-pub(crate) mod paging;
+mod paging;
 mod ranges;
 mod segments;
 mod stream;
@@ -25,8 +25,7 @@ use std::time::{Duration, Instant};
 
 pub(crate) use extents::{Extents, length};
 use pages::Pages;
-use paging::Paging;
-pub(crate) use paging::{granularity_of, has_virtual_memory};
+pub(crate) use paging::{Page, Paging, granularity_of, has_virtual_memory, no_virtual_memory};
 pub(crate) use ranges::UNIT;
 pub(crate) use segments::{Segments, untinted};
 pub(crate) use stream::{Block, StreamHeap};
@@ -234,16 +233,8 @@ impl Heap {
             return Ok(range);
         }
         let (taker, stream) = taker.unzip();
-        let turns = lock(&self.to_visit).len().min(VISITS);
-        for _ in 0..turns {
-            let Some(other) = self.next_to_visit() else { break };
-            let visit = other.visit(needed, taker);
-            if visit.has_given_to_taker {
-                return Ok(0..0);
-            }
-            if let Some(range) = visit.has_collected.then(take_idle).flatten() {
-                return Ok(range);
-            }
+        if let Some(range) = self.ask_streams(needed, taker, take_idle) {
+            return Ok(range);
         }
         match &self.source {
             Source::Pages(pages) => {
@@ -261,6 +252,38 @@ impl Heap {
                 })
             }
         }
+    }
+
+    /// Visits other streams until `take_idle` succeeds, or `taker` is given memory, which yields an empty range.
+    ///
+    /// One look cannot tell that a stream is quiet. To grow takes longer than to look again, and lasts.
+    fn ask_streams(
+        &self,
+        needed: u64,
+        taker: Option<&StreamHeap>,
+        take_idle: impl Fn() -> Option<Range<u64>>,
+    ) -> Option<Range<u64>> {
+        let turns = lock(&self.to_visit).len().min(VISITS);
+        let mut again: Vec<Arc<StreamHeap>> = Vec::new();
+        for round in 0..3 {
+            let in_turn =
+                std::iter::from_fn(|| self.next_to_visit()).take(if round == 0 { turns } else { 0 });
+            for other in in_turn.chain(std::mem::take(&mut again)) {
+                let visit = other.visit(needed, taker);
+                if visit.has_given_to_taker {
+                    return Some(0..0);
+                }
+                if let Some(range) = visit.has_collected.then(&take_idle).flatten() {
+                    return Some(range);
+                }
+                if round == 0 && visit.may_be_quiet || round < 2 && visit.has_new_fence {
+                    again.push(other);
+                }
+            }
+            let later = Instant::now() + offer::QUIET_AFTER;
+            wait_until(|| again.is_empty() || Instant::now() >= later);
+        }
+        None
     }
 
     fn next_to_visit(&self) -> Option<Arc<StreamHeap>> {
@@ -293,8 +316,10 @@ impl Heap {
             // Nothing has used it, so it can be freed where it was allocated.
             let mut only = Extents::default();
             only.insert(range.clone());
+            let steady = stream.map(Stream::steady);
+            let clear = steady.as_ref().and_then(|steady| steady.look().ok()?.ok());
             let free = |address| {
-                stream.map_or_else(|| pooled::free_idle(context, address), |on| pooled::free(on, address))
+                clear.map_or_else(|| pooled::free_idle(context, address), |on| pooled::free(on, address))
             };
             self.free_segments(self.take_whole_segments(&mut only), free, drop)?;
         }

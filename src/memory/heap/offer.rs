@@ -15,14 +15,15 @@ use spin::mutex::SpinMutexGuard;
 use super::extents::{Extents, length};
 use super::stream::{State, StreamHeap};
 use super::{Census, limits};
+use crate::core::capture::{Clear, Steady};
 use crate::core::context::ContextHandle;
 use crate::core::fence::Fence;
-use crate::core::stream::{Capture, Stream, StreamHandle};
+use crate::core::stream::{Stream, StreamHandle};
 use crate::core::uses::{thread_of, wait_for_context};
 use crate::memory::pooled;
 use crate::runtime::diagnostics::log;
-use crate::runtime::gate::{CAPTURES, STALLS};
-use crate::runtime::release::{self, Site, Wait, errand};
+use crate::runtime::gate::STALLS;
+use crate::runtime::release::{Site, Wait, errand};
 use crate::runtime::table::Shared;
 use crate::runtime::{lock, registry};
 use crate::{Error, Result, driver};
@@ -30,7 +31,7 @@ use crate::{Error, Result, driver};
 /// Smaller ranges stay with their stream until memory runs out.
 const WORTH_MOVING: u64 = 256 << 10;
 /// A stream that has not allocated or released for this long is asked for its memory.
-const QUIET_AFTER: Duration = Duration::from_micros(50);
+pub(super) const QUIET_AFTER: Duration = Duration::from_micros(50);
 /// So is a busy one that has this much free.
 const HOARD: u64 = 256 << 20;
 /// How many fences a stream that others cannot touch may record for each span that it borrows, and in a row.
@@ -106,6 +107,10 @@ impl State {
 pub(super) struct Visit {
     pub has_collected: bool,
     pub has_given_to_taker: bool,
+    /// It has enough free, but has not been watched for long enough to count as quiet.
+    pub may_be_quiet: bool,
+    /// It has just offered enough, behind a fence that even an idle stream takes a moment to pass.
+    pub has_new_fence: bool,
 }
 
 /// Counts a miss as under way.
@@ -225,27 +230,25 @@ impl StreamHeap {
     /// Gives an offer with no fence one, unless that is impossible or would wait. `stream` is its own, and at hand.
     fn fence_offer(&self, stream: &Stream, urgent: bool) {
         let Some(Unfenced { number, context, .. }) = self.unfenced_offer() else { return };
-        let Some(_passes) = CAPTURES.try_pass().zip(STALLS.try_pass()).filter(|_| !release::is_deferred())
-        else {
+        let Some((stream, _pass)) = stream.try_steady().zip(STALLS.try_pass()) else { return };
+        if !urgent && Fence::may_be_held_up(&stream) {
             return;
-        };
+        }
         let fence = || {
-            if context.0.is_dead()? || stream.capture()? != Capture::None || !stream.is_the_same()? {
-                return Ok(None);
-            }
+            let Some(clear) = usable(&stream)? else { return Ok(None) };
             let whole = self.heap.take_whole_segments(&mut self.state.lock().offers.offered);
             let keep = |segment| self.state.lock().offers.offered.insert(segment);
-            self.heap.free_segments(whole, |address| pooled::free(stream, address), keep)?;
+            self.heap.free_segments(whole, |address| pooled::free(clear, address), keep)?;
             // An event on the legacy stream makes the blocking streams wait for each other.
             if stream.is_legacy() && !urgent {
-                return Ok(stream.is_idle()?.then_some(After::Nothing));
+                return Ok(clear.is_idle()?.then_some(After::Nothing));
             }
             let state = self.state.lock();
             if state.offers.offered.bytes() == 0 && state.live == 0 {
                 return Ok(None);
             }
             drop(state);
-            Ok(Fence::unless_capturing(stream)?.map(After::Fence))
+            Ok(Fence::unless_capturing(&stream)?.map(After::Fence))
         };
         match fence() {
             Ok(after) => after.into_iter().for_each(|after| self.set_after(number, after)),
@@ -335,6 +338,7 @@ impl StreamHeap {
         Visit {
             has_collected: earlier.has_collected || later.has_collected,
             has_given_to_taker: earlier.has_given_to_taker || later.has_given_to_taker,
+            ..Visit::default()
         }
     }
 
@@ -354,9 +358,14 @@ impl StreamHeap {
             HOARD.. => Some(needed.max(WORTH_MOVING)),
             _ => (state.offers.offered.bytes() > 0).then_some(u64::MAX),
         };
+        let (has_enough, number) =
+            (needed >= WORTH_MOVING && state.free_bytes() >= needed, state.offers.number);
+        let may_be_quiet = has_enough && smallest.is_none() && state.offers.misses_under_way == 0;
         drop(state);
         let visit = smallest.map(|smallest| self.give_up(smallest, taker, false)).unwrap_or_default();
         let mut state = self.state.lock();
+        let is_new = state.offers.number != number && matches!(state.offers.after, After::Fence(_));
+        let visit = Visit { may_be_quiet, has_new_fence: has_enough && is_new, ..visit };
         if state.owned < WORTH_MOVING && state.offers.offered.bytes() == 0 {
             state.offers.is_visited = false;
             lock(&self.heap.to_visit).remove(&self.timeline.id);
@@ -440,7 +449,7 @@ impl StreamHeap {
         self.close();
         let found = stream.is_none().then(|| self.stream_at_hand()).flatten();
         if let Some(stream) = stream.or(found.as_deref()).filter(|_| self.unfenced_offer().is_some()) {
-            let _passes = (site.steady_captures()?, site.no_stall()?);
+            let _passes = (stream.steady_for(site)?, stream.context().0.not_held_up(site)?);
             self.fence_offer(stream, true);
         }
         self.collect(None);
@@ -488,13 +497,20 @@ impl State {
     }
 }
 
-/// A fence, unless that is impossible or would wait at a gate.
+/// A fence, unless that is impossible or would wait.
 fn fence_in_release(stream: &Stream) -> Option<Fence> {
-    let _passes = CAPTURES.try_pass().zip(STALLS.try_pass())?;
-    let context = stream.context();
-    let is_usable =
-        || Ok(!context.0.is_dead()? && stream.capture()? == Capture::None && stream.is_the_same()?);
-    is_usable().inspect_err(|error| note_failure(context, error)).ok()?.then(|| Fence::if_possible(stream))?
+    let (steady, _pass) = stream.try_steady_to_fence()?;
+    usable(&steady).inspect_err(|error| note_failure(stream.context(), error)).ok()??;
+    Fence::if_possible(&steady)
+}
+
+/// The stream, unless it is dead, is capturing, or has been replaced by another at its address.
+fn usable<'a>(stream: &'a Steady<'_>) -> Result<Option<Clear<'a>>> {
+    if stream.context().0.is_dead()? {
+        return Ok(None);
+    }
+    let Ok(clear) = stream.look()? else { return Ok(None) };
+    Ok(clear.is_the_same()?.then_some(clear))
 }
 
 /// The memory only stays where it is, so the caller goes on.

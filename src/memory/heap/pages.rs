@@ -71,9 +71,8 @@ impl Pages {
         self.mapped.iter().map(|(start, page)| *start..start + page.size)
     }
 
-    pub fn set_access(&mut self, peer: i32, access: Access) -> Result<()> {
-        let mapped: Vec<_> = self.mapped().collect();
-        self.paging.set_access(peer, access, mapped.into_iter())
+    pub fn set_access(&self, peer: i32, access: Access) -> Result<()> {
+        self.paging.set_access(peer, access, self.mapped())
     }
 
     /// A range that has `size` bytes, or makes that many together with `tail`. The rest of its last page goes to
@@ -125,7 +124,7 @@ impl Pages {
                 continue;
             }
             // SAFETY: it is a whole mapping, and idle memory has no work pending.
-            unsafe { driver::cuMemUnmap(range.start, length(&range) as usize) }
+            unsafe { self.paging.unmap(range.start, length(&range)) }
                 .inspect_err(|_| lock(idle).insert(range.clone()))?;
             let page = self.mapped.remove(&range.start).expect("it was mapped");
             // SAFETY: it was mapped only there.
@@ -224,9 +223,7 @@ impl Pages {
     }
 
     fn add_page(&mut self, address: u64, size: u64) -> Result<()> {
-        let page = if size == 0 { Err(no_room()) } else { self.paging.create(size) }?;
-        // SAFETY: the addresses are in a hole, and the page is new.
-        unsafe { self.paging.map(address, page).inspect_err(|_| self.paging.release(page)) }?;
+        let page = if size == 0 { Err(no_room()) } else { self.paging.add(address, size) }?;
         self.holes.remove(address..address + size);
         self.mapped.insert(address, page);
         self.bytes += size;

@@ -1,15 +1,18 @@
 //! The driver's virtual memory calls, as the heaps use them. None waits for the GPU or spoils a capture.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::Mutex;
 
 use super::extents::length;
-use crate::Result;
 use crate::core::device::device_attribute;
-use crate::driver::{self, CUmemAccessDesc, CUmemAllocationProp};
+use crate::driver::{self, CUmemAllocationProp};
 use crate::memory::access::{Access, on_device};
 use crate::memory::buffer::Location;
 use crate::memory::ledger;
 use crate::runtime::diagnostics::log;
+use crate::runtime::lock;
+use crate::{Error, Result, Status};
 
 /// Physical memory, which its holder must `release`.
 #[derive(Clone, Copy)]
@@ -23,8 +26,10 @@ pub(crate) struct Paging {
     pub device: i32,
     pub granule: u64,
     properties: CUmemAllocationProp,
-    access: Vec<CUmemAccessDesc>,
 }
+
+/// What other devices may do with each device's pages.
+static PEER_ACCESS: Mutex<BTreeMap<(i32, i32), Access>> = Mutex::new(BTreeMap::new());
 
 impl Paging {
     /// `None` for a device without virtual memory.
@@ -41,7 +46,7 @@ impl Paging {
             ..Default::default()
         };
         let granule = granularity_of(&properties)? as u64;
-        Ok(Some(Paging { device, granule, properties, access: vec![Access::ReadWrite.for_device(device)] }))
+        Ok(Some(Paging { device, granule, properties }))
     }
 
     pub fn reserve(&self, size: u64) -> Result<Range<u64>> {
@@ -49,7 +54,14 @@ impl Paging {
         driver::cuMemAddressReserve(&mut start, size as usize, 0, 0, 0).map(|()| start..start + size)
     }
 
-    pub fn create(&self, size: u64) -> Result<Page> {
+    /// A new page at `address`, which is reserved, is the caller's own, and has none.
+    pub fn add(&self, address: u64, size: u64) -> Result<Page> {
+        let page = self.create(size)?;
+        // SAFETY: the page is new, and the driver refuses addresses that are not reserved or have one.
+        unsafe { self.map(address, page).inspect_err(|_| self.release(page)) }.map(|()| page)
+    }
+
+    fn create(&self, size: u64) -> Result<Page> {
         ledger::admit(Location::device_memory(self.device), size, || {
             let mut raw = 0;
             driver::cuMemCreate(&mut raw, size as usize, &self.properties, 0)?;
@@ -70,33 +82,55 @@ impl Paging {
     /// # Safety
     /// The page is alive, and the addresses are reserved, the caller's own, and have no page.
     pub unsafe fn map(&self, address: u64, page: Page) -> Result<()> {
-        let size = page.size as usize;
+        let peers = lock(&PEER_ACCESS);
+        let granted = peers
+            .range((self.device, 0)..(self.device + 1, 0))
+            .map(|((_, peer), access)| access.for_device(*peer));
+        let access: Vec<_> = granted.chain([Access::ReadWrite.for_device(self.device)]).collect();
+        drop(peers);
         // SAFETY: the caller's promise, and no one has used the mapping if it is undone.
         unsafe {
-            driver::cuMemMap(address, size, 0, page.raw, 0)?;
-            driver::cuMemSetAccess(address, size, self.access.as_ptr(), self.access.len()).inspect_err(|_| {
-                driver::cuMemUnmap(address, size)
-                    .unwrap_or_else(|error| log::failure("a page has leaked", &error));
-            })
+            driver::cuMemMap(address, page.size as usize, 0, page.raw, 0)?;
+            driver::cuMemSetAccess(address, page.size as usize, access.as_ptr(), access.len()).inspect_err(
+                |_| {
+                    self.unmap(address, page.size)
+                        .unwrap_or_else(|error| log::failure("a page has leaked", &error));
+                },
+            )
         }
     }
 
-    /// Sets what `peer` may do with the `mapped` pages, and with all later ones.
+    /// # Safety
+    /// It is a whole mapping of the caller's, which no work uses.
+    pub unsafe fn unmap(&self, address: u64, size: u64) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { driver::cuMemUnmap(address, size as usize) }
+    }
+
+    /// Sets what `peer` may do with the `mapped` pages, and with all that are mapped for this device later.
     pub fn set_access(
-        &mut self,
+        &self,
         peer: i32,
         access: Access,
-        mapped: impl Iterator<Item = Range<u64>>,
+        mut mapped: impl Iterator<Item = Range<u64>>,
     ) -> Result<()> {
-        let change = access.for_device(peer);
-        for range in mapped {
-            // SAFETY: there is one descriptor, and the driver checks the range.
-            unsafe { driver::cuMemSetAccess(range.start, length(&range) as usize, &change, 1) }?;
+        if peer == self.device {
+            return Ok(());
         }
-        self.access.retain(|known| known.location.id != peer);
-        self.access.extend((access != Access::None).then_some(change));
-        Ok(())
+        match access {
+            Access::None => lock(&PEER_ACCESS).remove(&(self.device, peer)),
+            _ => lock(&PEER_ACCESS).insert((self.device, peer), access),
+        };
+        let change = access.for_device(peer);
+        // SAFETY: there is one descriptor, and the driver checks the range.
+        mapped.try_for_each(|range| unsafe {
+            driver::cuMemSetAccess(range.start, length(&range) as usize, &change, 1)
+        })
     }
+}
+
+pub(crate) fn no_virtual_memory(device: i32) -> Error {
+    Error::new(Status::UNSUPPORTED, format!("device {device} has no virtual memory"))
 }
 
 pub(crate) fn has_virtual_memory(device: i32) -> Result<bool> {

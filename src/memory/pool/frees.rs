@@ -5,10 +5,10 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::Pool;
 use crate::Result;
+use crate::core::capture::Clear;
 use crate::core::fence::Fence;
 use crate::core::stream::Stream;
 use crate::memory::pooled;
-use crate::runtime::gate::{CAPTURES, STALLS};
 use crate::runtime::registry;
 use crate::runtime::release::Wait;
 use crate::runtime::table::Shared;
@@ -16,7 +16,7 @@ use crate::runtime::table::Shared;
 impl Pool {
     /// `pooled::free`, for memory of this pool.
     #[inline(always)]
-    pub fn free_on(&self, stream: &Stream, address: u64) -> Result<(), Wait> {
+    pub fn free_on(&self, stream: Clear<'_>, address: u64) -> Result<(), Wait> {
         if stream.last_pool.load(Relaxed) != self.number {
             self.streams.lock().insert(stream.key());
             stream.last_pool.store(self.number, Relaxed);
@@ -44,8 +44,12 @@ impl PendingFrees {
             false => stream.is_assured(),
         };
         let fence = |stream: &Shared<Stream>| {
-            let _passes = CAPTURES.try_pass().zip(STALLS.try_pass())?;
-            Fence::if_possible(stream)
+            let steady = if urgent {
+                stream.try_steady()
+            } else {
+                stream.try_steady_to_fence().map(|(steady, _)| steady)
+            };
+            Fence::if_possible(&steady?)
         };
         PendingFrees(streams.iter().filter(is_wanted).filter_map(fence).collect())
     }

@@ -21,6 +21,7 @@ use crate::core::device::{check_device, device_attribute, device_index};
 use crate::driver::{self, CUmemPoolHandle_st, CUmemPoolProps, CUmemoryPool};
 use crate::memory::access::{Access, on_device, place_of};
 use crate::memory::buffer::Location;
+use crate::memory::graph_memory::Scratch;
 use crate::memory::heap::Heap;
 use crate::memory::pooled;
 use crate::memory::sharing::{Sharing, handle_types};
@@ -253,6 +254,9 @@ impl PoolHandle {
             heap.trim(keep)?;
             keep = keep.saturating_sub(heap.reserved.now());
         }
+        if self.0.is_librarys() {
+            pooled::trim_allocation_nodes(self.0.device)?;
+        }
         self.0.heap.as_ref().map_or(Ok(()), |heap| heap.trim(0))?;
         if self.0.heap.is_some() {
             // The heap has just freed its segments on its streams.
@@ -274,11 +278,13 @@ impl PoolHandle {
     pub fn set_access(&self, device: i32, access: Access) -> Result<()> {
         check_device(device)?;
         relaxed(|| self.0.set_access(device, access))?;
-        self.0.paged_heap()?.map_or(Ok(()), |heap| heap.set_access(device, access))
+        self.0.paged_heap()?.map_or(Ok(()), |heap| heap.set_access(device, access))?;
+        let graph_memories = if self.0.is_librarys() { Scratch::all(self.0.device) } else { Vec::new() };
+        graph_memories.iter().try_for_each(|scratch| scratch.set_access(device, access))
     }
 }
 
-fn has_pools(device: i32) -> Result<bool> {
+pub(crate) fn has_pools(device: i32) -> Result<bool> {
     Ok(device_attribute(device, driver::CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED)? != 0)
 }
 

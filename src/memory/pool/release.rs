@@ -67,7 +67,7 @@ impl Pool {
     }
 
     fn synchronize_frees(&mut self, site: &Site) -> Result<Memory, Wait> {
-        let passes = (site.steady_captures()?, site.no_stall()?);
+        let passes = (site.permit()?, site.no_stall()?);
         let frees = self.leaving.frees.take().unwrap_or_else(|| PendingFrees::of(self, false));
         let all_seen = self.leaving.frees.insert(frees).see_done()?;
         drop(passes);

@@ -19,7 +19,7 @@ pub(crate) use queue::{Lane, Line};
 use queue::{Next, Unflushed};
 pub(crate) use site::Site;
 use workers::QUEUE;
-pub(crate) use workers::hurry;
+pub(crate) use workers::{hurry, with_jobs_parked};
 
 use super::table::{AnyHandle, Parked, Retired};
 use super::thread::{self, Local};
@@ -37,7 +37,7 @@ const MAX_FAILURES: u8 = 4;
 const EXIT_PATIENCE: Duration = Duration::from_secs(2);
 
 /// How many `defer` scopes are open.
-static DEFERRALS: AtomicUsize = AtomicUsize::new(0);
+static OPEN_DEFERRALS: AtomicUsize = AtomicUsize::new(0);
 
 /// On whose behalf a reference is dropped.
 #[derive(Clone, Copy, PartialEq)]
@@ -209,23 +209,23 @@ pub(crate) fn may_run_user_code() -> bool {
 /// Whether releases must only queue, process-wide.
 #[inline]
 pub(crate) fn is_deferred() -> bool {
-    DEFERRALS.load(SeqCst) > 0
+    OPEN_DEFERRALS.load(SeqCst) > 0
 }
 
 pub(crate) fn defer_begin() -> Result<()> {
     process::check()?;
     super::start();
     QUEUE.pause();
-    DEFERRALS.fetch_add(1, SeqCst);
+    OPEN_DEFERRALS.fetch_add(1, SeqCst);
     // Waits out the releases that have already looked at a capture.
-    drop(gate::CAPTURES.close());
+    drop(gate::DEFERRALS.close());
     Ok(())
 }
 
 pub(crate) fn defer_end() -> Result<()> {
     process::check()?;
     let unmatched = || Error::invalid("no deferral is open");
-    DEFERRALS.fetch_update(SeqCst, SeqCst, |open| open.checked_sub(1)).map_err(|_| unmatched())?;
+    OPEN_DEFERRALS.fetch_update(SeqCst, SeqCst, |open| open.checked_sub(1)).map_err(|_| unmatched())?;
     QUEUE.resume().then_some(()).ok_or_else(unmatched)
 }
 

@@ -18,6 +18,12 @@ pub enum Lane {
     Waiting,
     /// Runs user code.
     Callbacks,
+    /// Makes the driver calls that a full queue may hold up.
+    HeldUp,
+}
+
+impl Lane {
+    pub const ALL: [Lane; 4] = [Lane::Prompt, Lane::Waiting, Lane::Callbacks, Lane::HeldUp];
 }
 
 /// When a job should next be tried.
@@ -58,7 +64,7 @@ pub struct Receipt {
 }
 
 struct State<T> {
-    ready: [Vec<Job<T>>; 3],
+    ready: [Vec<Job<T>>; Lane::ALL.len()],
     polling: Vec<Job<T>>,
     behind_capture: Vec<T>,
     /// By line and position, and then in order of arrival.
@@ -78,7 +84,7 @@ struct State<T> {
 
 pub struct Queue<T> {
     state: Mutex<State<T>>,
-    work: [Condvar; 3],
+    work: [Condvar; Lane::ALL.len()],
     progress: Condvar,
 }
 

@@ -78,12 +78,12 @@ impl Site {
         }
     }
 
-    /// While this lasts, no capture begins or ends through us, and `defer` does not return.
-    #[inline(always)]
-    pub fn steady_captures(&self) -> Result<Guard, Wait> {
-        let pass = gate::CAPTURES.try_pass_as(self.local).ok_or(Wait::Poll)?;
-        self.permit()?;
-        Ok(pass)
+    /// Permits a call that the driver may hold up for as long as another thread waits for room in a queue.
+    pub fn permit_held_up(&self) -> Result<(), Wait> {
+        match self.local.releases.lane.get() {
+            Some(Lane::HeldUp | Lane::Waiting) => Ok(()),
+            _ => Err(Wait::Lane(Lane::HeldUp)),
+        }
     }
 
     /// While this lasts, no waiting free of ours holds up a driver call.

@@ -1,6 +1,6 @@
 //! The threads that work off the queue.
 
-use std::sync::LazyLock;
+use std::sync::{LazyLock, PoisonError, RwLock};
 use std::time::{Duration, Instant};
 
 use ::log::Level;
@@ -9,7 +9,9 @@ use crossbeam_utils::atomic::AtomicCell;
 use super::queue::{Batch, Job, Lane, Line, Next, Queue};
 use super::{Deferred, attempt};
 use crate::os::threads::with_signals_blocked;
+use crate::runtime::Lock;
 use crate::runtime::diagnostics::{log, notes};
+use crate::runtime::table::Slot;
 use crate::runtime::thread::{self, Local};
 use crate::{Error, Result, Status};
 
@@ -18,6 +20,17 @@ const LONGEST_POLL: Duration = Duration::from_millis(2);
 const LONGEST_REST: Duration = Duration::from_millis(50);
 
 pub(super) static QUEUE: LazyLock<Queue<Deferred>> = LazyLock::new(Queue::new);
+
+/// Held to read during each try that does not wait, while its job is not parked.
+static PROMPT_TRIES: RwLock<()> = RwLock::new(());
+/// What the job in the waiting lane's hands holds.
+static HELD_WHILE_WAITING: Lock<Vec<&'static Slot>> = Lock::new(Vec::new());
+
+/// Runs `look` while each queued release is parked, but for one that waits in the driver. It gets what that holds.
+pub(crate) fn with_jobs_parked<T>(look: impl FnOnce(&dyn Fn() -> Vec<&'static Slot>) -> T) -> T {
+    let _still = PROMPT_TRIES.write().unwrap_or_else(PoisonError::into_inner);
+    look(&|| HELD_WHILE_WAITING.lock().clone())
+}
 
 pub(super) fn push(deferred: Deferred, next: Next) {
     QUEUE.push(deferred, next, thread::local().releases.epoch.get());
@@ -31,7 +44,8 @@ enum Worker {
     FailedToStart,
 }
 
-static WORKERS: [AtomicCell<Worker>; 3] = [const { AtomicCell::new(Worker::NotNeeded) }; 3];
+static WORKERS: [AtomicCell<Worker>; Lane::ALL.len()] =
+    [const { AtomicCell::new(Worker::NotNeeded) }; Lane::ALL.len()];
 
 /// Starts the thread that `next` needs. If that fails, the job stays queued and the next one tries again.
 fn start(next: Next) {
@@ -41,7 +55,7 @@ fn start(next: Next) {
 
 /// For a flush, which would otherwise wait for a thread that does not exist.
 pub(super) fn retry_failed_starts() -> Result<()> {
-    let lanes = [Lane::Prompt, Lane::Waiting, Lane::Callbacks].into_iter();
+    let lanes = Lane::ALL.into_iter();
     lanes.filter(|lane| WORKERS[*lane as usize].load() == Worker::FailedToStart).try_for_each(start_lane)
 }
 
@@ -88,6 +102,13 @@ fn run(batch: Batch<Deferred>, local: &'static Local, line: Option<Line>) -> boo
     let debugging = !batch.jobs.is_empty() && log::is_enabled(Level::Debug);
     for Job { item, epoch } in batch.jobs {
         local.releases.epoch.set(Some(epoch));
+        let lane = local.releases.lane.get();
+        let _trying = (lane == Some(Lane::Prompt)).then(|| PROMPT_TRIES.read());
+        if lane == Some(Lane::Waiting) {
+            let holds = item.parked.slot().describe_parked().into_iter().flat_map(|parked| parked.holds);
+            let slots = holds.map(|held| held.slot()).collect();
+            *HELD_WHILE_WAITING.lock() = slots;
+        }
         let retired = item.parked.unpark();
         let name = debugging.then(|| notes::name(retired.slot()));
         if let Some((item, next)) = attempt(retired, item.failures, local, false) {
@@ -97,6 +118,9 @@ fn run(batch: Batch<Deferred>, local: &'static Local, line: Option<Line>) -> boo
         } else {
             has_progress = true;
             name.inspect(|name| log::emit(Level::Debug, format_args!("the background is done with {name}")));
+        }
+        if lane == Some(Lane::Waiting) {
+            HELD_WHILE_WAITING.lock().clear();
         }
     }
     QUEUE.finish(batch.receipt, unfinished);

@@ -1,6 +1,7 @@
 //! What a family provides for its resources to live in the table.
 
 use std::any::Any;
+use std::collections::BTreeMap;
 use std::fmt::{self, Write};
 
 use super::AnyHandle;
@@ -65,6 +66,27 @@ impl Description {
         resource.describe(&mut description);
         description.holds.extend(resource.ownership().map(Ownership::kept).unwrap_or_default());
         description
+    }
+
+    /// What nothing but the described resource keeps alive, however indirectly.
+    pub fn only_held(self) -> Vec<(AnyHandle, Option<(i32, u64)>)> {
+        let (mut times_held, mut found, mut next) =
+            (BTreeMap::<AnyHandle, u64>::new(), Vec::new(), self.holds);
+        while !next.is_empty() {
+            next.drain(..).for_each(|held| *times_held.entry(held).or_default() += 1);
+            let has_no_other_holder = |(held, times): &(AnyHandle, u64)| {
+                !held.is_permanent() && matches!(held.reference_counts(), (0, n) if n <= *times)
+            };
+            let (freed, others): (Vec<_>, Vec<_>) =
+                std::mem::take(&mut times_held).into_iter().partition(has_no_other_holder);
+            times_held.extend(others);
+            for (handle, _) in freed {
+                let description = handle.describe();
+                next.extend(description.holds);
+                found.push((handle, description.memory));
+            }
+        }
+        found
     }
 
     pub fn detail(&mut self, detail: fmt::Arguments<'_>) -> &mut Self {

@@ -255,6 +255,10 @@ impl Retired {
 pub(crate) struct Parked(&'static Slot);
 
 impl Parked {
+    pub fn slot(&self) -> &'static Slot {
+        self.0
+    }
+
     pub fn unpark(self) -> Retired {
         *self.0.parked.lock() = false;
         Retired(self.0)

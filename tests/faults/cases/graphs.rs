@@ -54,7 +54,24 @@ pub fn cases() -> Vec<Case> {
         cuh_graph_exec_update(exec(t, filling(t)), filling(t));
         { let g = graph(t); let node = fill(t, g); } cuh_graph_exec_set_node_enabled(exec(t, g), node, 0);
     };
-    [building, updates::<false>(), updates::<true>()].into_iter().flatten().collect()
+    let capturing = cases! { |t|
+        cuh_graph_memory_create(0, _);
+        cuh_stream_set_graph_memory(t.other_stream(), graph_memory(t));
+        cuh_stream_graph_memory(with_graph_memory(t, t.other_stream()), _);
+        { let stream = with_graph_memory(t, t.stream()); t.on_release(move || c!(cuh_stream_set_graph_memory(stream, null()))); }
+        cuh_device_ptr_alloc(stream, SIZE, _);
+        cuh_stream_end_capture(capturing_a_temporary(t), _);
+        cuh_promise_every_use_recorded();
+
+        cuh_graph_create_condition(graph(t), 1, _);
+        { let g = graph(t); } cuh_graph_add_conditional(g, &fill(t, g), 1, condition(g), CUH_CONDITIONAL_IF, 1, _);
+        { let g = graph(t); let node = make!(t, cuh_graph_add_conditional(g, null(), 0, condition(g), CUH_CONDITIONAL_WHILE, 1, _)); }
+        cuh_graph_node_body(node, 0, _);
+        { let g = graph(t); } cuh_stream_begin_capture_into(t.other_stream(), g, &fill(t, g), 1, CUH_CAPTURE_GLOBAL);
+        { let (g, stream) = (graph(t), t.other_stream()); }
+        cuh_stream_capture_conditional(capturing_into(stream, g), condition(g), CUH_CONDITIONAL_IF, 1, _);
+    };
+    [building, capturing, updates::<false>(), updates::<true>()].into_iter().flatten().collect()
 }
 
 /// Changes to a node, in its graph or in an executable.
@@ -88,6 +105,33 @@ fn place_for_a_node(t: &Trial) -> *mut cuh_graph_node {
     // SAFETY: the place lasts for longer.
     t.on_release(move || c!(cuh_release(unsafe { *place }.cast())));
     place
+}
+
+fn graph_memory(t: &Trial) -> cuh_graph_memory {
+    make!(t, cuh_graph_memory_create(0, _))
+}
+
+fn with_graph_memory(t: &Trial, stream: cuh_stream) -> cuh_stream {
+    c!(cuh_stream_set_graph_memory(stream, graph_memory(t)));
+    stream
+}
+
+fn capturing_a_temporary(t: &Trial) -> cuh_stream {
+    let stream = with_graph_memory(t, t.other_stream());
+    c!(cuh_stream_begin_capture(stream, CUH_CAPTURE_GLOBAL));
+    let temporary = c_get!(cuh_device_ptr_alloc(stream, SIZE, _));
+    c!(cuh_device_ptr_fill(temporary, 0, SIZE, 1, stream));
+    c!(cuh_release(temporary.cast()));
+    stream
+}
+
+fn capturing_into(stream: cuh_stream, graph: cuh_graph) -> cuh_stream {
+    c!(cuh_stream_begin_capture_into(stream, graph, null(), 0, CUH_CAPTURE_GLOBAL));
+    stream
+}
+
+fn condition(graph: cuh_graph) -> u64 {
+    c_get!(cuh_graph_create_condition(graph, 1, _))
 }
 
 fn raw_graph() -> CUgraph {

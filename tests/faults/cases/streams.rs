@@ -28,6 +28,7 @@ pub fn cases() -> Vec<Case> {
         cuh_stream_launch_host_function(t.stream(), t.host(), Some(do_nothing as _), null_mut(), t.owner());
         cuh_stream_begin_capture(t.stream(), CUH_CAPTURE_GLOBAL);
         cuh_stream_end_capture(capturing(t), _);
+        cuh_stream_cancel_capture(capturing(t));
         cuh_stream_is_capturing(t.stream(), _);
 
         cuh_event_create(t.context, 0, _);

@@ -41,12 +41,12 @@ impl MemoryStep {
 }
 
 /// The driver does not free a graph's allocation with the graph, so the buffer does.
-struct GraphMemory {
+struct NodeMemory {
     allocation: Arc<Allocation>,
     context: ContextHandle,
 }
 
-impl Backing for GraphMemory {
+impl Backing for NodeMemory {
     fn free(&mut self, address: u64, _: usize, site: &Site) -> Result<(), Wait> {
         if !self.allocation.is_left.load(Relaxed) || self.allocation.may_be_freed.load(Relaxed) {
             return Ok(());
@@ -56,7 +56,7 @@ impl Backing for GraphMemory {
         if self.context.0.is_lost()? {
             site.permit_waiting()?;
         }
-        let _pass = site.no_stall()?;
+        let _pass = self.context.0.not_held_up(site)?;
         pooled::free_idle(&self.context.0, address)
     }
 
@@ -99,7 +99,7 @@ impl GraphHandle {
         };
         let node = self.add_node(after, &[], add, |contents, path| {
             let allocation = Arc::<Allocation>::default();
-            let origin = Origin::Backed(Box::new(GraphMemory { allocation: allocation.clone(), context }));
+            let origin = Origin::Backed(Box::new(NodeMemory { allocation: allocation.clone(), context }));
             let buffer =
                 Buffer::new(address.get(), size, origin, Some(Location::device_memory(device)), None);
             let buffer = made.insert(DevicePtrHandle(vacancy.fill(buffer)));

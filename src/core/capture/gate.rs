@@ -1,0 +1,171 @@
+//! A stream's gate, and the proofs that a call has passed it and has found no capture.
+
+use std::ops::Deref;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::time::{Duration, Instant};
+
+use super::{Capture, Counted};
+use crate::Result;
+use crate::core::stream::Stream;
+use crate::runtime::gate::{DEFERRALS, Guard, NoUserCode};
+use crate::runtime::release::{self, Site, Wait};
+use crate::runtime::wait_until;
+
+// The parts of a gate's state.
+const PASS: u64 = 1;
+const QUEUING: u64 = 1 << 32;
+const CLOSED: u64 = 1 << 63;
+
+/// A pass can last as long as the GPU's work. So a gate that does not empty in this time is opened again for as long.
+const TURN: Duration = Duration::from_millis(1);
+
+#[derive(Default)]
+pub(crate) struct Gate(AtomicU64);
+
+/// A bound stream on which no capture begins or ends through us, for as long as this lasts.
+pub(crate) struct Steady<'a> {
+    stream: &'a Stream,
+    /// What it has added to the gate's state.
+    added: u64,
+    _queuing: Option<Counted<'a>>,
+    _holds_deferrals_off: Option<Guard>,
+    _no_user_code: NoUserCode,
+}
+
+/// A steady stream that has been found not to be capturing.
+#[derive(Clone, Copy)]
+pub(crate) struct Clear<'a>(&'a Stream);
+
+impl Deref for Steady<'_> {
+    type Target = Stream;
+
+    fn deref(&self) -> &Stream {
+        self.stream
+    }
+}
+
+impl Deref for Clear<'_> {
+    type Target = Stream;
+
+    fn deref(&self) -> &Stream {
+        self.0
+    }
+}
+
+impl Drop for Steady<'_> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        self.stream.gate().inspect(|gate| _ = gate.0.fetch_sub(self.added, Release));
+    }
+}
+
+impl Steady<'_> {
+    /// The capture status, and the proof if there is none.
+    #[inline(always)]
+    pub fn look(&self) -> Result<Result<Clear<'_>, Capture>> {
+        let capture = if self.may_capture() { self.capture()? } else { Capture::None };
+        Ok(if capture == Capture::None { Ok(Clear(self.stream)) } else { Err(capture) })
+    }
+}
+
+impl Stream {
+    /// No other thread can capture a thread's own stream, so that needs none.
+    #[inline(always)]
+    fn gate(&self) -> Option<&Gate> {
+        match self.is_default() {
+            false => Some(&self.captures.gate),
+            true => self.is_legacy().then(|| &self.context().0.captures.legacy_gate),
+        }
+    }
+
+    #[inline(always)]
+    fn try_pass(&self, added: u64) -> Option<Steady<'_>> {
+        let is_open = self.gate().is_none_or(|gate| gate.0.fetch_add(added, Acquire) & CLOSED == 0);
+        Some(self.as_passed(added)).filter(|_| is_open)
+    }
+
+    #[inline(always)]
+    fn as_passed(&self, added: u64) -> Steady<'_> {
+        Steady {
+            stream: self,
+            added,
+            _queuing: None,
+            _holds_deferrals_off: None,
+            _no_user_code: NoUserCode::new(),
+        }
+    }
+
+    #[inline(always)]
+    fn pass(&self, added: u64) -> Steady<'_> {
+        loop {
+            if let Some(steady) = self.try_pass(added) {
+                return steady;
+            }
+            wait_until(|| self.gate().is_none_or(|gate| gate.0.load(Relaxed) & CLOSED == 0));
+        }
+    }
+
+    #[inline(always)]
+    pub fn steady(&self) -> Steady<'_> {
+        self.pass(PASS)
+    }
+
+    /// `steady`, for a call that queues work. A full queue can hold that up, and with it other calls in the context.
+    #[inline(always)]
+    pub fn steady_to_queue(&self) -> Steady<'_> {
+        let mut steady = self.pass(PASS + QUEUING);
+        steady._queuing = Some(Counted::new(&self.context().0.root().queuing));
+        steady
+    }
+
+    /// `steady`, for what no caller has asked for just now. It waits at no gate, and gives way to deferrals.
+    #[inline(always)]
+    pub fn try_steady(&self) -> Option<Steady<'_>> {
+        let pass = DEFERRALS.try_pass().filter(|_| !release::is_deferred())?;
+        let mut steady = self.try_pass(PASS)?;
+        steady._holds_deferrals_off = Some(pass);
+        Some(steady)
+    }
+
+    /// `try_steady`, for a release.
+    #[inline(always)]
+    pub fn steady_for(&self, site: &Site) -> Result<Steady<'_>, Wait> {
+        site.permit()?;
+        self.try_steady().ok_or(Wait::Poll)
+    }
+
+    /// Whether some thread is queuing work on it through us, and so may be waiting for room in its queue.
+    #[inline(always)]
+    pub fn is_queuing(&self) -> bool {
+        self.gate().is_some_and(|gate| gate.0.load(Relaxed) & !CLOSED >= QUEUING)
+    }
+
+    /// Closes its gate and those of `others`, once no call is inside any and `is_ready` holds.
+    pub(super) fn close_gates<'a>(
+        &'a self,
+        others: &[&'a Stream],
+        is_ready: impl Fn() -> bool,
+    ) -> (Steady<'a>, Vec<Steady<'a>>) {
+        let close = |stream: &'a Stream| {
+            let was_open = stream.gate().is_none_or(|gate| gate.0.fetch_or(CLOSED, Acquire) & CLOSED == 0);
+            was_open.then(|| stream.as_passed(CLOSED))
+        };
+        loop {
+            let closed: Option<Vec<_>> = others.iter().copied().chain([self]).map(close).collect();
+            if let Some(mut closed) = closed {
+                let is_empty =
+                    |steady: &Steady<'_>| steady.gate().is_none_or(|gate| gate.0.load(Acquire) == CLOSED);
+                let (deadline, mut is_clear) = (Instant::now() + TURN, false);
+                wait_until(|| {
+                    is_clear = closed.iter().all(is_empty) && is_ready();
+                    is_clear || Instant::now() >= deadline
+                });
+                if is_clear {
+                    return (closed.pop().expect("its own is the last"), closed);
+                }
+            }
+            std::thread::sleep(TURN);
+        }
+    }
+}

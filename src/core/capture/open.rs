@@ -1,0 +1,113 @@
+//! What we remember of the captures that were begun through us, for when the driver cannot be asked.
+
+use std::sync::Mutex;
+
+use super::begin::Target;
+use crate::AnyHandle;
+use crate::core::hold::Hold;
+use crate::core::stream::Stream;
+use crate::core::uses::thread_of;
+use crate::runtime::lock;
+use crate::runtime::registry::Key;
+use crate::runtime::table::Shared;
+
+/// One of the driver's streams. An unbound stream's handle is made anew for each call, so this names no handle.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct Participant {
+    pub key: Key,
+    pub thread: u64,
+}
+
+impl Participant {
+    pub fn of(stream: &Stream) -> Participant {
+        Participant { key: stream.key(), thread: thread_of(stream) }
+    }
+}
+
+#[derive(Clone)]
+pub(super) struct Open {
+    pub id: u64,
+    pub origin: Participant,
+    pub joined: Vec<Participant>,
+    /// The only thread that can end it.
+    pub thread: Option<u64>,
+    /// The graph that it goes into, unless it makes a new one.
+    pub target: Option<Target>,
+    /// Whether a capture into a graph inside that has failed.
+    pub has_lost_a_body: bool,
+}
+
+/// An entry stays behind if other code ends its capture, until its stream captures again or goes.
+static OPEN: Mutex<Vec<Open>> = Mutex::new(Vec::new());
+
+fn find(is_it: impl Fn(&Open) -> bool) -> Option<Open> {
+    lock(&OPEN).iter().find(|open| is_it(open)).cloned()
+}
+
+pub(super) fn with_id(id: u64) -> Option<Open> {
+    find(|open| open.id == id)
+}
+
+pub(super) fn began_on(stream: &Stream) -> Option<Open> {
+    let member = Participant::of(stream);
+    find(|open| open.origin == member)
+}
+
+pub(super) fn note_begin(open: Open) {
+    lock(&OPEN).push(open);
+}
+
+pub(super) fn has_one_inside(outer: &Target) -> bool {
+    lock(&OPEN).iter().filter_map(|open| open.target.as_ref()).any(|target| target.is_inside(outer))
+}
+
+pub(super) fn note_lost_body(body: &Target) {
+    for open in &mut *lock(&OPEN) {
+        open.has_lost_a_body |= open.target.as_ref().is_some_and(|outer| body.is_inside(outer));
+    }
+}
+
+/// Notes that the stream is in capture `id`, if that was begun through us.
+pub(super) fn note_member(stream: &Stream, id: u64) {
+    let member = Participant::of(stream);
+    if find(|open| open.id == id && (open.origin == member || open.joined.contains(&member))).is_none() {
+        let _stale = forget(stream);
+        lock(&OPEN).iter_mut().filter(|open| open.id == id).for_each(|open| open.joined.push(member));
+    }
+}
+
+/// Notes that the stream is in no capture. Returns the one that had begun on it.
+pub(super) fn forget(stream: &Stream) -> Option<Open> {
+    let (member, mut all) = (Participant::of(stream), lock(&OPEN));
+    all.iter_mut().for_each(|open| open.joined.retain(|joined| *joined != member));
+    let index = all.iter().position(|open| open.origin == member)?;
+    Some(all.swap_remove(index))
+}
+
+impl Stream {
+    /// The hold of the capture that the stream of `thread` is in, if that was begun through us. It needs no driver,
+    /// so it serves a release that cannot look now, and would find the capture over by the time it could.
+    pub fn hold_of_open_capture(&self, thread: u64) -> Option<Shared<Hold>> {
+        let member = self.may_capture().then(|| Participant { key: self.key(), thread })?;
+        let is_in = |open: &&Open| open.origin == member || open.joined.contains(&member);
+        let id = lock(&OPEN).iter().find(is_in)?.id;
+        Hold::find_by_capture_id(self, id)
+    }
+
+    /// The graph that capture `id` was begun into through us, if any.
+    pub fn target_of_capture(id: u64) -> Option<AnyHandle> {
+        Some(with_id(id)?.target?.graph)
+    }
+
+    /// Whether capture `id` is all that its graph has, if it was begun through us.
+    pub fn is_whole_graph(id: u64) -> Option<bool> {
+        Some(with_id(id)?.target.is_none_or(|target| target.is_whole_graph))
+    }
+
+    /// For the stream's last release.
+    pub fn forget_captures(&self) {
+        if self.may_capture() && !self.is_default() {
+            forget(self);
+        }
+    }
+}
