@@ -12,7 +12,7 @@ from contenders import Contender
 
 
 class Results:
-    """The median of each figure's repetitions."""
+    """The median of each figure's repetitions, or of a trace's warm time the best."""
 
     def __init__(self, path: Path) -> None:
         header, *lines = path.read_text().splitlines()
@@ -25,7 +25,9 @@ class Results:
     def get(self, who: Contender, part: str, case: str, subject: str = "", threads: int = 1) -> float | None:
         """Return a figure, if it was measured."""
         samples = self._samples.get((who.name, part, subject, case, threads))
-        return statistics.median(samples) if samples else None
+        if not samples:
+            return None
+        return min(samples) if case == "warm_ns" else statistics.median(samples)
 
     def forget(self, who: Contender) -> None:
         """Drop a contender's figures."""

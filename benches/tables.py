@@ -142,9 +142,9 @@ def tight(results: Results) -> str:
     def cell(who: Contender, trace: str) -> str:
         if results.get(who, "tight", "out_of_memory", trace):
             return "out of memory"
-        return show(results.get(who, "tight", "warm_ns", trace))
+        return show(results.get(who, "tight", "first_ms", trace), "{:,.1f}")
 
-    return by_trace(results, "tight", "ns on a tight device", cell)
+    return by_trace(results, "tight", "First pass, ms", cell)
 
 
 def loops(results: Results, title: str, thread_counts: list[int]) -> str:

@@ -70,7 +70,8 @@ void time_stream_creation() {
 }
 
 cuh_kernel empty_kernel() {
-    static const char kPtx[] = ".version 7.0\n.target sm_52\n.address_size 64\n.visible .entry nop(.param .u64 p) { ret; }\n";
+    static const char kPtx[] =
+        ".version 7.0\n.target sm_52\n.address_size 64\n.visible .entry nop(.param .u64 p) { ret; }\n";
     cuh_library library;
     cuh_kernel kernel;
     MUST(cuh_library_load(kPtx, sizeof kPtx, nullptr, 0, &library));
@@ -97,7 +98,8 @@ void time_launches(const Stream& stream) {
     CUstream on = raw(stream);
     void* parameters[] = {&address};
     cuh_launch_config config{sizeof config, {1, 1, 1}, {1, 1, 1}, 0, 0};
-    auto bare = [&] { MUST(cuLaunchKernel(reinterpret_cast<CUfunction>(raw_kernel), 1, 1, 1, 1, 1, 1, 0, on, parameters, nullptr)); };
+    auto function = reinterpret_cast<CUfunction>(raw_kernel);
+    auto bare = [&] { MUST(cuLaunchKernel(function, 1, 1, 1, 1, 1, 1, 0, on, parameters, nullptr)); };
     auto bare_and_record = [&] {
         bare();
         MUST(cuEventRecord(event, on));

@@ -5,9 +5,9 @@
 
 class Replay {
   public:
-    // For the part "tight", it fills the device up to a little more than the trace has alive at its peak.
-    explicit Replay(const Request& request) : trace_(stdin) {
-        if (request.part == "tight") leave_free(trace_.live_peak + trace_.live_peak / 20 + 128 * kMiB);
+    // The part "tight" is one pass, with little more memory free than the trace has alive at its peak.
+    explicit Replay(const Request& request) : trace_(stdin), tight_(request.part == "tight") {
+        if (tight_) leave_free(trace_.live_peak + trace_.live_peak / 20 + 128 * kMiB);
     }
 
     static bool answers(const Request& request) { return request.part == "traces" || request.part == "tight"; }
@@ -20,7 +20,9 @@ class Replay {
         std::vector<decltype(make_alloc())> allocs;
         while (allocs.size() < trace_.streams()) allocs.push_back(make_alloc());
         MemoryMeter meter;
-        double first = pass(allocs), best = pass(allocs), spent = best;
+        print_result("first_ms", 1, pass(allocs) / 1e6);
+        if (tight_) return;
+        double best = pass(allocs), spent = best;
         for (int passes = 1; passes < kFewestWarmPasses || spent < kWarmNanoseconds; passes++) {
             double time = pass(allocs);
             best = std::min(best, time);
@@ -30,7 +32,6 @@ class Replay {
         print_result("live_mib", 1, mebibytes(trace_.live_peak));
         print_result("reserved_mib", 1, mebibytes(peak_reserved()));
         print_result("taken_mib", 1, meter.mebibytes_taken());
-        print_result("first_ms", 1, first / 1e6);
         print_result("warm_ns", 1, best / static_cast<double>(trace_.allocations));
     }
 
@@ -59,4 +60,5 @@ class Replay {
     }
 
     Trace trace_;
+    bool tight_;
 };

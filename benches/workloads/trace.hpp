@@ -27,7 +27,7 @@ class Trace {
         }
         // A program that was killed leaves half a line at the end.
         for (size_t number = 2; std::fgets(line, sizeof line, file) && !std::feof(file); number++) {
-            if (!read(line)) refuse("line " + std::to_string(number) + " is neither a new allocation nor a live one's release");
+            if (!read(line)) refuse("line " + std::to_string(number) + " is no valid allocation or release");
         }
         if (allocations == 0) refuse("it has no allocations");
     }
