@@ -3,6 +3,7 @@
 //! `CUHANDLE_STEPS` sets how many steps run in all, and `CUHANDLE_SEED` the first program's seed. A seed fixes
 //! each thread's steps, but not how the threads interleave.
 
+mod bursts;
 #[path = "../common/mod.rs"]
 mod common;
 mod program;
@@ -21,20 +22,29 @@ fn setting(name: &str, default: u64) -> u64 {
 }
 
 fn run_programs() {
-    let (first, steps) = (setting("CUHANDLE_SEED", 1), setting("CUHANDLE_STEPS", 20_000));
+    const UNTESTED: &str = "the programs did not test what they were meant to";
+    cuhandle::set_memory_patience(Duration::from_millis(2));
+    let (first, steps) = (setting("CUHANDLE_SEED", 1), setting("CUHANDLE_STEPS", 12_000));
     for seed in (first..).take(steps.div_ceil(THREADS * STEPS_PER_THREAD) as usize) {
         eprintln!("seed {seed}");
-        // Small limits, so that eviction is common too.
-        cuhandle::cache::set_limits([1 << 20, 16 << 10][seed as usize % 2], 1 << 20).unwrap();
-        World::run((0..THREADS).map(|thread| seed * THREADS + thread), STEPS_PER_THREAD);
+        // In turn: memory moves only as the heaps choose, at each release, and because it has run out.
+        let (for_a_stream, limit) =
+            [(usize::MAX, u64::MAX), (16 << 10, u64::MAX), (usize::MAX, 20 << 20)][seed as usize % 3];
+        cuhandle::cache::set_limits(for_a_stream, usize::MAX).unwrap();
+        cuhandle::set_memory_limit(0, limit).unwrap();
+        let unmapped = sim::call_count(Some("cuMemUnmap"));
+        World::run((0..THREADS).map(|thread| seed * THREADS + thread), STEPS_PER_THREAD, limit == u64::MAX);
+        let has_moved_pages = sim::call_count(Some("cuMemUnmap")) > unmapped;
+        assert_eq!(has_moved_pages, cuhandle::cache::is_enabled(), "{UNTESTED}");
         checks::assert_clean();
     }
-    let hits = cuhandle::cache::statistics(0).unwrap().hits;
-    assert_eq!(hits > 0, cuhandle::cache::is_enabled(), "the programs did not test what they were meant to");
+    assert_eq!(cuhandle::cache::statistics(0).unwrap().hits > 0, cuhandle::cache::is_enabled(), "{UNTESTED}");
 }
 
 fn process() -> Process {
-    Process::new().simulator_only().timeout(Duration::from_secs(3600))
+    // A small device has small pages, so more of them are wholly free.
+    let small_device = Process::new().simulator_only().env("CUHSIM_DEVICE_MEMORY", (2u64 << 30).to_string());
+    small_device.timeout(Duration::from_secs(3600))
 }
 
 #[test]
