@@ -23,13 +23,14 @@ extern "C" {
 /* Changes a setting. Each can also be given in the environment, as CUHSIM_DEVICES and so on.
  *
  *   devices         how many devices there are; with 0, cuInit answers 100       2
- *   driver_version  what cuDriverGetVersion reports                              13000
+ *   driver_version  the version that it reports, and behaves as                  13000
  *   stub            1 to act as the toolkit's link-time stub, which answers 34   0
  *   hide            calls that cuGetProcAddress does not find, with commas       none
  *   without_pools   devices that have no memory pools, with commas               none
  *   without_virtual_memory  the same, for virtual memory                         none
  *   device_memory   bytes on each device                                         17179869184
- *   queue_depth     calls that a stream queues before one blocks; 0 for no limit   0
+ *   queue_depth     calls pending on a stream before one blocks; 0 for no limit  0
+ *   strict          1 to refuse what only NVIDIA's documentation forbids         0
  *   on_violation    "record", "print" to stderr as well, or "abort" after that   print
  *
  * Once cuInit has succeeded, all but `on_violation` answer 800 (CUDA_ERROR_NOT_PERMITTED). */

@@ -3,7 +3,7 @@
 use crate::machine::lanes::{self, Owner};
 use crate::machine::prelude::*;
 use crate::machine::regions;
-use crate::{FAMILIES, capture, device, green, pool, stream};
+use crate::{FAMILIES, capture, device, documented, green, pool, stream};
 
 pub const FAMILY: Family = Family { census, ..Family::of(ENTRIES) };
 
@@ -93,6 +93,11 @@ pub fn alive(state: &State, raw: Raw) -> Result<About> {
 pub fn check(state: &State, raw: Raw) -> Result<About> {
     let about = alive(state, raw)?;
     known(state, about.root)?.fault.map_or(Ok(about), Err)
+}
+
+/// A context that this thread can make current.
+fn enterable(state: &State, raw: Raw) -> Result<Raw> {
+    documented::check_made_current(state, known(state, raw)?.about).map(|()| raw)
 }
 
 /// `raw`, or if that is null the thread's current context.
@@ -275,7 +280,7 @@ entry_points!(
     #[since(4000, SURVIVES_FORK)]
     fn cuCtxSetCurrent(sim: &mut Sim, context: Raw) -> Result {
         // The real driver takes a destroyed context too, and corrupts its heap.
-        let next = (context != 0).then(|| known(sim, context).map(|_| context)).transpose()?;
+        let next = (context != 0).then(|| enterable(sim, context)).transpose()?;
         let stack = &mut sim.threads.current().contexts;
         stack.pop();
         stack.extend(next);
@@ -285,7 +290,7 @@ entry_points!(
     #[since(4000, PLAIN)]
     fn cuCtxPushCurrent_v2(sim: &mut Sim, context: Raw) -> Result {
         require(context != 0, INVALID_VALUE)?;
-        known(sim, context)?;
+        enterable(sim, context)?;
         sim.threads.current().contexts.push(context);
         Ok(())
     }

@@ -204,7 +204,12 @@ unsafe extern "C" fn cuhsim_kernel_register(
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn cuhsim_kernel_memory(launch: Option<&Running>, address: u64, size: usize) -> u64 {
-    if launch.is_some_and(|launch| launch.reach(&mut Sim::lock(), address, size)) { address } else { 0 }
+    let mut sim = Sim::lock();
+    if launch.is_some_and(|launch| launch.reach(&mut sim, address, size)) {
+        sim.regions.on_host(address)
+    } else {
+        0
+    }
 }
 
 #[unsafe(no_mangle)]
@@ -234,7 +239,7 @@ unsafe extern "C" fn cuhsim_kernel_texel(
         require(!out.is_null(), INVALID_VALUE)?;
         let address = texture::texel(state, launch.ok_or(INVALID_VALUE)?, texture, [x, y, z], size)?;
         // SAFETY: the element has just been found to exist, and the caller has room for it.
-        unsafe { out.copy_from(address as *const u8, size) };
+        unsafe { out.copy_from(state.regions.on_host(address) as *const u8, size) };
         Ok(())
     })
 }

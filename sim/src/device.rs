@@ -1,7 +1,7 @@
 //! Devices, which describe themselves much as an H100 does, and how much of their memory is taken.
 
 use crate::machine::prelude::*;
-use crate::{context, pool};
+use crate::{context, documented, pool};
 
 pub const FAMILY: Family = Family::of(ENTRIES);
 
@@ -121,6 +121,7 @@ entry_points!(
 
 /// A `CU_DEVICE_ATTRIBUTE_` value. Those that are not simulated are 0.
 fn attribute(state: &State, which: i32, device: usize) -> Result<i32> {
+    require(which <= documented::last_device_attribute(state), INVALID_VALUE)?;
     Ok(match which {
         1 => MAX_THREADS as i32,
         2..=4 => MAX_BLOCK[which as usize - 2] as i32,
@@ -136,13 +137,15 @@ fn attribute(state: &State, which: i32, device: usize) -> Result<i32> {
         75 => 9,             // COMPUTE_CAPABILITY_MAJOR
         97 => SHARED_BYTES_BY_OPTING_IN,
         // Host memory mapped and registered, concurrent kernels, unified addresses, priorities, managed memory.
-        19 | 31 | 41 | 78 | 83 | 89 | 91 | 99 | 113 => 1,
+        19 | 31 | 41 | 78 | 83 | 99 | 113 => 1,
+        // CONCURRENT_MANAGED_ACCESS, CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM
+        89 | 91 => (!state.config.strict).into(),
         125 => 1, // IPC_EVENT_SUPPORTED
         // Virtual memory, shared by file descriptor, for RDMA, also on the host.
         102 | 103 | 110 | 141 => has_virtual_memory(state, device).into(),
         // Pools, shared by file descriptor, also on the host.
         115 | 119 | 142 => has_pools(state, device).into(),
-        9..=147 => 0,
+        9.. => 0,
         _ => return Err(INVALID_VALUE),
     })
 }

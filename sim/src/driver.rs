@@ -56,21 +56,44 @@ entry_points!(
         flags: u64,
         status: MaybeOut<i32>,
     ) -> Result {
-        let name = name.get()?;
-        require(version <= sim.config.driver_version, INVALID_VALUE)?;
-        require(flags <= LEGACY_STREAM, NOT_SUPPORTED)?;
-        let exists =
-            |entry: &&Entry| unversioned(entry.symbol) == name && entry.since <= sim.config.driver_version;
-        let versions = || Entry::all().filter(exists).filter(|_| !sim.config.hidden.contains(&name));
-        let found = versions().filter(|entry| entry.since <= version).max_by_key(|entry| entry.since);
-        status.set(match (found, versions().next()) {
-            (Some(_), _) => FOUND,
-            (None, Some(_)) => VERSION_NOT_SUFFICIENT,
-            (None, None) => SYMBOL_NOT_FOUND,
-        });
-        address.set(found.map_or(0, |entry| (entry.address)()))
+        find(sim, name, address, version, flags, status)
+    }
+
+    #[since(11030, ANY_TIME)]
+    fn cuGetProcAddress(sim: &mut Sim, name: Text, address: Out<usize>, version: i32, flags: u64) -> Result {
+        find(sim, name, address, version, flags, MaybeOut::NULL)?;
+        require(address.get()? != 0, NOT_FOUND)
+    }
+
+    /// NVIDIA's own libraries ask for the driver's private interfaces. This is the answer for an unknown one.
+    #[since(3000, ANY_TIME)]
+    fn cuGetExportTable(_sim: &mut Sim, table: Out<usize>, _id: usize) -> Result {
+        table.set(0).and(Err(INVALID_VALUE))
     }
 );
+
+fn find(
+    state: &State,
+    name: Text,
+    address: Out<usize>,
+    version: i32,
+    flags: u64,
+    status: MaybeOut<i32>,
+) -> Result {
+    let name = name.get()?;
+    require(version <= state.config.driver_version, INVALID_VALUE)?;
+    require(flags <= LEGACY_STREAM, NOT_SUPPORTED)?;
+    let exists =
+        |entry: &&Entry| unversioned(entry.symbol) == name && entry.since <= state.config.driver_version;
+    let versions = || Entry::all().filter(exists).filter(|_| !state.config.hidden.contains(&name));
+    let found = versions().filter(|entry| entry.since <= version).max_by_key(|entry| entry.since);
+    status.set(match (found, versions().next()) {
+        (Some(_), _) => FOUND,
+        (None, Some(_)) => VERSION_NOT_SUFFICIENT,
+        (None, None) => SYMBOL_NOT_FOUND,
+    });
+    address.set(found.map_or(0, |entry| (entry.address)()))
+}
 
 fn describe(result: i32, out: Out<*const c_char>) -> Result {
     let name = name_of(result);

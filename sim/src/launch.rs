@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::ffi::c_void;
+use std::mem::MaybeUninit;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -22,6 +23,7 @@ pub const FAMILY: Family = Family::of(ENTRIES);
 
 const EXTRA_END: usize = 0;
 const EXTRA_BUFFER: usize = 1;
+const CLUSTER_DIMENSION: i32 = 4;
 
 /// Registered functions, by name.
 pub type Own = BTreeMap<String, Registered>;
@@ -39,6 +41,44 @@ pub struct Shape {
     pub grid: [u32; 3],
     pub block: [u32; 3],
     pub shared_bytes: u32,
+}
+
+/// `CUlaunchConfig`.
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct Config {
+    shape: Shape,
+    stream: Raw,
+    attributes: In<Attribute>,
+    count: u32,
+}
+
+/// `CUlaunchAttribute`. A caller need not initialize the part of the value that its id does not use.
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct Attribute {
+    id: i32,
+    value: MaybeUninit<[u64; 8]>,
+}
+
+impl Attribute {
+    /// Most only tune how a grid is scheduled, which means nothing to a host function.
+    fn check(&self, shape: Shape) -> Result {
+        match self.id {
+            CLUSTER_DIMENSION => {
+                // SAFETY: with this id, the value begins with three sizes.
+                let cluster = unsafe { self.value.as_ptr().cast::<[u32; 3]>().read() };
+                let divides = |axis: usize| shape.grid[axis].is_multiple_of(cluster[axis]);
+                require((0..3).all(divides), INVALID_CLUSTER_SIZE)
+            }
+            // Events that a kernel triggers, and nodes that one updates.
+            7 | 12 | 13 => {
+                violation::print(&format!("launch attribute {} is not simulated", self.id));
+                Err(NOT_SUPPORTED)
+            }
+            id => require((0..=16).contains(&id), INVALID_VALUE),
+        }
+    }
 }
 
 pub struct Launch {
@@ -206,6 +246,20 @@ pub fn work(
     Ok(Work { op: Op::Kernel(Arc::new(Launch { code, registered, shape, parameters })), spans })
 }
 
+fn launch(
+    sim: &mut Sim,
+    function: Raw,
+    shape: Shape,
+    stream: Raw,
+    each: In<In<u8>>,
+    extra: In<In<u8>>,
+) -> Result {
+    stream::wait_for_room(sim, stream)?;
+    let stream = stream::resolve(sim, stream)?;
+    let work = work(sim, function, stream.context, shape, each, extra)?;
+    stream::enqueue(sim, stream, work)
+}
+
 entry_points!(
     #[since(4000, HELD_UP)]
     fn cuLaunchKernel(
@@ -222,11 +276,21 @@ entry_points!(
         parameters: In<In<u8>>,
         extra: In<In<u8>>,
     ) -> Result {
-        stream::wait_for_room(sim, stream)?;
-        let stream = stream::resolve(sim, stream)?;
         let shape =
             Shape { grid: [grid_x, grid_y, grid_z], block: [block_x, block_y, block_z], shared_bytes };
-        let work = work(sim, function, stream.context, shape, parameters, extra)?;
-        stream::enqueue(sim, stream, work)
+        launch(sim, function, shape, stream, parameters, extra)
+    }
+
+    #[since(11060, HELD_UP)]
+    fn cuLaunchKernelEx(
+        sim: &mut Sim,
+        config: In<Config>,
+        function: Raw,
+        parameters: In<In<u8>>,
+        extra: In<In<u8>>,
+    ) -> Result {
+        let Config { shape, stream, attributes, count } = config.get()?;
+        attributes.to_vec(count as usize)?.iter().try_for_each(|attribute| attribute.check(shape))?;
+        launch(sim, function, shape, stream, parameters, extra)
     }
 );

@@ -11,6 +11,7 @@ mod capture;
 mod context;
 mod control;
 mod device;
+mod documented;
 mod driver;
 mod event;
 mod graph;
@@ -29,6 +30,7 @@ mod state;
 mod stream;
 mod texture;
 mod transfer;
+mod unmodelled;
 mod user_object;
 mod virtual_memory;
 

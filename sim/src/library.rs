@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use crate::machine::prelude::*;
-use crate::{device, ptx};
+use crate::{device, documented, ptx};
 
 pub const FAMILY: Family = Family {
     entries: ENTRIES,
@@ -109,18 +109,24 @@ impl ErrorLog {
     }
 
     /// The entries of an image. It has to be PTX, since there is nothing to run machine code with.
-    pub fn compile(self, image: &str) -> Result<Vec<ptx::Entry>> {
+    pub fn compile(self, state: &State, image: &str) -> Result<Vec<ptx::Entry>> {
         require(!image.starts_with("\x7fELF") && !image.starts_with("P\u{fffd}U"), NO_BINARY_FOR_GPU)?;
+        if let Some((major, minor)) =
+            ptx::version(image).filter(|version| *version > documented::latest_ptx(state))
+        {
+            self.write(&format!("ptxas fatal   : Unsupported .version {major}.{minor}"));
+            return Err(UNSUPPORTED_PTX_VERSION);
+        }
         ptx::compile(image).inspect_err(|text| self.write(text)).map_err(|_| INVALID_PTX)
     }
 }
 
 fn load(state: &mut State, image: &str, log: ErrorLog) -> Result<Raw> {
+    let entries = log.compile(state, image);
     let Own { libraries, kernels } = &mut state.library;
     let raw = libraries.insert(Library { kernels: Ok(Vec::new()), loaded_in: BTreeSet::new() });
     let insert = |entry| kernels.insert(Kernel::new(entry, Some(raw), None));
-    libraries.get_mut(raw)?.kernels =
-        log.compile(image).map(|entries| entries.into_iter().map(insert).collect());
+    libraries.get_mut(raw)?.kernels = entries.map(|entries| entries.into_iter().map(insert).collect());
     Ok(raw)
 }
 
@@ -152,6 +158,23 @@ entry_points!(
         _count: u32,
     ) -> Result {
         library.set(load(sim, &image.get()?, ErrorLog::from_options(jit_options, jit_values, jit_count)?)?)
+    }
+
+    #[since(12000, PLAIN)]
+    fn cuLibraryLoadFromFile(
+        sim: &mut Sim,
+        library: Out<Raw>,
+        path: Text,
+        jit_options: In<i32>,
+        jit_values: In<usize>,
+        jit_count: u32,
+        _options: In<i32>,
+        _values: In<usize>,
+        _count: u32,
+    ) -> Result {
+        let bytes = std::fs::read(path.get()?).map_err(|_| FILE_NOT_FOUND)?;
+        let image = String::from_utf8_lossy(bytes.split(|byte| *byte == 0).next().unwrap_or_default());
+        library.set(load(sim, &image, ErrorLog::from_options(jit_options, jit_values, jit_count)?)?)
     }
 
     #[since(12000, UNSAFE_IN_CAPTURE | HELD_UP)]

@@ -81,6 +81,23 @@ pub fn free(sim: &mut Sim, address: u64, kinds: &[Kind]) -> Result {
     Ok(())
 }
 
+/// Gives registered memory device addresses of its own, and takes the host's away from kernels.
+fn move_to_a_view(state: &mut State, host: &mut Region) -> Result {
+    let offset = host.address as usize % storage::page_size();
+    let storage = Arc::new(Storage::reserve(offset + host.size)?);
+    let view = Region::over(state.new_id(), Kind::DeviceView, storage, host.size, host.device);
+    host.twin = Some(state.regions.insert(Region {
+        address: view.address + offset as u64,
+        is_on_host: true,
+        context: host.context,
+        accessible_to: std::mem::take(&mut host.accessible_to),
+        flags: host.flags,
+        twin: Some(host.address),
+        ..view
+    }));
+    Ok(())
+}
+
 fn host_region(state: &State, address: u64) -> Result<&Region> {
     state.regions.find(address).filter(|region| region.is_on_host).ok_or(INVALID_VALUE)
 }
@@ -136,7 +153,7 @@ entry_points!(
     fn cuMemHostRegister_v2(sim: &mut Sim, pointer: u64, size: usize, flags: u32) -> Result {
         require(pointer != 0 && size > 0 && flags < 16 && storage::is_mapped(pointer, size), INVALID_VALUE)?;
         let context = context::current(sim)?;
-        let region = Region {
+        let mut region = Region {
             is_on_host: true,
             context: Some(context.root),
             accessible_to: ALL_DEVICES,
@@ -145,6 +162,9 @@ entry_points!(
         };
         require(!storage::is_ours(pointer), INVALID_VALUE)?;
         require(!sim.regions.overlaps(&region.range()), HOST_MEMORY_ALREADY_REGISTERED)?;
+        if sim.config.strict {
+            move_to_a_view(sim, &mut region)?;
+        }
         sim.regions.insert(region);
         Ok(())
     }
@@ -160,8 +180,7 @@ entry_points!(
     #[since(3020, CONTEXT)]
     fn cuMemHostGetDevicePointer_v2(sim: &mut Sim, address: Out<u64>, pointer: u64, flags: u32) -> Result {
         require(flags == 0, INVALID_VALUE)?;
-        host_region(sim, pointer)?;
-        address.set(pointer)
+        address.set(host_region(sim, pointer)?.on_device(pointer))
     }
 
     #[since(2030, CONTEXT)]

@@ -27,7 +27,7 @@ struct Global {
 
 /// It waits for the streams of the context, as the real one does.
 fn load(sim: &mut Sim, image: &str, log: ErrorLog) -> Result<Raw> {
-    let (context, entries) = (context::current(sim)?.root, log.compile(image)?);
+    let (context, entries) = (context::current(sim)?.root, log.compile(sim, image)?);
     memory::wait_to_free(sim, context)?;
     let mut module = Module { context, functions: Vec::new(), globals: Vec::new() };
     for (name, size) in ptx::globals(image) {

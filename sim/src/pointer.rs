@@ -25,8 +25,8 @@ fn write_attribute(state: &mut State, which: i32, out: MaybeOut<u8>, address: u6
     match which {
         1 => wide(&|region| region.context.unwrap_or(0) as u64), // CONTEXT
         2 => narrow(&|region| if region.is_on_host { HOST } else { DEVICE }), // MEMORY_TYPE
-        3 => wide(&|_| address),                                 // DEVICE_POINTER
-        4 => wide(&|region| if is_hosts_too(region) { address } else { 0 }), // HOST_POINTER
+        3 => wide(&|region| region.on_device(address)),          // DEVICE_POINTER
+        4 => wide(&|region| if is_hosts_too(region) { region.on_host(address) } else { 0 }), // HOST_POINTER
         7 => wide(&|region| region.id),                          // BUFFER_ID
         8 => narrow(&|region| (region.kind == Kind::Managed).into()), // IS_MANAGED
         9 => out.cast().set(region.map_or(NO_ORDINAL, |region| region.device as i32)), // DEVICE_ORDINAL

@@ -11,7 +11,7 @@ use crate::machine::storage::{SharedFile, Storage};
 use crate::machine::work::Op;
 use crate::memory::{FREEABLE, HOST_MEMORY};
 use crate::stream::{self, Stream};
-use crate::{capture, context, device, graph, ipc};
+use crate::{capture, context, device, documented, graph, ipc};
 
 pub const FAMILY: Family = Family { census, ..Family::of(ENTRIES) };
 
@@ -294,6 +294,8 @@ entry_points!(
             properties.get()?;
         require(allocation_type == PINNED && security_attributes == 0, INVALID_VALUE)?;
         require(matches!(handle_types, 0 | FILE_DESCRIPTOR), NOT_SUPPORTED)?;
+        documented::needs_version(sim, 12020, max_size != 0 || location.kind == ON_HOST_NUMA)?;
+        documented::needs_version(sim, 13000, location.kind == ON_HOST)?;
         let device = match location {
             Location { kind: ON_HOST, .. } | Location { kind: ON_HOST_NUMA, id: 0 } => None,
             _ => Some(accessor(sim, location).map_err(|_| INVALID_VALUE)?),

@@ -60,6 +60,14 @@ pub fn compile(source: &str) -> Result<Vec<Entry>, String> {
     Ok(entries)
 }
 
+/// What its `.version` directive says.
+pub fn version(source: &str) -> Option<(u32, u32)> {
+    let text = without_comments(source);
+    let (major, minor) =
+        text.trim_start().strip_prefix(".version")?.split_whitespace().next()?.split_once('.')?;
+    major.parse().ok().zip(minor.parse().ok())
+}
+
 /// The name and size of each global variable that `source` defines.
 pub fn globals(source: &str) -> Vec<(String, usize)> {
     let global = |statement: &str| {

@@ -26,5 +26,5 @@ macro_rules! families {
 
 families! {
     driver device context stream capture event memory pointer transfer pool library launch user_object
-    graph array texture green graphics linker module virtual_memory ipc
+    graph array texture green graphics linker module virtual_memory ipc unmodelled
 }

@@ -6,7 +6,7 @@ use crate::machine::lanes::{self, LaneId, Role};
 use crate::machine::prelude::*;
 use crate::machine::thread;
 use crate::machine::work::{HostFunction, Op, Work};
-use crate::{capture, graph, green, pool};
+use crate::{capture, documented, graph, green, pool};
 
 pub const FAMILY: Family =
     Family { entries: ENTRIES, census: |state| vec![(c"stream", state.stream.table.len())], context_ended };
@@ -133,6 +133,7 @@ pub fn wait_for_context(sim: &mut Sim, raw: Raw) {
 
 /// Queues `work`, or adds it to the graph that the stream is capturing.
 pub fn enqueue(state: &mut State, stream: Stream, work: Work) -> Result {
+    documented::check_copy(state, &work, stream.context)?;
     if capture::is_capturing(state, stream) {
         return capture::add(state, stream, graph::Action::Run(work));
     }
@@ -172,7 +173,11 @@ entry_points!(
 
     #[since(9020, PLAIN)]
     fn cuStreamGetCtx(sim: &mut Sim, stream: Raw, context: Out<Raw>) -> Result {
-        context.set(resolve(sim, stream)?.context.raw)
+        let about = resolve(sim, stream)?.context;
+        if !is_default(stream) {
+            documented::check_stream_context(sim, about)?;
+        }
+        context.set(about.raw)
     }
 
     #[since(12050, PLAIN)]

@@ -22,7 +22,7 @@ pub enum End {
 }
 
 impl End {
-    /// Its address, and its spans, of which pageable memory has none.
+    /// Where its bytes are, and its spans, of which pageable memory has none.
     pub fn cover(self, state: &State, size: usize) -> Result<(u64, Vec<Span>)> {
         let (End::Device(address) | End::Any(address)) = self;
         let spans = Span::cover(state, address, size)?;
@@ -37,7 +37,7 @@ impl End {
             violation::record(Violation::Crash, "a copy crosses between device and host mappings");
             return Err(INVALID_VALUE);
         }
-        Ok((address, spans))
+        Ok((state.regions.on_host(address), spans))
     }
 }
 
@@ -63,6 +63,7 @@ pub fn fill_work<T: Copy + Send + Sync + 'static>(
     require(to.is_multiple_of(size_of::<T>() as u64), INVALID_VALUE)?;
     let spans = Span::cover_device(state, to, count.checked_mul(size_of::<T>()).ok_or(INVALID_VALUE)?)?;
     require(spans.len() == 1 || !spans.iter().any(|span| is_on_host(state, span)), INVALID_VALUE)?;
+    let to = state.regions.on_host(to);
     let run = move || {
         let start = to as *mut T;
         // Doubling is quick even without optimization.
@@ -93,6 +94,7 @@ fn copy(sim: &mut Sim, to: End, from: End, size: usize, stream: Raw) -> Result {
     let (End::Device(to) | End::Any(to), End::Device(from) | End::Any(from)) = (to, from);
     let must_wait = sim.regions.find(to).is_none();
     if !must_wait && sim.regions.find(from).is_none() {
+        let to = sim.regions.on_host(to);
         // SAFETY: the caller's promise.
         let staged = unsafe { std::slice::from_raw_parts(from as *const u8, size) }.to_vec();
         // SAFETY: work only runs while its spans exist.

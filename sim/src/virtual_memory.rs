@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::sync::Arc;
 
-use crate::device;
 use crate::ipc::{self, Header, Holds};
 use crate::machine::prelude::*;
 use crate::machine::regions::{self, Kind, REMAPPABLE, Region};
 use crate::machine::storage::{self, SharedFile, Storage};
 use crate::memory::HOST_MEMORY;
 use crate::pool::{Access, FILE_DESCRIPTOR, Location, ON_DEVICE, ON_HOST_NUMA, PINNED};
+use crate::{device, documented};
 
 pub const FAMILY: Family = Family { census, ..Family::of(ENTRIES) };
 
@@ -89,7 +89,9 @@ fn check_size(size: usize) -> Result {
 fn place(state: &State, location: Location) -> Result<Option<usize>> {
     match location {
         Location { kind: ON_DEVICE, id } => device::index(state, id).map(Some),
-        Location { kind: ON_HOST_NUMA, id: 0 } => Ok(None),
+        Location { kind: ON_HOST_NUMA, id: 0 } => {
+            documented::needs_version(state, 12020, true).map(|()| None)
+        }
         _ => Err(INVALID_VALUE),
     }
 }

@@ -95,6 +95,24 @@ static void kernel_ends_a_nested_loop(void) {
     VIOLATED(USE_AFTER_FREE, "has been freed");
 }
 
+static void edges_can_be_read(void) {
+    CUgraph graph;
+    CUgraphNode root, leaf, from[2], to[2];
+    size_t count = 2;
+    start();
+    OK(cuGraphCreate(&graph, 0));
+    OK(cuGraphAddEmptyNode(&root, graph, NULL, 0));
+    OK(cuGraphAddEmptyNode(&leaf, graph, &root, 1));
+    OK(cuGraphGetEdges(graph, from, to, NULL, &count));
+    EQUAL(count == 1 && from[0] == root && to[0] == leaf && !from[1] && !to[1], 1);
+    OK(cuGraphNodeGetDependencies(leaf, to, NULL, &count));
+    EQUAL(to[0] == root, 1);
+    OK(cuGraphNodeGetDependentNodes(root, to, NULL, &count));
+    EQUAL(to[0] == leaf, 1);
+    OK(cuGraphGetRootNodes(graph, NULL, &count));
+    EQUAL(count, 1);
+}
+
 static size_t free_bytes(void) {
     size_t bytes, total;
     OK(cuMemGetInfo(&bytes, &total));
@@ -157,7 +175,7 @@ static void graph_follows_mappings_of_another_size(void) {
 
 int main(void) {
     static const Test tests[] = {
-        TEST(value_chooses_the_body), TEST(kernel_ends_a_nested_loop),
+        TEST(value_chooses_the_body), TEST(kernel_ends_a_nested_loop), TEST(edges_can_be_read),
         TEST(allocation_nodes_keep_their_peak_until_a_trim), TEST(graph_follows_mappings_of_another_size),
     };
     return RUN(tests);

@@ -14,7 +14,7 @@ use crate::machine::storage::Storage;
 use crate::machine::work::{HostFunction, Op, Work};
 use crate::stream::Stream;
 use crate::transfer::{self, End};
-use crate::{capture, context, device, event, pool};
+use crate::{capture, context, device, documented, event, pool};
 
 // `CUgraphNodeType`.
 pub const KERNEL: i32 = 0;
@@ -128,11 +128,13 @@ pub struct AllocationParameters {
 
 impl CopyEnd {
     /// Only copies of one row of linear memory are simulated.
-    fn end(self) -> Result<End> {
+    fn end(self, state: &State) -> Result<End> {
         match (self.memory_type, self.position) {
             (MEMORY_HOST, [x, 0, 0, 0]) => Ok(End::Any(self.host + x)),
             (MEMORY_DEVICE, [x, 0, 0, 0]) => Ok(End::Device(self.device + x)),
-            (MEMORY_UNIFIED, [x, 0, 0, 0]) => Ok(End::Any(self.device + x)),
+            (MEMORY_UNIFIED, [x, 0, 0, 0]) => {
+                documented::check_unified_end(state, self.device + x).map(|()| End::Any(self.device + x))
+            }
             _ => Err(NOT_SUPPORTED),
         }
     }
@@ -154,7 +156,7 @@ impl Action {
         let CopyParameters { from, to, extent } = parameters;
         require(!extent.contains(&0), INVALID_VALUE)?;
         let [size, 1, 1] = extent else { return Err(NOT_SUPPORTED) };
-        transfer::copy_work(state, to.end()?, from.end()?, size).map(Action::Run)
+        transfer::copy_work(state, to.end(state)?, from.end(state)?, size).map(Action::Run)
     }
 
     pub(super) fn fill(state: &State, parameters: FillParameters) -> Result<Action> {

@@ -3,6 +3,7 @@
 mod action;
 mod any_node;
 mod conditional;
+mod edges;
 mod exec;
 mod reserve;
 
@@ -23,6 +24,7 @@ pub const FAMILY: Family = Family {
         action::ENTRIES,
         any_node::ENTRIES,
         conditional::ENTRIES,
+        edges::ENTRIES,
         exec::ENTRIES,
         reserve::ENTRIES
     ],
@@ -138,12 +140,6 @@ pub fn check_members(state: &State, graph: Raw, nodes: &[Raw]) -> Result {
     nodes.iter().try_for_each(|node| require(state.graph.nodes.get(*node)?.graph == graph, INVALID_VALUE))
 }
 
-fn list(all: &[Raw], nodes: MaybeOut<Raw>, count: Out<usize>) -> Result {
-    let room = if nodes.is_null() { all.len() } else { count.get()? };
-    (0..room).for_each(|index| nodes.set_at(index, all.get(index).copied().unwrap_or(0)));
-    count.set(room.min(all.len()))
-}
-
 /// Each `CUgraphEdgeData` must be the default, which is zeros: ports and programmatic edges are not simulated.
 pub fn check_plain_edges(edge_data: In<u64>, count: usize) -> Result {
     require(edge_data.is_null() || edge_data.to_vec(count)?.iter().all(|edge| *edge == 0), NOT_SUPPORTED)
@@ -251,32 +247,7 @@ entry_points!(
 
     #[since(10000, PLAIN)]
     fn cuGraphGetNodes(sim: &mut Sim, graph: Raw, nodes: MaybeOut<Raw>, count: Out<usize>) -> Result {
-        list(&sim.graph.graphs.get(graph)?.nodes, nodes, count)
-    }
-
-    #[since(10000, PLAIN)]
-    fn cuGraphNodeGetDependencies(
-        sim: &mut Sim,
-        node: Raw,
-        nodes: MaybeOut<Raw>,
-        count: Out<usize>,
-    ) -> Result {
-        list(&sim.graph.nodes.get(node)?.dependencies, nodes, count)
-    }
-
-    #[since(12030, PLAIN)]
-    fn cuGraphNodeGetDependencies_v2(
-        sim: &mut Sim,
-        node: Raw,
-        nodes: MaybeOut<Raw>,
-        edge_data: MaybeOut<u64>,
-        count: Out<usize>,
-    ) -> Result {
-        require(edge_data.is_null() || !nodes.is_null(), INVALID_VALUE)?;
-        if !edge_data.is_null() {
-            (0..count.get()?).for_each(|index| edge_data.set_at(index, 0));
-        }
-        list(&sim.graph.nodes.get(node)?.dependencies, nodes, count)
+        edges::list(&sim.graph.graphs.get(graph)?.nodes, nodes, count)
     }
 
     #[since(10000, PLAIN)]

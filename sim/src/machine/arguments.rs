@@ -67,6 +67,8 @@ impl<T: Copy> Out<T> {
 pub struct MaybeOut<T>(*mut T);
 
 impl<T> MaybeOut<T> {
+    pub const NULL: MaybeOut<T> = MaybeOut(std::ptr::null_mut());
+
     /// # Safety
     /// A C caller gave this address for an output of this type.
     pub unsafe fn at(address: usize) -> MaybeOut<T> {

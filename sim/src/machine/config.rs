@@ -7,7 +7,7 @@ use super::prelude::*;
 /// A set of devices is the bits of a `u64`.
 pub const MAX_DEVICES: usize = 64;
 
-const SETTINGS: [&str; 9] = [
+const SETTINGS: [&str; 10] = [
     "devices",
     "driver_version",
     "stub",
@@ -16,6 +16,7 @@ const SETTINGS: [&str; 9] = [
     "without_virtual_memory",
     "device_memory",
     "queue_depth",
+    "strict",
     "on_violation",
 ];
 
@@ -29,6 +30,7 @@ pub struct Config {
     pub device_memory: usize,
     /// 0 for no limit.
     pub queue_depth: usize,
+    pub strict: bool,
 }
 
 impl Default for Config {
@@ -43,6 +45,7 @@ impl Default for Config {
             without_virtual_memory: Vec::new(),
             device_memory: 16 << 30,
             queue_depth: 0,
+            strict: false,
         };
         for setting in SETTINGS {
             let variable = format!("CUHSIM_{}", setting.to_uppercase());
@@ -67,6 +70,7 @@ impl Config {
             "without_virtual_memory" => self.without_virtual_memory = list(value)?,
             "device_memory" => self.device_memory = at_most(value, 1 << 40)?,
             "queue_depth" => self.queue_depth = parse(value)?,
+            "strict" => self.strict = at_most(value, 1)? == 1,
             "on_violation" => violation::set_reaction(value)?,
             _ => return Err(INVALID_VALUE),
         }

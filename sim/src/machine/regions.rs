@@ -24,6 +24,8 @@ pub enum Kind {
     Managed,
     Pinned,
     Registered,
+    /// The device addresses of registered memory, with nothing behind them.
+    DeviceView,
     Pooled,
     /// Another family's, which only that family frees.
     Other(&'static CStr),
@@ -47,6 +49,8 @@ pub struct Region {
     /// How many of its device's bytes it gives back when it goes.
     pub charge: usize,
     pub storage: Option<Arc<Storage>>,
+    /// Where the same bytes are too, for registered memory whose device address is not the host's.
+    pub twin: Option<u64>,
     pub history: History,
     /// Once its free is queued: what comes before that.
     pub freed_after: Option<Clock>,
@@ -68,6 +72,7 @@ impl Region {
             pool: None,
             charge: 0,
             storage: None,
+            twin: None,
             history: History::default(),
             freed_after: None,
         }
@@ -81,6 +86,20 @@ impl Region {
 
     pub fn range(&self) -> Range<u64> {
         self.address..self.address + self.size as u64
+    }
+
+    /// The device's address of one of its bytes.
+    pub fn on_device(&self, address: u64) -> u64 {
+        self.twin
+            .filter(|_| self.kind != Kind::DeviceView)
+            .map_or(address, |twin| twin + (address - self.address))
+    }
+
+    /// Where one of its bytes really is.
+    pub fn on_host(&self, address: u64) -> u64 {
+        self.twin
+            .filter(|_| self.kind == Kind::DeviceView)
+            .map_or(address, |twin| twin + (address - self.address))
     }
 
     fn check_free(&self, state: &State, after: &Clock) {
@@ -116,6 +135,11 @@ impl Regions {
     pub fn find_even_freed_mut(&mut self, address: u64) -> Option<&mut Region> {
         let (_, region) = self.0.range_mut(..=address).next_back()?;
         region.range().contains(&address).then_some(region)
+    }
+
+    /// Where the byte at `address` really is.
+    pub fn on_host(&self, address: u64) -> u64 {
+        self.find_even_freed(address).map_or(address, |region| region.on_host(address))
     }
 
     pub fn overlaps(&self, range: &Range<u64>) -> bool {
@@ -182,5 +206,8 @@ fn remove(state: &mut State, address: u64) {
         let refund = if region.freed_after.is_some() { device::refund_later } else { device::refund };
         refund(state, region.device, region.charge);
         pool::give_back(state, &region);
+        if let Some(twin) = region.twin {
+            state.regions.0.remove(&twin);
+        }
     }
 }

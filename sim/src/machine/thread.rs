@@ -63,6 +63,10 @@ impl Threads {
         &mut self.slots[slot]
     }
 
+    pub fn others(&self) -> impl Iterator<Item = &Thread> {
+        self.slots.iter().enumerate().filter(|(slot, _)| Some(*slot) != SLOT.get()).map(|(_, thread)| thread)
+    }
+
     fn admit(&mut self) -> usize {
         let slot = self.vacant.pop().unwrap_or_else(|| {
             self.slots.push(Thread::default());
