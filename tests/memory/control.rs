@@ -64,7 +64,8 @@ fn racing_threads_never_take_more_than_the_limit() {
                 .map(|thread| thread.join().unwrap())
         });
         let live = buffers.iter().flatten().count() * 4 * MIB;
-        assert!((LIMIT - 8 * MIB..=LIMIT).contains(&live), "{} MiB", live / MIB);
+        // The ends of segments may be too short for a buffer.
+        assert!((LIMIT / 4 * 3..=LIMIT).contains(&live), "{} MiB", live / MIB);
         assert!(statistic(CUH_STATISTIC_PEAK_RESERVED) <= statistic(CUH_STATISTIC_LIMIT));
         meter.assert_about(LIMIT, "");
     });
