@@ -45,6 +45,21 @@ fn a_stream_at_the_address_of_a_destroyed_one_does_not_inherit_its_memory() {
 }
 
 #[test]
+fn a_destroyed_stream_is_forgotten_once_any_other_has_its_address() {
+    on_simulator(|| {
+        for next in [Way::ByAddress, Way::Created] {
+            for _ in 0..100 {
+                User::new(Way::ByAddress).cycle(MIB, 1);
+                User::new(next).cycle(MIB, 2);
+                give_all_back();
+            }
+            // What is remembered of a stream includes its last fence.
+            assert!(sim::live("event") < 20, "{next:?}: {} events", sim::live("event"));
+        }
+    });
+}
+
+#[test]
 fn a_keep_alive_may_destroy_its_stream_and_the_memory_comes_back() {
     with_either_heap(|| {
         let (raw, is_destroyed) = (Sent(cu_get!(cuStreamCreate(_, 1))), Arc::new(AtomicBool::new(false)));
