@@ -3,12 +3,14 @@
 #[path = "../common/mod.rs"]
 mod common;
 
+mod abandoned;
 mod bad_input;
 mod bench;
 mod building;
 mod c_api;
 mod captures;
 mod children;
+mod conditionals;
 mod endings;
 mod failures;
 mod lifetimes;

@@ -78,3 +78,21 @@ fn another_graph_can_free_it() {
         assert_freed(bench, address);
     });
 }
+
+#[test]
+fn trimming_returns_what_the_driver_keeps_for_allocation_nodes() {
+    const RESERVED: i32 = 2;
+    let reserved = || -> u64 { cu_get!(cuDeviceGetGraphMemAttribute(0, RESERVED, _)) };
+    isolated(|| {
+        let (graph, stream) = (GraphHandle::create(&primary()).unwrap(), new_stream(&primary()));
+        // SAFETY: the buffer is not used.
+        let (allocation, _) = unsafe { graph.add_allocation(&[], 64 << 20) }.unwrap();
+        graph.add_free(&[&allocation], &allocation).unwrap();
+        graph.instantiate(0).unwrap().launch(&stream).unwrap();
+        stream.synchronize().unwrap();
+        common::flush();
+        assert!(reserved() >= 64 << 20);
+        cache::trim(0).unwrap();
+        assert_eq!(reserved(), 0);
+    });
+}

@@ -51,6 +51,22 @@ fn a_capture_does_not_keep_a_buffer_that_it_cannot_have_used() {
 }
 
 #[test]
+fn a_binding_that_records_every_use_leaves_a_capture_only_what_that_has_used() {
+    alone(reusing(), || {
+        promise_every_use_recorded();
+        let [stream] = streams();
+        let (garbage, used) = (alloc(&stream, MIB), alloc(&stream, 2 * MIB));
+        touch(garbage.address(), 1, raw(&stream));
+        stream.begin_capture(CaptureMode::Global).unwrap();
+        used.record_use(&stream).unwrap();
+        touch(used.address(), 1, raw(&stream));
+        drop((garbage, used));
+        let _graph = stream.end_capture().unwrap();
+        assert_eq!(live_bytes(), 2 * MIB as u64);
+    });
+}
+
+#[test]
 fn other_codes_capture_keeps_the_memory_of_every_kind_of_stream() {
     with_heap(|| {
         for way in WAYS.into_iter().filter(|way| !matches!(way, Way::Legacy | Way::LegacyByAddress)) {

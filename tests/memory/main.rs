@@ -8,6 +8,7 @@ mod cached_pools;
 mod captures;
 mod collectors;
 mod control;
+mod graph_memory;
 mod heap;
 mod hits;
 mod host_allocations;

@@ -131,7 +131,7 @@ impl Stream {
         }
     }
 
-    fn stop_lingering(&self) {
+    pub(super) fn stop_lingering(&self) {
         let own = self.lingering.lock().take();
         own.inspect(|own| own.slot().set_lingers(false));
     }

@@ -76,7 +76,10 @@ impl StreamHandle {
             driver::cuStreamCreateWithPriority(&mut raw, flags.bits(), priority)?;
             let stream = Stream::new(raw, Some(context.clone()));
             let stream = vacancy.fill(Stream { ownership: Ownership::owned(), flags: Some(flags), ..stream });
-            registry::insert(Key::within(context.0.id, raw), &stream);
+            let key = Key::within(context.0.id, raw);
+            // A borrowed stream that had this address has been destroyed, and could never be found again.
+            registry::find::<Stream>(key).inspect(|gone| gone.stop_lingering());
+            registry::insert(key, &stream);
             Ok(StreamHandle(stream))
         })
     }
