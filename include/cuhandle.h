@@ -12,8 +12,11 @@
  *    for a bad handle, CUH_ERROR_INVALID_ARGUMENT for a NULL pointer, CUH_ERROR_NO_DRIVER,
  *    CUH_ERROR_UNSUPPORTED, CUH_ERROR_CONTEXT_LOST, CUH_ERROR_FORKED, CUH_ERROR_TOO_MANY_HANDLES,
  *    CUH_ERROR_INTERNAL, or the driver's own.
- *  - "Waits: no" means that we do not wait for the GPU. The driver can still hold a call up while
- *    another thread is in a free that waits, such as cuMemFree.
+ *  - "Waits: no" means that it does not wait for the GPU, even while a launch through us waits for
+ *    room in a queue. The driver can still hold a call up while other code's launch does so, or while
+ *    a thread is in a free that waits, such as cuMemFree.
+ *  - It may run the log callback, the callbacks of handles that it lets go of and, if it needs memory,
+ *    the collectors. "Calls back:" says what else, or that it runs none.
  */
 
 #ifndef CUHANDLE_H
@@ -168,7 +171,7 @@ struct DLManagedTensorVersioned;
 #define CUH_VERSION_MINOR 1
 
 /// The header's patch version.
-#define CUH_VERSION_PATCH 0
+#define CUH_VERSION_PATCH 1
 
 /// The header's version as one number, for comparing with cuh_version.
 #define CUH_VERSION (((CUH_VERSION_MAJOR * 1000000) + (CUH_VERSION_MINOR * 1000)) + CUH_VERSION_PATCH)
@@ -710,6 +713,7 @@ extern "C" {
 ///
 /// Owns: nothing.
 /// Waits: no.
+/// Calls back: no.
 /// Fails: never.
 uint32_t cuh_version(void);
 
@@ -717,6 +721,7 @@ uint32_t cuh_version(void);
 ///
 /// Owns: nothing: the text is static.
 /// Waits: no.
+/// Calls back: no.
 /// Fails: never.
 const char *cuh_status_name(cuh_status status);
 
@@ -726,6 +731,7 @@ const char *cuh_status_name(cuh_status status);
 /// Optional: `buffer`.
 /// Owns: nothing.
 /// Waits: no.
+/// Calls back: no.
 /// Fails: never.
 size_t cuh_error_message(cuh_status status, char *buffer, size_t size);
 
@@ -733,6 +739,7 @@ size_t cuh_error_message(cuh_status status, char *buffer, size_t size);
 ///
 /// Owns: the caller gains a reference to `handle`.
 /// Waits: no.
+/// Calls back: no.
 /// Fails: only for a bad handle, or at 2^32 - 1 references.
 cuh_status cuh_retain(cuh_handle handle);
 
@@ -752,6 +759,7 @@ cuh_status cuh_release(cuh_handle handle);
 /// Optional: `handle`.
 /// Owns: takes a reference to `handle`.
 /// Waits: no.
+/// Calls back: no.
 /// Fails: only for a bad handle.
 cuh_status cuh_release_deferred(cuh_handle handle);
 
@@ -771,6 +779,17 @@ cuh_status cuh_defer_begin(void);
 /// Waits: no.
 /// Fails: CUH_ERROR_INVALID_ARGUMENT if none is open.
 cuh_status cuh_defer_end(void);
+
+/// Some frees wait for all the work of a context, and hold up its launches meanwhile: those of arrays,
+/// libraries, modules, contexts, graphics resources, and managed and registered memory. By default they begin at
+/// once, in the background, which can deadlock work that waits for a later launch, as a collective does. With
+/// `confined` not 0, they begin only during cuh_flush, an allocation that has run out of memory, or pinning
+/// memory again.
+///
+/// Owns: nothing.
+/// Waits: no.
+/// Fails: in the common ways only.
+cuh_status cuh_confine_stalling_frees(int32_t confined);
 
 /// Waits for the releases that went to the background so far, except those that an open capture or a live
 /// graph still holds. A negative timeout means none.
@@ -794,6 +813,7 @@ cuh_status cuh_live_count(int32_t kind, uint64_t *out);
 ///
 /// Owns: nothing.
 /// Waits: no.
+/// Calls back: no.
 /// Fails: in the common ways only.
 cuh_status cuh_handle_kind(cuh_handle handle, int32_t *out);
 
@@ -871,8 +891,17 @@ cuh_status cuh_device_total_memory(int32_t device, size_t *out);
 /// Fails: CUDA_ERROR_INVALID_DEVICE for a number that no device can have.
 cuh_status cuh_device_memory_usage(int32_t device, uint64_t *out_live, uint64_t *out_awaiting_release);
 
-/// The primary context of `device`, which the CUDA runtime uses too. It stays retained until exit. After a
-/// reset, this gives a new handle.
+/// For a program that is done with `device`: gives its idle memory back, and lets go of its primary context.
+/// The driver destroys that unless other code retains it, and handles of the context and of its default streams
+/// are then lost, as after a reset. No other thread may use the device through the library meanwhile.
+///
+/// Owns: nothing.
+/// Waits: yes, for the context's work and for releases.
+/// Fails: CUH_ERROR_INVALID_ARGUMENT while any other handle holds the context.
+cuh_status cuh_context_release_primary(int32_t device);
+
+/// The primary context of `device`, which the CUDA runtime uses too. It stays retained until exit or
+/// cuh_context_release_primary. After a reset, this gives a new handle.
 ///
 /// Owns: `out` carries a reference.
 /// Waits: no, but the first call for a device takes a while.
@@ -1284,13 +1313,14 @@ cuh_status cuh_device_ptr_alloc_managed(cuh_context context,
 
 /// Pins the caller's memory for `context` until the buffer is released and its uses are done. `flags` are
 /// the driver's CU_MEMHOSTREGISTER_ ones, and `stream` is as in cuh_device_ptr_alloc_sync. With no keep-
-/// alive, free the memory only after the release and a cuh_flush.
+/// alive, free the memory only after the release and a cuh_flush, once no graph holds the buffer.
 ///
 /// Optional: `stream`, `keep_alive`.
 /// Owns: `out` carries a reference, and holds the stream, the context and `keep_alive`.
 /// Waits: yes, it can, as the driver's call does.
-/// Fails: CUH_ERROR_INVALID_ARGUMENT for unknown flags. CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED, also
-/// while an earlier release is pending. A failure after the pinning undoes it as a release would.
+/// Fails: CUH_ERROR_INVALID_ARGUMENT for unknown flags. CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED,
+/// unless only a released buffer has it pinned: it waits for that, within cuh_memory_set_patience.
+/// A failure after the pinning undoes it as a release would.
 cuh_status cuh_device_ptr_register_host(cuh_context context,
                                         cuh_stream stream,
                                         void *pointer,
@@ -1334,6 +1364,7 @@ cuh_status cuh_device_ptr_view(cuh_device_ptr ptr, size_t offset, size_t size, c
 ///
 /// Owns: nothing: the address is valid while the handle is held.
 /// Waits: no.
+/// Calls back: no.
 /// Fails: in the common ways only.
 cuh_status cuh_device_ptr_address(cuh_device_ptr ptr, uint64_t *out);
 
@@ -1341,6 +1372,7 @@ cuh_status cuh_device_ptr_address(cuh_device_ptr ptr, uint64_t *out);
 ///
 /// Owns: nothing.
 /// Waits: no.
+/// Calls back: no.
 /// Fails: in the common ways only.
 cuh_status cuh_device_ptr_size(cuh_device_ptr ptr, size_t *out);
 

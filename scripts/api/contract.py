@@ -134,6 +134,6 @@ def describe_function(doc: str, signature: Json, outputs: set[str], kinds: dict[
         **result,
         "parameters": parameters,
         "may_wait": lines["Waits"].startswith("yes"),
-        "may_call_back": not re.match(r"no\b|never\b", lines.get("Calls back", "no")),
+        "may_call_back": not re.match(r"no\b|never\b", lines.get("Calls back", "the log")),
         "notes": {label.lower().replace(" ", "_"): text for label, text in lines.items()},
     }

@@ -184,6 +184,14 @@ impl Uses {
         }
     }
 
+    pub fn widen_streams_to_contexts(&mut self) {
+        for used in self.list() {
+            if let Use::On(on) = used {
+                *used = Use::In(on.context().clone());
+            }
+        }
+    }
+
     /// Adds the work that `fence` was to follow, which is of `context`. If there is no fence, that is all its work.
     /// No driver call is made under the lock, which a release may need.
     pub fn add<S: AsMut<Uses>>(shared: &Lock<S>, fence: Option<&Fence>, context: &ContextHandle) {

@@ -11,6 +11,7 @@ use libloading::Library;
 
 use super::api::{self, CUDA_ERROR_STUB_LIBRARY};
 use crate::os::process;
+use crate::os::threads::Uncancellable;
 use crate::{Error, Result, Status};
 
 const OLDEST_VERSION: i32 = 12000;
@@ -71,12 +72,14 @@ pub(crate) fn load() -> Result<&'static Driver> {
         return Ok(driver);
     }
     static WATCHED: Once = Once::new();
-    WATCHED.call_once(|| process::watch_forks(Some(forget)));
+    process::refuse_forks();
+    WATCHED.call_once(|| process::in_forked_child(forget));
+    let _whole = Uncancellable::new();
     let _one_at_a_time = LOADING.lock().unwrap_or_else(PoisonError::into_inner);
     if let Some(driver) = LOADED.get() {
         return Ok(driver);
     }
-    let file = std::env::var_os("CUHANDLE_DRIVER").filter(|file| !file.is_empty());
+    let file = process::setting("CUHANDLE_DRIVER");
     let driver = open(file.unwrap_or_else(|| "libcuda.so.1".into()))?;
     Ok(LOADED.get_or_init(|| driver))
 }

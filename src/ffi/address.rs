@@ -25,7 +25,7 @@ pub unsafe extern "C" fn cuh_address_alloc(
     out: Option<&mut MaybeUninit<u64>>,
 ) -> cuh_status {
     // SAFETY: the caller's promise.
-    returning("cuh_address_alloc", out, || unsafe {
+    quickly_returning("cuh_address_alloc", out, || unsafe {
         by_address::allocate(device, stream, size, alignment.max(1))
     })
 }
@@ -42,7 +42,7 @@ pub unsafe extern "C" fn cuh_address_alloc(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn cuh_address_free(address: u64, stream: *mut CUstream_st) -> cuh_status {
     // SAFETY: the caller's promise.
-    entry("cuh_address_free", || unsafe { by_address::free(address, Some(stream)) })
+    quick_entry("cuh_address_free", || unsafe { by_address::free(address, Some(stream)) })
 }
 
 /// The buffer that contains `address`, among those whose memory we free, or NULL if there is none. The handle

@@ -89,7 +89,7 @@ pub unsafe extern "C" fn cuh_cupy_free(stream: cuh_stream, pointer: *mut c_void,
 /// `entry`, for a function whose failure goes to the log, and gives zero. A forked child cannot log.
 fn logged<T: Default>(name: &'static str, body: impl FnOnce() -> Result<T>) -> T {
     let mut value = T::default();
-    entry(name, || {
+    quick_entry(name, || {
         value = body().inspect_err(|error| log::failure(name, error))?;
         Ok(())
     });

@@ -11,6 +11,7 @@ use std::time::Duration;
 pub(super) use super::{cuh_handle, cuh_status};
 use crate::core::declare::Handle;
 use crate::os::process;
+use crate::os::threads::Uncancellable;
 use crate::runtime::table::{self, Family};
 use crate::{AnyHandle, Error, Result, Status};
 
@@ -21,6 +22,14 @@ thread_local! {
 /// The body of every exported function: no panic gets past it, and a failure leaves its message behind.
 #[inline(always)]
 pub(super) fn entry(name: &'static str, body: impl FnOnce() -> Result<()>) -> cuh_status {
+    let _whole = Uncancellable::new();
+    quick_entry(name, body)
+}
+
+/// `entry`, for a call whose usual path is too short to pay for being [`Uncancellable`], and has no cancellation
+/// point. Its other paths guard themselves.
+#[inline(always)]
+pub(super) fn quick_entry(name: &'static str, body: impl FnOnce() -> Result<()>) -> cuh_status {
     entry_even_if_forked(name, || process::check().and_then(|()| body()))
 }
 
@@ -40,8 +49,19 @@ pub(super) fn returning<T: Default>(
     out: Option<&mut MaybeUninit<T>>,
     body: impl FnOnce() -> Result<T>,
 ) -> cuh_status {
+    let _whole = Uncancellable::new();
+    quickly_returning(name, out, body)
+}
+
+/// `quick_entry`, for a function with one output.
+#[inline(always)]
+pub(super) fn quickly_returning<T: Default>(
+    name: &'static str,
+    out: Option<&mut MaybeUninit<T>>,
+    body: impl FnOnce() -> Result<T>,
+) -> cuh_status {
     let out = zeroed(out);
-    entry(name, || {
+    quick_entry(name, || {
         // Checked before the body runs, so that nothing is made for no one.
         let out = required(out, "the output")?;
         body().map(|value| *out = value)

@@ -34,8 +34,21 @@ pub const CUH_CONTEXT_LMEM_RESIZE_TO_MAX: u32 = 16;
 /// The driver's CU_CTX_SYNC_MEMOPS: synchronous memory operations always wait. It needs CUDA 12.1.
 pub const CUH_CONTEXT_SYNC_MEMOPS: u32 = 128;
 
-/// The primary context of `device`, which the CUDA runtime uses too. It stays retained until exit. After a
-/// reset, this gives a new handle.
+/// For a program that is done with `device`: gives its idle memory back, and lets go of its primary context.
+/// The driver destroys that unless other code retains it, and handles of the context and of its default streams
+/// are then lost, as after a reset. No other thread may use the device through the library meanwhile.
+///
+/// Owns: nothing.
+/// Waits: yes, for the context's work and for releases.
+/// Fails: CUH_ERROR_INVALID_ARGUMENT while any other handle holds the context.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn cuh_context_release_primary(device: i32) -> cuh_status {
+    // SAFETY: the caller's promise.
+    entry("cuh_context_release_primary", || unsafe { crate::release_primary_context(device) })
+}
+
+/// The primary context of `device`, which the CUDA runtime uses too. It stays retained until exit or
+/// cuh_context_release_primary. After a reset, this gives a new handle.
 ///
 /// Owns: `out` carries a reference.
 /// Waits: no, but the first call for a device takes a while.

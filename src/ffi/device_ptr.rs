@@ -50,7 +50,7 @@ pub extern "C" fn cuh_device_ptr_alloc(
     size: usize,
     out: Option<&mut MaybeUninit<cuh_device_ptr>>,
 ) -> cuh_status {
-    returning("cuh_device_ptr_alloc", out, || {
+    quickly_returning("cuh_device_ptr_alloc", out, || {
         let buffer = DevicePtrHandle::alloc_on(get(stream)?.into_inner(), size)?;
         // SAFETY: only a graph can have it yet, which gives no handle out, and no search finds it.
         Ok(unsafe { give_new(buffer) })
@@ -154,13 +154,14 @@ pub extern "C" fn cuh_device_ptr_alloc_managed(
 
 /// Pins the caller's memory for `context` until the buffer is released and its uses are done. `flags` are
 /// the driver's CU_MEMHOSTREGISTER_ ones, and `stream` is as in cuh_device_ptr_alloc_sync. With no keep-
-/// alive, free the memory only after the release and a cuh_flush.
+/// alive, free the memory only after the release and a cuh_flush, once no graph holds the buffer.
 ///
 /// Optional: `stream`, `keep_alive`.
 /// Owns: `out` carries a reference, and holds the stream, the context and `keep_alive`.
 /// Waits: yes, it can, as the driver's call does.
-/// Fails: CUH_ERROR_INVALID_ARGUMENT for unknown flags. CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED, also
-/// while an earlier release is pending. A failure after the pinning undoes it as a release would.
+/// Fails: CUH_ERROR_INVALID_ARGUMENT for unknown flags. CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED,
+/// unless only a released buffer has it pinned: it waits for that, within cuh_memory_set_patience.
+/// A failure after the pinning undoes it as a release would.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn cuh_device_ptr_register_host(
     context: cuh_context,
@@ -259,26 +260,28 @@ pub extern "C" fn cuh_device_ptr_view(
 ///
 /// Owns: nothing: the address is valid while the handle is held.
 /// Waits: no.
+/// Calls back: no.
 /// Fails: in the common ways only.
 #[unsafe(no_mangle)]
 pub extern "C" fn cuh_device_ptr_address(
     ptr: cuh_device_ptr,
     out: Option<&mut MaybeUninit<u64>>,
 ) -> cuh_status {
-    returning("cuh_device_ptr_address", out, || Ok(get(ptr)?.address()))
+    quickly_returning("cuh_device_ptr_address", out, || Ok(get(ptr)?.address()))
 }
 
 /// The size in bytes, as it was asked for.
 ///
 /// Owns: nothing.
 /// Waits: no.
+/// Calls back: no.
 /// Fails: in the common ways only.
 #[unsafe(no_mangle)]
 pub extern "C" fn cuh_device_ptr_size(
     ptr: cuh_device_ptr,
     out: Option<&mut MaybeUninit<usize>>,
 ) -> cuh_status {
-    returning("cuh_device_ptr_size", out, || Ok(get(ptr)?.size()))
+    quickly_returning("cuh_device_ptr_size", out, || Ok(get(ptr)?.size()))
 }
 
 /// The device that the memory is on, or -1 for the host, and any of CUH_DEVICE_ACCESSIBLE and
@@ -366,8 +369,12 @@ pub extern "C" fn cuh_device_ptr_release_on(
 
 fn set_deallocation_stream(ptr: cuh_device_ptr, stream: cuh_stream, flags: u32) -> Result<()> {
     check_flags(flags, CUH_ALREADY_ORDERED)?;
-    let handover = if flags == 0 { Handover::AfterOldStream } else { Handover::AlreadyOrdered };
-    get(ptr)?.set_deallocation_stream(&*get(stream)?, handover)
+    let (buffer, stream) = (get(ptr)?, get(stream)?);
+    match flags {
+        0 => buffer.set_deallocation_stream(&stream, Handover::AfterOldStream),
+        // SAFETY: the flag is the caller's promise.
+        _ => unsafe { buffer.replace_home(&stream) }.map(drop),
+    }
 }
 
 /// Call after queuing work with the raw address: the free waits for what `stream` has queued so far. In a

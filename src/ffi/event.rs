@@ -33,7 +33,7 @@ pub extern "C" fn cuh_event_create(
     flags: u32,
     out: Option<&mut MaybeUninit<cuh_event>>,
 ) -> cuh_status {
-    returning("cuh_event_create", out, || {
+    quickly_returning("cuh_event_create", out, || {
         let event = EventHandle::create(&*get(context)?, EventFlags::from_bits_retain(flags))?;
         // SAFETY: no other thread has seen it.
         Ok(unsafe { give_new(event) })
@@ -86,7 +86,7 @@ pub extern "C" fn cuh_event_raw(
     event: cuh_event,
     out: Option<&mut MaybeUninit<*mut CUevent_st>>,
 ) -> cuh_status {
-    returning("cuh_event_raw", out, || get(event)?.raw())
+    quickly_returning("cuh_event_raw", out, || get(event)?.raw())
 }
 
 /// The event's context.

@@ -32,6 +32,7 @@ impl Opaque for cuh_owner_s {
 ///
 /// Owns: nothing: the text is static.
 /// Waits: no.
+/// Calls back: no.
 /// Fails: never.
 #[unsafe(no_mangle)]
 pub extern "C" fn cuh_status_name(status: cuh_status) -> *const c_char {
@@ -44,6 +45,7 @@ pub extern "C" fn cuh_status_name(status: cuh_status) -> *const c_char {
 /// Optional: `buffer`.
 /// Owns: nothing.
 /// Waits: no.
+/// Calls back: no.
 /// Fails: never.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn cuh_error_message(status: cuh_status, buffer: *mut c_char, size: usize) -> usize {
@@ -56,6 +58,7 @@ pub unsafe extern "C" fn cuh_error_message(status: cuh_status, buffer: *mut c_ch
 ///
 /// Owns: the caller gains a reference to `handle`.
 /// Waits: no.
+/// Calls back: no.
 /// Fails: only for a bad handle, or at 2^32 - 1 references.
 #[unsafe(no_mangle)]
 pub extern "C" fn cuh_retain(handle: cuh_handle) -> cuh_status {
@@ -84,6 +87,7 @@ pub extern "C" fn cuh_release(handle: cuh_handle) -> cuh_status {
 /// Optional: `handle`.
 /// Owns: takes a reference to `handle`.
 /// Waits: no.
+/// Calls back: no.
 /// Fails: only for a bad handle.
 #[unsafe(no_mangle)]
 pub extern "C" fn cuh_release_deferred(handle: cuh_handle) -> cuh_status {
@@ -113,6 +117,20 @@ pub extern "C" fn cuh_defer_begin() -> cuh_status {
 #[unsafe(no_mangle)]
 pub extern "C" fn cuh_defer_end() -> cuh_status {
     entry("cuh_defer_end", release::defer_end)
+}
+
+/// Some frees wait for all the work of a context, and hold up its launches meanwhile: those of arrays,
+/// libraries, modules, contexts, graphics resources, and managed and registered memory. By default they begin at
+/// once, in the background, which can deadlock work that waits for a later launch, as a collective does. With
+/// `confined` not 0, they begin only during cuh_flush, an allocation that has run out of memory, or pinning
+/// memory again.
+///
+/// Owns: nothing.
+/// Waits: no.
+/// Fails: in the common ways only.
+#[unsafe(no_mangle)]
+pub extern "C" fn cuh_confine_stalling_frees(confined: i32) -> cuh_status {
+    entry("cuh_confine_stalling_frees", || crate::confine_stalling_frees(confined != 0))
 }
 
 /// Waits for the releases that went to the background so far, except those that an open capture or a live
@@ -148,6 +166,7 @@ pub extern "C" fn cuh_live_count(kind: i32, out: Option<&mut MaybeUninit<u64>>) 
 ///
 /// Owns: nothing.
 /// Waits: no.
+/// Calls back: no.
 /// Fails: in the common ways only.
 #[unsafe(no_mangle)]
 pub extern "C" fn cuh_handle_kind(handle: cuh_handle, out: Option<&mut MaybeUninit<i32>>) -> cuh_status {

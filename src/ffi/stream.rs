@@ -122,7 +122,7 @@ pub extern "C" fn cuh_stream_raw(
     stream: cuh_stream,
     out: Option<&mut MaybeUninit<*mut CUstream_st>>,
 ) -> cuh_status {
-    returning("cuh_stream_raw", out, || get(stream)?.raw())
+    quickly_returning("cuh_stream_raw", out, || get(stream)?.raw())
 }
 
 /// The stream's context.

@@ -5,7 +5,7 @@ pub const CUH_VERSION_MAJOR: u32 = 0;
 /// The header's minor version.
 pub const CUH_VERSION_MINOR: u32 = 1;
 /// The header's patch version.
-pub const CUH_VERSION_PATCH: u32 = 0;
+pub const CUH_VERSION_PATCH: u32 = 1;
 /// The header's version as one number, for comparing with cuh_version.
 pub const CUH_VERSION: u32 = CUH_VERSION_MAJOR * 1000000 + CUH_VERSION_MINOR * 1000 + CUH_VERSION_PATCH;
 
@@ -14,6 +14,7 @@ pub const CUH_VERSION: u32 = CUH_VERSION_MAJOR * 1000000 + CUH_VERSION_MINOR * 1
 ///
 /// Owns: nothing.
 /// Waits: no.
+/// Calls back: no.
 /// Fails: never.
 #[unsafe(no_mangle)]
 pub extern "C" fn cuh_version() -> u32 {

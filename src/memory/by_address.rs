@@ -4,7 +4,7 @@ use crate::core::context::ContextHandle;
 use crate::core::stream::{LEGACY, PER_THREAD, StreamHandle};
 use crate::core::uses::StreamOnThread;
 use crate::driver::CUstream;
-use crate::memory::buffer::{DevicePtrHandle, Handover, check_alignment};
+use crate::memory::buffer::{DevicePtrHandle, check_alignment};
 use crate::os::process;
 use crate::runtime::Lock;
 use crate::{Error, Result, Status};
@@ -28,7 +28,8 @@ struct Allocation {
 #[inline(always)]
 fn bucket_of(address: u64) -> &'static Lock<Bucket> {
     static TABLE: [Lock<Bucket>; BUCKETS] = [const { Lock::new(None) }; BUCKETS];
-    &TABLE[((address >> BUCKET_BITS) + (address >> 32)) as usize % BUCKETS]
+    // The factor keeps neighbours off each other's cache lines.
+    &TABLE[((address >> BUCKET_BITS) + (address >> 32)) as usize * 17 % BUCKETS]
 }
 
 fn with_allocation<T>(address: u64, look: impl FnOnce(&mut Allocation) -> T) -> Option<T> {
@@ -124,9 +125,8 @@ pub(crate) unsafe fn free(address: u64, stream: Option<CUstream>) -> Result<()> 
         // SAFETY: the caller's promise.
         let found =
             buffer.location().and_then(|location| unsafe { runtime_stream(location.device(), stream) });
-        if let Err(error) =
-            found.and_then(|(stream, _)| buffer.set_deallocation_stream(&stream, Handover::AlreadyOrdered))
-        {
+        // SAFETY: the caller has ordered it so.
+        if let Err(error) = found.and_then(|(stream, _)| unsafe { buffer.replace_home(&stream) }) {
             bucket_of(address).lock().get_or_insert_default().push(allocation);
             return Err(error);
         }

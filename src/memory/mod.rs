@@ -11,6 +11,7 @@ pub(crate) mod ledger;
 pub(crate) mod pinned;
 pub(crate) mod pool;
 pub(crate) mod pooled;
+pub(crate) mod primary;
 pub(crate) mod report;
 pub(crate) mod resource;
 pub(crate) mod sharing;

@@ -80,7 +80,7 @@ impl<'a> Need<'a> {
     #[cold]
     fn insist<T>(self, mut error: Error, attempt: &mut dyn FnMut() -> Result<T>) -> Result<T> {
         let deadline = Instant::now().checked_add(memory_patience());
-        let mut search = Search::new(self);
+        let (mut search, _waiting) = (Search::new(self), release::waiting_caller());
         let (mut pause, mut tried_with, mut has_collected) = (SHORTEST_PAUSE, None, false);
         loop {
             // Counted before the attempt, so that memory which arrives meanwhile is seen by the one or the other.

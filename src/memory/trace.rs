@@ -11,7 +11,7 @@ use crate::core::stream::Stream;
 use crate::memory::buffer::Location;
 use crate::os::process;
 use crate::runtime::diagnostics::log;
-use crate::runtime::lock;
+use crate::runtime::{lock, try_at_exit};
 
 const VERSION: u32 = 1;
 
@@ -24,7 +24,7 @@ struct Trace {
 
 /// Inside, `None` once writing has failed.
 static TRACE: LazyLock<Option<Mutex<Option<Trace>>>> = LazyLock::new(|| {
-    let path = std::env::var_os("CUHANDLE_TRACE").filter(|path| !path.is_empty())?;
+    let path = process::setting("CUHANDLE_TRACE")?;
     let open = || {
         let mut file = BufWriter::new(File::create(&path)?);
         writeln!(file, "cuhandle-trace {VERSION}").map(|()| file)
@@ -60,7 +60,9 @@ pub(super) fn released(address: u64) {
 }
 
 extern "C" fn finish() {
-    if !process::is_forked() {
+    if !process::is_forked()
+        && try_at_exit(|| TRACE.as_ref().is_none_or(|trace| trace.try_lock().is_ok()).then_some(())).is_some()
+    {
         record(|trace| trace.file.flush());
     }
 }

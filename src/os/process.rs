@@ -1,7 +1,8 @@
 //! Where the process is in its life: running, exiting, or the child of a fork.
 
-use std::sync::OnceLock;
+use std::ffi::OsString;
 use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
+use std::sync::{Once, OnceLock};
 
 use crate::{Error, Result, Status};
 
@@ -32,16 +33,27 @@ pub(crate) fn check() -> Result<()> {
     Ok(())
 }
 
-/// Makes a forked child know that it is one, and run `in_child`, which may only store to atomics.
-pub(crate) fn watch_forks(in_child: Option<extern "C" fn()>) {
+/// From now on, a forked child is refused. It comes before the driver is loaded or a thread of ours is started,
+/// since neither survives a fork.
+pub(crate) fn refuse_forks() {
     extern "C" fn note_fork() {
         PHASE.store(FORKED, Relaxed);
     }
-    // SAFETY: the handlers only store to atomics, and their code is never unloaded.
-    unsafe {
-        libc::pthread_atfork(None, None, Some(note_fork));
-        libc::pthread_atfork(None, None, in_child.map(|handler| handler as _));
-    }
+    static ONCE: Once = Once::new();
+    ONCE.call_once(|| in_forked_child(note_fork));
+}
+
+/// `handler` may only store to atomics.
+pub(crate) fn in_forked_child(handler: extern "C" fn()) {
+    // SAFETY: that is safe after a fork, and the handler's code is never unloaded.
+    unsafe { libc::pthread_atfork(None, None, Some(handler)) };
+}
+
+/// A setting from the environment, unless it is empty. A setuid program has none, since they are its caller's.
+pub(crate) fn setting(name: &str) -> Option<OsString> {
+    // SAFETY: it takes no pointer.
+    let is_privileged = unsafe { libc::getauxval(libc::AT_SECURE) } != 0;
+    std::env::var_os(name).filter(|value| !value.is_empty() && !is_privileged)
 }
 
 /// Has `quiesce` run once, when exit begins.

@@ -24,6 +24,30 @@ pub(crate) fn with_signals_blocked<T>(spawn: impl FnOnce() -> T) -> T {
     }
 }
 
+/// While this lasts, `pthread_cancel` leaves the thread alone. Unwinding through our frames would abort the process.
+pub(crate) struct Uncancellable(libc::c_int);
+
+unsafe extern "C" {
+    safe fn pthread_setcancelstate(state: libc::c_int, previous: &mut libc::c_int) -> libc::c_int;
+}
+
+impl Uncancellable {
+    #[inline]
+    pub fn new() -> Uncancellable {
+        const PTHREAD_CANCEL_DISABLE: libc::c_int = 1;
+        let mut previous = 0;
+        pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &mut previous);
+        Uncancellable(previous)
+    }
+}
+
+impl Drop for Uncancellable {
+    #[inline]
+    fn drop(&mut self) {
+        pthread_setcancelstate(self.0, &mut 0);
+    }
+}
+
 /// A function that runs when a thread ends: after the destructors of its thread-locals, and again if a later
 /// one arms it anew.
 pub(crate) struct ExitHook(Option<libc::pthread_key_t>);

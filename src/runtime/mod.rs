@@ -19,11 +19,22 @@ pub(crate) fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, 
     mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
 }
 
+/// For an exit handler, which may have interrupted the holder of a lock: exit can be called from a signal handler.
+pub(crate) fn try_at_exit<T>(mut try_lock: impl FnMut() -> Option<T>) -> Option<T> {
+    let (deadline, mut guard) = (std::time::Instant::now() + release::EXIT_PATIENCE, None);
+    wait_until(|| {
+        guard = try_lock();
+        guard.is_some() || std::time::Instant::now() >= deadline
+    });
+    guard
+}
+
 /// Polls, eagerly at first, for something that no one signals.
 pub(crate) fn wait_until(mut done: impl FnMut() -> bool) {
     let backoff = crossbeam_utils::Backoff::new();
     while !done() {
         if backoff.is_completed() {
+            let _whole = crate::os::threads::Uncancellable::new();
             std::thread::sleep(std::time::Duration::from_micros(100));
         } else {
             backoff.snooze();
@@ -31,11 +42,10 @@ pub(crate) fn wait_until(mut done: impl FnMut() -> bool) {
     }
 }
 
-/// Installs the fork and exit handlers. Loading the library does not: the first use does.
+/// Installs the exit handler. Loading the library does not: the first use does.
 fn start() {
     static ONCE: std::sync::Once = std::sync::Once::new();
     ONCE.call_once(|| {
-        crate::os::process::watch_forks(None);
         crate::os::process::quiesce_at_exit(release::stop);
         diagnostics::start();
     });

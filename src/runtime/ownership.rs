@@ -82,7 +82,7 @@ impl AnyHandle {
         }
     }
 
-    /// Whether this is `target`, or holds it however indirectly.
+    /// Whether this is `target`, or holds it however indirectly. It waits for graphs that are in use.
     pub(crate) fn leads_to(&self, target: &AnyHandle) -> bool {
         if target.is_unique() {
             return self == target;
@@ -93,7 +93,11 @@ impl AnyHandle {
                 return true;
             }
             if seen.insert(handle.clone()) {
-                next.extend(handle.describe().holds);
+                super::wait_until(|| {
+                    let description = handle.describe();
+                    next.extend(description.holds);
+                    !description.is_partial
+                });
             }
         }
         false

@@ -6,6 +6,7 @@
 use std::ptr::null_mut;
 
 use crate::driver::{self, CUcontext};
+use crate::os::threads::Uncancellable;
 use crate::runtime::diagnostics::log;
 use crate::{Error, Result};
 
@@ -61,6 +62,7 @@ fn current_is_destroyed() -> bool {
 /// Runs `operation` in relaxed capture mode, where calls such as allocations and queries spoil no capture.
 #[inline(always)]
 pub(crate) fn relaxed<T>(operation: impl FnOnce() -> Result<T>) -> Result<T> {
+    let _whole = Uncancellable::new();
     let mut mode = driver::CU_STREAM_CAPTURE_MODE_RELAXED;
     driver::cuThreadExchangeStreamCaptureMode(&mut mode)?;
     run_then_restore(

@@ -6,6 +6,6 @@ use std::sync::LazyLock;
 #[inline(always)]
 pub(crate) fn reuses() -> bool {
     static REUSES: LazyLock<bool> =
-        LazyLock::new(|| std::env::var_os("CUHANDLE_CACHE").is_none_or(|value| value != "0"));
+        LazyLock::new(|| crate::os::process::setting("CUHANDLE_CACHE").is_none_or(|value| value != "0"));
     *REUSES
 }

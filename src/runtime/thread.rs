@@ -65,6 +65,11 @@ pub(crate) fn local() -> &'static Local {
     LOCAL.get().unwrap_or_else(attach)
 }
 
+/// `local`, without taking any lock.
+pub(crate) fn if_attached() -> Option<&'static Local> {
+    LOCAL.get()
+}
+
 #[cold]
 fn attach() -> &'static Local {
     static THREADS: AtomicU64 = AtomicU64::new(0);

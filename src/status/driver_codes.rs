@@ -2,9 +2,10 @@
 
 use std::ffi::CStr;
 
-/// Whether `code` means that a kernel has faulted, after which its context fails every call.
+/// Whether `code` means that a kernel has faulted, after which its context fails every call. They are those of
+/// which `cuda.h` says so, and an uncorrectable ECC error.
 pub(crate) fn is_sticky(code: i32) -> bool {
-    matches!(code, 214 | 226 | 700 | 702 | 710 | 714..=719 | 721)
+    matches!(code, 214 | 226 | 700 | 702 | 710 | 714..=719 | 721 | 810 | 911)
 }
 
 /// The name that `cuda.h` gives to a failure.

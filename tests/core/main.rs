@@ -18,5 +18,6 @@ mod loading;
 mod memory_resources;
 mod pools;
 mod restoring;
+mod soundness;
 mod streams;
 mod support;

@@ -60,7 +60,10 @@ pub fn sweep(case: &Case) -> BTreeMap<String, Vec<String>> {
     for &setting in case.settings.iter().filter(|setting| setting.matters_to(case, &first)) {
         let usual = Trial::warm_up(setting, &case.body);
         let mut judge = |record: &Record, place: String| {
-            for problem in record.problems(&usual) {
+            let is_unannounced = record.called_back && !may(case.function(), "may_call_back");
+            for problem in
+                record.problems(&usual).into_iter().chain(is_unannounced.then(|| "it calls back".into()))
+            {
                 problems.entry(problem).or_default().push(place.clone());
             }
         };
@@ -94,7 +97,7 @@ impl Setting {
             Setting::Plain => plain.owned_outputs > 0 && !plain.called_driver,
             Setting::OtherContext => !plain.used_stream || plain.owned_outputs > 0,
             Setting::Capturing | Setting::Busy => true,
-            Setting::Legacy | Setting::PerThread => false,
+            Setting::Legacy | Setting::PerThread | Setting::Full => false,
         }
     }
 
@@ -106,7 +109,8 @@ impl Setting {
             Setting::Legacy | Setting::PerThread | Setting::Capturing => {
                 plain.called_driver && plain.used_stream
             }
-            Setting::Busy => Setting::Capturing.matters_to(case, plain) && !may_wait(case.function()),
+            Setting::Busy => Setting::Capturing.matters_to(case, plain) && !may(case.function(), "may_wait"),
+            Setting::Full => false,
         }
     }
 }
@@ -118,6 +122,6 @@ pub fn exports() -> Vec<serde_json::Value> {
     serde_json::from_value(api["functions"].take()).unwrap()
 }
 
-fn may_wait(function: &str) -> bool {
-    exports().iter().any(|export| export["name"] == function && export["may_wait"] == true)
+pub fn may(function: &str, what: &str) -> bool {
+    exports().iter().any(|export| export["name"] == function && export[what] == true)
 }

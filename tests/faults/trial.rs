@@ -9,8 +9,11 @@ use cuhandle::raw::{CUcontext, CUstream};
 
 use crate::arguments::{Output, Written, output_place};
 use crate::common::*;
-use crate::support::Witness;
+use crate::support::{Witness, callbacks_on_this_thread};
 use crate::verdict::{self, Census, Failed, Record};
+
+/// A call that takes this long beside a full queue is waiting for that.
+const PATIENCE: std::time::Duration = std::time::Duration::from_millis(300);
 
 /// What surrounds the call.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -26,6 +29,8 @@ pub enum Setting {
     Capturing,
     /// The stream is held back.
     Busy,
+    /// The stream's queue is full during the call. No fault is swept in it.
+    Full,
 }
 
 impl Setting {
@@ -160,8 +165,16 @@ impl Trial {
         // Preparing may have left work for the background.
         self.let_the_background_run();
         let (mut status, mut calls) = (CUH_OK, Vec::new());
-        self.phase(Phase::Call, || (status, calls) = sim::calls_during(&mut call));
+        let full = (self.setting == Setting::Full)
+            .then(|| FullQueue::of(&from_c(self.stream().cast()).unwrap().try_into().unwrap()));
+        let callbacks = callbacks_on_this_thread();
+        let mut make_call = || self.phase(Phase::Call, || (status, calls) = sim::calls_during(&mut call));
+        let waited = match full {
+            Some(full) => full.holds_up(PATIENCE, make_call),
+            None => (make_call(), false).1,
+        };
         let mut record = self.record.take();
+        (record.waited, record.called_back) = (waited, callbacks_on_this_thread() > callbacks);
         (record.status, record.message) = (status, error_message(status));
         (record.called_driver, record.used_stream) = (!calls.is_empty(), self.stream.get().is_some());
         (record.outputs_are_zero, record.owned_outputs) = self.take_outputs();

@@ -15,6 +15,8 @@ pub struct Record {
     pub message: String,
     pub second_try: Option<(i32, String)>,
     pub failed: Option<Failed>,
+    pub waited: bool,
+    pub called_back: bool,
     pub called_driver: bool,
     pub used_stream: bool,
     pub outputs_are_zero: bool,
@@ -165,6 +167,7 @@ pub fn collect_reports() {
         }
 
         fn log(&self, record: &::log::Record<'_>) {
+            crate::support::note_callback();
             REPORTS.lock().unwrap().push(record.args().to_string());
         }
 

@@ -15,7 +15,10 @@ fn assert_let_go() {
     eventually("the capture let go of its buffer", || live_count(Some(Kind::DEVICE_PTR)) == 0);
     // A global capture would make this fail.
     on_another_thread(|| {
-        with_current(&primary(), || cu!(cuMemFree_v2(cu_get!(cuMemAlloc_v2(_, 256usize)) as u64)))
+        with_current(&primary(), || {
+            let address: u64 = cu_get!(cuMemAlloc_v2(_, 256usize));
+            cu!(cuMemFree_v2(address));
+        })
     });
 }
 

@@ -191,3 +191,19 @@ fn a_voided_parent_ends_only_after_its_body_and_only_if_that_was_sound() {
         });
     }
 }
+
+#[test]
+fn a_capture_into_a_graph_outlasts_the_handle_of_a_borrowed_stream() {
+    expecting_a_leak().run_unchecked(|| {
+        let graph = GraphHandle::create(&primary()).unwrap();
+        let raw: raw::CUstream = with_current(&primary(), || cu_get!(cuStreamCreate(_, 1)));
+        // SAFETY: the stream is never destroyed.
+        let borrow = || unsafe { StreamHandle::borrow(raw, None) }.unwrap();
+        borrow().begin_capture_into(&graph, &[], MODE).unwrap();
+        void(&borrow());
+        borrow().end_capture().unwrap_err();
+        assert_fails(graph.nodes(), Status::from_code(901), "failed");
+        drop(graph);
+        assert_no_complaint();
+    });
+}

@@ -3,7 +3,7 @@
 use std::sync::mpsc;
 
 use cuhandle::ffi::*;
-use cuhandle::{AnyHandle, CaptureMode, DevicePtrHandle, Kind, OwnerHandle, PoolHandle, live_count};
+use cuhandle::{AnyHandle, CaptureMode, DevicePtrHandle, Kind, OwnerHandle, live_count};
 
 use crate::common::*;
 use crate::support::*;

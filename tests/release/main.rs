@@ -13,5 +13,6 @@ mod pools;
 mod process;
 mod races;
 mod scale;
+mod stalls;
 mod support;
 mod table;

@@ -306,3 +306,95 @@ fn a_fault_ends_holds_but_not_a_host_function_that_is_running() {
         checks::assert_no_complaint();
     });
 }
+
+#[test]
+fn a_child_can_use_the_library_if_its_parent_never_loaded_the_driver() {
+    Process::new().run_unchecked(|| {
+        let _host = HostHandle::new().unwrap();
+        // SAFETY: the child only uses the library, and then ends.
+        let child = unsafe { libc::fork() };
+        let mut status = -1;
+        if child == 0 {
+            let works = ContextHandle::primary(0)
+                .and_then(|context| DevicePtrHandle::alloc(&new_stream(&context), 16))
+                .is_ok();
+            // SAFETY: it takes no pointer.
+            unsafe { libc::_exit(i32::from(!works)) };
+        }
+        // SAFETY: the status is a valid place.
+        assert_eq!((unsafe { libc::waitpid(child, &mut status, 0) }, status), (child, 0));
+    });
+}
+
+#[test]
+fn another_copy_of_the_library_refuses_our_handles() {
+    Process::new().run_unchecked(|| {
+        let (library, mut theirs) = (open_shared_library(), 0usize);
+        call!(library.cuh_host_create(&raw mut theirs));
+        let ours = c_get!(cuh_host_create(_));
+        assert_eq!(theirs >> 32, ours.addr() >> 32, "both have the same slot");
+        assert_eq!(try_c!(cuh_retain(std::ptr::without_provenance(theirs))), CUH_ERROR_INVALID_HANDLE);
+    });
+}
+
+#[test]
+fn a_program_can_let_go_of_a_primary_context() {
+    Process::new().run_unchecked(|| {
+        let is_active = || -> bool { 1i32 == cu_get!(cuDevicePrimaryCtxGetState(0, &mut 0u32, _)) };
+        // SAFETY: there is no other thread.
+        let let_go = || unsafe { cuhandle::release_primary_context(0) };
+        for _ in 0..2 {
+            let buffer = DevicePtrHandle::alloc(&new_stream(&primary()), 1 << 20).unwrap();
+            assert_eq!(let_go().unwrap_err().status(), Status::INVALID_ARGUMENT);
+            assert!(is_active());
+            drop(buffer);
+            let_go().unwrap();
+            assert!(!is_active());
+            assert_eq!(cuhandle::cache::statistics(0).unwrap().bytes, 0);
+        }
+    });
+}
+
+#[test]
+fn a_thread_that_is_cancelled_inside_a_call_finishes_that() {
+    extern "C" fn cancel_in_a_call(_: *mut std::ffi::c_void) -> *mut std::ffi::c_void {
+        extern "C" fn sleep(_: *mut std::ffi::c_void) -> cuh_status {
+            // SAFETY: it only marks this thread, and then meets a cancellation point.
+            unsafe { libc::pthread_cancel(libc::pthread_self()) | libc::usleep(1000) }
+        }
+        let context = c_get!(cuh_context_primary(0, _));
+        std::ptr::without_provenance_mut(
+            7 + try_c!(cuh_context_invoke(context, Some(sleep), std::ptr::null_mut())) as usize,
+        )
+    }
+    Process::new().run_unchecked(|| {
+        let (mut thread, mut result) = (0, std::ptr::null_mut());
+        // SAFETY: both outputs are valid places, and the thread takes no argument.
+        unsafe {
+            libc::pthread_create(&mut thread, std::ptr::null(), cancel_in_a_call, std::ptr::null_mut());
+            libc::pthread_join(thread, &mut result);
+        }
+        assert_eq!(result.addr(), 7);
+    });
+}
+
+#[test]
+fn a_thread_that_is_ending_can_allocate_on_its_per_thread_stream() {
+    struct Late;
+    impl Drop for Late {
+        fn drop(&mut self) {
+            let stream = cuhandle::StreamHandle::per_thread(Some(&primary())).unwrap();
+            for size in [256, 1 << 20] {
+                let buffer = DevicePtrHandle::alloc(&stream, size).unwrap();
+                buffer.fill(0, size, 3, &stream).unwrap();
+                assert_eq!(read_raw(&stream, buffer.address(), size), vec![3; size]);
+            }
+            stream.synchronize().unwrap();
+        }
+    }
+    thread_local!(static LATE: Late = const { Late });
+    isolated(|| {
+        // Destructors run in reverse order, so ours comes after the library's.
+        std::thread::spawn(|| LATE.with(|_| drop(Late))).join().unwrap();
+    });
+}

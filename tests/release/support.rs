@@ -65,7 +65,10 @@ impl Witness {
     pub fn promise(&self) -> impl FnOnce() + Send + Sync + 'static + use<> {
         self.0[0].fetch_add(1, SeqCst);
         let counts = self.0.clone();
-        move || _ = counts[1].fetch_add(1, SeqCst)
+        move || {
+            note_callback();
+            counts[1].fetch_add(1, SeqCst);
+        }
     }
 
     /// An owner to use as a keep-alive.
@@ -249,4 +252,15 @@ pub fn loaded_fault_kernel() -> KernelHandle {
         let _: *mut c_void = cu_get!(cuKernelGetFunction(_, kernel.raw()));
     }
     kernel
+}
+
+thread_local!(static CALLBACKS: std::cell::Cell<usize> = const { std::cell::Cell::new(0) });
+
+pub fn note_callback() {
+    CALLBACKS.set(CALLBACKS.get() + 1);
+}
+
+#[allow(dead_code, reason = "only the fault sweep asks")]
+pub fn callbacks_on_this_thread() -> usize {
+    CALLBACKS.get()
 }

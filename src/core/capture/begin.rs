@@ -12,7 +12,6 @@ use crate::core::stream::{Stream, StreamHandle};
 use crate::driver::{self, CUgraph, CUstream};
 use crate::runtime::diagnostics::log;
 use crate::runtime::registry::{self, Key};
-use crate::runtime::scope::relaxed;
 use crate::runtime::table::Shared;
 use crate::runtime::thread;
 use crate::{AnyHandle, Error, Kind, Result};
@@ -78,7 +77,7 @@ impl Stream {
     }
 
     /// Ends its capture, on any thread, and lets go of what that has recorded.
-    pub(super) fn cancel_capture(&self) -> Result<()> {
+    pub fn cancel_capture(&self) -> Result<()> {
         let _ended = self.ending_capture(|steady| steady.discard_capture())?;
         Ok(())
     }
@@ -233,15 +232,5 @@ impl StreamHandle {
                 steady.context(),
             )
         })
-    }
-
-    /// Ends the capture that began on this stream, on any thread, and lets go of what it has recorded. It does
-    /// nothing if there is none. A graph that it went into keeps the nodes that it has got.
-    ///
-    /// # Errors
-    /// `CUDA_ERROR_STREAM_CAPTURE_UNMATCHED` on a stream that has only joined the capture, which is then void.
-    pub fn cancel_capture(&self) -> Result<()> {
-        let stream = self.bound()?;
-        if stream.0.has_capture()? { relaxed(|| stream.0.cancel_capture()) } else { Ok(()) }
     }
 }

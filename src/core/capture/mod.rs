@@ -208,7 +208,8 @@ impl ContextHandle {
             let _synchronizing = Counted::new(&captures.synchronizing);
             let mut capturing = captures.beginning.load(SeqCst) > 0 || is_capturing(&legacy.0)?;
             for stream in registry::all::<Stream>(Some(self.0.id)) {
-                let reachable = stream.is_assured() || open::began_on(&stream).is_some();
+                let reachable = stream.is_assured()
+                    || open::began_on(&stream).is_some() && !Stream::only_lingers(&stream);
                 capturing = capturing || reachable && is_capturing(&stream)?;
             }
             if capturing {

@@ -104,9 +104,15 @@ impl Stream {
         Some(with_id(id)?.target.is_none_or(|target| target.is_whole_graph))
     }
 
-    /// For the stream's last release.
-    pub fn forget_captures(&self) {
-        if self.may_capture() && !self.is_default() {
+    /// The id of the capture that last began on it through us, unless that has ended through us.
+    pub fn capture_begun(&self) -> Option<u64> {
+        began_on(self).map(|open| open.id)
+    }
+
+    /// For the stream's last release. If it `lives_on`, its next borrower may have to end a capture into a graph.
+    pub fn forget_captures(&self, lives_on: bool) {
+        let is_needed = || lives_on && began_on(self).is_some_and(|open| open.target.is_some());
+        if self.may_capture() && !self.is_default() && !is_needed() {
             forget(self);
         }
     }

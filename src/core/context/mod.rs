@@ -64,6 +64,11 @@ pub(crate) struct Context {
     pub caught_up_in_batch: AtomicU64,
 }
 
+/// Each device's primary context, and how often we have retained it.
+static RETAINED: [AtomicCell<Option<&'static Slot>>; MAX_DEVICES] =
+    [const { AtomicCell::new(None) }; MAX_DEVICES];
+static RETAINS: [AtomicU32; MAX_DEVICES] = [const { AtomicU32::new(0) }; MAX_DEVICES];
+
 /// When [`ContextHandle::invoke_or_undo`] may run its undo.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Undo {
@@ -74,8 +79,8 @@ pub enum Undo {
 }
 
 impl ContextHandle {
-    /// The primary context of `device`, which the CUDA runtime uses too. It stays retained until exit.
-    /// After a reset, this returns a new handle.
+    /// The primary context of `device`, which the CUDA runtime uses too. It stays retained until exit or
+    /// [`release_primary_context`](crate::release_primary_context). After a reset, this returns a new handle.
     pub fn primary(device: i32) -> Result<ContextHandle> {
         let context = ContextHandle::primary_uncounted(device)?;
         context.as_ref().count_as_live();
@@ -83,8 +88,6 @@ impl ContextHandle {
     }
 
     pub(crate) fn primary_uncounted(device: i32) -> Result<ContextHandle> {
-        static RETAINED: [AtomicCell<Option<&'static Slot>>; MAX_DEVICES] =
-            [const { AtomicCell::new(None) }; MAX_DEVICES];
         driver::load()?;
         let retained = &RETAINED[device_index(device)?];
         if let Some(context) = ContextHandle::permanent_in(retained.load())
@@ -96,12 +99,34 @@ impl ContextHandle {
         let mut raw = null_mut();
         let context = relaxed(|| {
             driver::cuDevicePrimaryCtxRetain(&mut raw, device)?;
-            // SAFETY: it is retained, and never released.
+            RETAINS[device as usize].fetch_add(1, Relaxed);
+            // SAFETY: it is retained.
             unsafe { ContextHandle::find(raw) }
         })?;
         context.as_ref().make_permanent();
         retained.store(Some(context.as_ref().slot()));
         Ok(context)
+    }
+
+    /// The primary context of a device that exists, if we retain it.
+    pub(crate) fn retained_primary(device: i32) -> Option<ContextHandle> {
+        ContextHandle::permanent_in(RETAINED[device as usize].load())
+    }
+
+    /// Gives back our references to the primary context of a device that exists.
+    ///
+    /// # Safety
+    /// No thread is using it through us.
+    pub(crate) unsafe fn forget_primary(device: i32) -> Result<()> {
+        let retains = &RETAINS[device as usize];
+        while retains.load(Relaxed) > 0 {
+            // SAFETY: the reference is ours. If it is the last, what we have in the context is lost, as in a reset.
+            relaxed(|| {
+                unsafe { driver::cuDevicePrimaryCtxRelease(device) }.map(|()| retains.fetch_sub(1, Relaxed))
+            })?;
+        }
+        RETAINED[device as usize].store(None);
+        Ok(())
     }
 
     /// A permanent resource keeps its slot, and needs no counting, so threads find it without writing anything.
@@ -156,6 +181,12 @@ impl ContextHandle {
         // SAFETY: the caller's promise.
         let id = unsafe { id_of(raw) }?.ok_or_else(lost)?;
         let describe = || {
+            if owned::is_owned(id) {
+                return Err(Error::new(
+                    Status::CONTEXT_LOST,
+                    "the context was released, and is being destroyed",
+                ));
+            }
             let ask = || {
                 let mut device = 0;
                 driver::cuCtxGetDevice(&mut device)?;

@@ -1,6 +1,8 @@
 //! Contexts that we destroy.
 
+use std::collections::BTreeSet;
 use std::ptr::null_mut;
+use std::sync::Mutex;
 
 use super::{Context, ContextHandle};
 use crate::core::device::check_device;
@@ -8,6 +10,7 @@ use crate::core::teardown::{Cost, Teardown};
 use crate::driver::{self, CUcontext};
 use crate::error::check_flags;
 use crate::runtime::diagnostics::log;
+use crate::runtime::lock;
 use crate::runtime::ownership::Ownership;
 use crate::runtime::registry::{self, Key};
 use crate::runtime::release::{Site, Wait};
@@ -30,6 +33,13 @@ bitflags::bitflags! {
         /// Synchronous memory operations always wait. It needs CUDA 12.1.
         const SYNC_MEMOPS = driver::CU_CTX_SYNC_MEMOPS;
     }
+}
+
+/// The ids of the contexts that we will destroy. Once the last handle of one has gone, there must be no new one.
+static OWNED: Mutex<BTreeSet<u64>> = Mutex::new(BTreeSet::new());
+
+pub(super) fn is_owned(id: u64) -> bool {
+    lock(&OWNED).contains(&id)
 }
 
 impl ContextHandle {
@@ -69,6 +79,7 @@ impl ContextHandle {
         if is_primary(raw, context.device())? {
             return Err(Error::invalid("a primary context cannot be adopted"));
         }
+        lock(&OWNED).insert(context.0.id);
         context.0.ownership.adopt();
         Ok(context)
     }
@@ -77,6 +88,7 @@ impl ContextHandle {
     pub(crate) fn own(vacancy: Vacancy, context: Context) -> ContextHandle {
         let context = vacancy.fill(Context { ownership: Ownership::owned(), ..context });
         registry::insert(Key::within(context.id, context.raw.0), &context);
+        lock(&OWNED).insert(context.id);
         ContextHandle(context)
     }
 }
@@ -103,6 +115,10 @@ pub(super) fn is_primary(raw: CUcontext, device: i32) -> Result<bool> {
 impl Context {
     /// The last step of an owned context's release.
     pub(super) fn destroy(&self, site: &Site) -> Result<(), Wait> {
+        self.have_driver_destroy(site).inspect(|()| _ = lock(&OWNED).remove(&self.id))
+    }
+
+    fn have_driver_destroy(&self, site: &Site) -> Result<(), Wait> {
         if let Some(green) = &self.green {
             return green.destroy(self, site);
         }

@@ -9,6 +9,7 @@ use super::{LEGACY, PER_THREAD, Stream, StreamHandle};
 use crate::core::capture::Clear;
 use crate::core::context::ContextHandle;
 use crate::driver::{self, CUstream};
+use crate::os::threads::Uncancellable;
 use crate::runtime::registry::{self, Key};
 use crate::runtime::table::{Slot, Vacancy};
 use crate::{AnyHandle, Error, Kind, Result};
@@ -52,10 +53,9 @@ impl StreamHandle {
     /// # Safety
     /// `raw` is a created stream.
     unsafe fn find(raw: CUstream) -> Result<StreamHandle> {
-        let mut context = null_mut();
+        let _whole = Uncancellable::new();
         // SAFETY: the caller's promise, and the driver's for the context.
-        let context =
-            unsafe { driver::cuStreamGetCtx(raw, &mut context).and_then(|()| ContextHandle::find(context)) }?;
+        let context = unsafe { ContextHandle::find(context_of(raw)?) }?;
         let key = Key::within(context.0.id, raw);
         let new = |id| {
             let stream = Stream { id: AtomicU64::new(id), ..Stream::new(raw, Some(context.clone())) };
@@ -125,6 +125,11 @@ impl StreamHandle {
 }
 
 impl Stream {
+    /// Whether nothing holds it but the reference `this` and itself.
+    pub(crate) fn only_lingers(this: &crate::runtime::table::Shared<Stream>) -> bool {
+        this.lingering.lock().is_some() && this.as_any().reference_counts() == (0, 1)
+    }
+
     pub(crate) fn stop_lingering_if_assured(&self) {
         if self.is_assured() {
             self.stop_lingering();
@@ -151,6 +156,24 @@ impl Clear<'_> {
     pub fn is_the_same(self) -> Result<bool> {
         Ok(self.is_assured() || ask_id(self)? == self.id.load(Relaxed))
     }
+}
+
+/// # Safety
+/// `raw` is a stream.
+unsafe fn context_of(raw: CUstream) -> Result<driver::CUcontext> {
+    let (mut context, mut green) = (null_mut(), null_mut());
+    // SAFETY: the caller's promise, and the driver's for the green context.
+    unsafe {
+        match driver::cuStreamGetCtx(raw, &mut context) {
+            // CUDA 12.5 to 12.9 answer so for a green context's stream.
+            Err(error) if error.is(driver::CUDA_ERROR_NOT_SUPPORTED) => {
+                driver::cuStreamGetGreenCtx(raw, &mut green)?;
+                if green.is_null() { Err(error) } else { driver::cuCtxFromGreenCtx(&mut context, green) }
+            }
+            outcome => outcome,
+        }
+    }?;
+    Ok(context)
 }
 
 /// Asking a capturing stream would void the capture.

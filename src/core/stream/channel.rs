@@ -41,6 +41,13 @@ pub(crate) enum ChannelRef<'a> {
     OfThisThread(Rc<Channel>),
 }
 
+impl ChannelRef<'_> {
+    /// Whether it is that of a thread that is ending, and goes with this reference.
+    pub fn is_passing(&self) -> bool {
+        matches!(self, ChannelRef::OfThisThread(channel) if Rc::strong_count(channel) == 1)
+    }
+}
+
 impl Deref for ChannelRef<'_> {
     type Target = Channel;
 

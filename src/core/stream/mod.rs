@@ -294,7 +294,7 @@ impl Lifecycle for Stream {
         let Some(context) = &self.context else { return Ok(()) };
         let tenant = self.channel.tenant.get();
         if !self.ownership.is_owned() && (tenant.is_none() || !self.is_assured()) {
-            self.forget_captures();
+            self.forget_captures(true);
             return Ok(());
         }
         site.permit()?;
@@ -304,7 +304,7 @@ impl Lifecycle for Stream {
         }
         tenant.map_or(Ok(()), |tenant| tenant.leave(self, site))?;
         let _pass = context.0.not_held_up(site)?;
-        self.forget_captures();
+        self.forget_captures(false);
         if self.ownership.is_owned() && !context.0.was_lost() {
             Teardown::new(Cost::HeldUp)
                 .of(&context.0)

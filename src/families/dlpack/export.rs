@@ -37,7 +37,7 @@ pub fn export<M: ManagedTensor>(
     let (mut layout, location) = (layout.clone(), buffer.location()?);
     let tensor = DLTensor {
         data: first_element(buffer, &layout)?,
-        device: device_of(location),
+        device: device_of(location, buffer)?,
         ndim: layout.shape.len() as i32,
         dtype: layout.dtype,
         shape: layout.shape.as_mut_ptr(),
@@ -100,14 +100,18 @@ fn first_element(buffer: &DevicePtrHandle, layout: &Layout) -> Result<*mut c_voi
     Ok(address as *mut c_void)
 }
 
-fn device_of(location: Location) -> DLDevice {
+fn device_of(location: Location, buffer: &DevicePtrHandle) -> Result<DLDevice> {
     let (device_type, device_id) = match location.device() {
         _ if !location.is_device_accessible() => (DLDevice::CPU, 0),
+        // Registered memory whose address only devices can use.
+        ..0 if !location.is_host_accessible() => {
+            (DLDevice::CUDA, buffer.home_from_here()?.map_or(Ok(0), |home| home.device())?)
+        }
         ..0 => (DLDevice::CUDA_HOST, 0),
         _ if location.is_host_accessible() => (DLDevice::CUDA_MANAGED, 0),
         device => (DLDevice::CUDA, device),
     };
-    DLDevice { device_type, device_id }
+    Ok(DLDevice { device_type, device_id })
 }
 
 /// # Safety

@@ -11,6 +11,7 @@ use crate::core::stream::StreamHandle;
 use crate::memory::graph_memory::{GraphMemoryHandle, Scratch};
 use crate::runtime::diagnostics::log;
 use crate::runtime::lock;
+use crate::runtime::scope::relaxed;
 use crate::runtime::table::Vacancy;
 use crate::{AnyHandle, Error, Result, driver};
 
@@ -128,6 +129,31 @@ impl StreamHandle {
     /// # Errors
     /// [`Status::CAPTURING`](crate::Status::CAPTURING) on a thread that may not end it; the capture goes on.
     pub fn end_capture(&self) -> Result<GraphHandle> {
+        self.ending(StreamHandle::end_in_graph)
+    }
+
+    /// Ends the capture that began on this stream, on any thread, and lets go of what it has recorded. It does
+    /// nothing if there is none. A graph that it went into keeps the nodes that it has got.
+    ///
+    /// # Errors
+    /// `CUDA_ERROR_STREAM_CAPTURE_UNMATCHED` on a stream that has only joined the capture, which is then void.
+    pub fn cancel_capture(&self) -> Result<()> {
+        self.ending(
+            |stream| if stream.0.has_capture()? { relaxed(|| stream.0.cancel_capture()) } else { Ok(()) },
+        )
+    }
+
+    /// Runs `end`. If that ends the capture without making its pages shared, they never will be.
+    fn ending<T>(&self, end: impl FnOnce(&StreamHandle) -> Result<T>) -> Result<T> {
+        let stream = self.bound()?;
+        let (begun, outcome) = (stream.0.capture_begun(), end(&stream));
+        if let Some(id) = begun.filter(|_| stream.0.capture_begun() != begun) {
+            Scratch::all(stream.0.context().device()).iter().for_each(|scratch| scratch.keep_apart(id));
+        }
+        outcome
+    }
+
+    fn end_in_graph(&self) -> Result<GraphHandle> {
         let vacancy = Vacancy::new()?;
         self.end_capture_with(|ended, id, context| {
             id.inspect(|id| Scratch::all(context.device()).iter().for_each(|scratch| scratch.settle(*id)));

@@ -222,7 +222,7 @@ impl GraphExecHandle {
         // A child's snapshot is held whole, since it may have loans, which only a whole update passes on.
         let uses: Vec<_> = work.own_uses().iter().chain(work.child().map(AsRef::as_ref)).cloned().collect();
         let context = self.0.context.raw()?;
-        check_holdable(&uses, self.as_ref())?;
+        let _linking = check_holdable(&uses, self.as_ref())?;
         let turns = lock(&self.0.state).turns.clone().with(&work.all_uses())?;
         self.change(node.root(), |state, contents| {
             let raw = contents.node(node.path())?;
@@ -248,7 +248,7 @@ impl GraphExecHandle {
         let uses: Vec<AnyHandle> = graph.with_contents(|contents| {
             Ok(contents.parts(graph.path()).flat_map(|(_, part)| part.handles()).cloned().collect())
         })?;
-        check_holdable(&uses, self.as_ref())?;
+        let _linking = check_holdable(&uses, self.as_ref())?;
         let turns = Turns::default().with(&uses)?;
         self.change(graph, |state, contents| {
             contents.without_loans(graph.path(), |contents, raw| {
@@ -364,7 +364,7 @@ impl Lifecycle for GraphExec {
         // A report must not wait for a launch, which the driver can hold up.
         match self.state.try_lock() {
             Ok(state) => description.holds(state.handles().chain([state.launches.batch()])),
-            Err(_) => description.detail(format_args!(", in use")),
+            Err(_) => description.in_use(),
         };
     }
 

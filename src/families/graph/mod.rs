@@ -16,7 +16,7 @@ mod turns;
 mod work;
 
 use std::ptr::null_mut;
-use std::sync::Mutex;
+use std::sync::{Mutex, MutexGuard};
 
 pub use capture::CaptureGuard;
 pub use conditional::{Condition, Conditional};
@@ -32,13 +32,14 @@ use crate::core::teardown::{Cost, Teardown};
 use crate::driver::{self, CUgraph, CUgraph_st};
 use crate::os::process;
 use crate::runtime::diagnostics::log;
+use crate::runtime::gate::NoUserCode;
 use crate::runtime::lock;
 use crate::runtime::ownership::Ownership;
 use crate::runtime::registry::{self, Key};
 use crate::runtime::release::{Loan, Site, Wait};
 use crate::runtime::scope::relaxed;
 use crate::runtime::table::{Description, Lifecycle, Shared, Vacancy};
-use crate::{AnyHandle, Error, Result};
+use crate::{AnyHandle, Error, Kind, Result};
 
 handle! {
     /// A CUDA graph. It holds every handle that its work uses. Calls on one graph may come from any thread, and
@@ -214,7 +215,7 @@ impl GraphHandle {
     }
 
     fn attach_at(&self, path: &[u64], handles: &[&AnyHandle]) -> Result<()> {
-        check_holdable(handles.iter().copied(), self.root().as_ref())?;
+        let _linking = check_holdable(handles.iter().copied(), self.root().as_ref())?;
         self.edit(|contents| contents.attach(path, handles))
     }
 
@@ -258,18 +259,27 @@ impl GraphHandle {
     }
 }
 
-/// Refuses what has died, and what holds `holder`, since neither of the two would ever go.
-fn check_holdable<'a>(handles: impl IntoIterator<Item = &'a AnyHandle>, holder: &AnyHandle) -> Result<()> {
+/// Refuses what has died, and what holds `holder`, since neither of the two would ever go. The result must be kept
+/// until `holder` holds them, so that two graphs cannot come to hold each other at once.
+fn check_holdable<'a>(
+    handles: impl IntoIterator<Item = &'a AnyHandle> + Clone,
+    holder: &AnyHandle,
+) -> Result<Option<(MutexGuard<'static, ()>, NoUserCode)>> {
+    static LINKING: Mutex<()> = Mutex::new(());
     process::check()?;
-    handles.into_iter().try_for_each(|handle| {
+    let is_link =
+        |handle: &AnyHandle| [Kind::GRAPH, Kind::GRAPH_EXEC, Kind::GRAPH_NODE].contains(&handle.kind());
+    let turn = handles.clone().into_iter().any(is_link).then(|| (lock(&LINKING), NoUserCode::new()));
+    for handle in handles {
         if handle.leads_to(holder) {
             return Err(Error::invalid(format!(
                 "a {} cannot hold {handle:?}, which holds it",
                 holder.kind()
             )));
         }
-        handle.resource().check()
-    })
+        handle.resource().check()?;
+    }
+    Ok(turn)
 }
 
 impl Lifecycle for Graph {
@@ -306,7 +316,7 @@ impl Lifecycle for Graph {
                             .holds(part.handles().chain(part.uses.loans()).chain(part.attached.loans()));
                     }
                 }
-                Err(_) => _ = description.detail(format_args!(", in use")),
+                Err(_) => _ = description.in_use(),
             },
         }
     }

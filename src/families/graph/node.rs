@@ -41,7 +41,7 @@ impl GraphHandle {
         add: impl FnOnce(CUgraph, &[CUgraphNode]) -> Result<CUgraphNode>,
         finish: impl FnOnce(&mut Contents, &[u64]) -> Result<()>,
     ) -> Result<GraphNodeHandle> {
-        check_holdable(uses, self.root().as_ref())?;
+        let _linking = check_holdable(uses, self.root().as_ref())?;
         let (vacancy, mut added) = (Vacancy::new()?, None);
         let outcome = self.edit(|contents| {
             let graph = contents.graph(self.path())?;
@@ -168,7 +168,7 @@ impl GraphNodeHandle {
     pub fn update(&self, work: &NodeWork<'_>) -> Result<()> {
         let (root, path) = (self.root(), self.path());
         let (uses, context) = (work.all_uses(), root.context().raw()?);
-        check_holdable(&uses, root.as_ref())?;
+        let _linking = check_holdable(&uses, root.as_ref())?;
         root.edit(|contents| {
             let raw = contents.node(path)?;
             // SAFETY: both are alive.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use crate::core::capture::Clear;
 use crate::core::fence::Fence;
 use crate::memory::graph_memory::{GraphPages, Scratch};
+use crate::runtime::diagnostics::log;
 use crate::runtime::lock;
 use crate::runtime::scope::relaxed;
 use crate::{AnyHandle, Error, Kind, Result, driver};
@@ -46,9 +47,7 @@ impl Turns {
         let mut memories = Vec::from_iter(self.0.iter().map(|(scratch, _)| scratch.clone()));
         if is_foreign && memories.is_empty() {
             memories.extend(
-                Scratch::all(stream.context().device())
-                    .into_iter()
-                    .filter(|scratch| scratch.has_shared_pages()),
+                Scratch::all(stream.context().device()).into_iter().filter(|scratch| scratch.is_shared()),
             );
         }
         memories.sort_by_key(Arc::as_ptr);
@@ -71,6 +70,12 @@ impl Turns {
             }
             Err(_) => {}
         }
-        launched.and(end.map(drop))
+        // It has been launched, so an error would mislead. Its handles wait for its context instead.
+        if let (Ok(()), Err(error)) = (&launched, &end)
+            && !stream.context().0.note_fault(error)
+        {
+            log::failure("a launch of a graph has no fence", error);
+        }
+        launched
     }
 }

@@ -5,6 +5,7 @@ use std::marker::PhantomData;
 use std::ptr::null_mut;
 
 use super::GraphHandle;
+use crate::core::device::device_attribute;
 use crate::core::event::EventHandle;
 use crate::core::host_function::{call_host_function, host_function};
 use crate::driver::{self, CUcontext, CUevent, CUgraph, CUgraphExec, CUgraphNode};
@@ -90,9 +91,9 @@ impl<'a> NodeWork<'a> {
             return Err(Error::invalid("the two ranges overlap"));
         }
         let copy = driver::CUDA_MEMCPY3D {
-            srcMemoryType: driver::CU_MEMORYTYPE_UNIFIED,
+            srcMemoryType: memory_type_of(from)?,
             srcDevice: source,
-            dstMemoryType: driver::CU_MEMORYTYPE_UNIFIED,
+            dstMemoryType: memory_type_of(to)?,
             dstDevice: target,
             WidthInBytes: size,
             Height: 1,
@@ -287,5 +288,14 @@ fn range(buffer: &DevicePtrHandle, offset: usize, size: usize) -> Result<u64> {
     if size == 0 {
         return Err(Error::invalid("a node cannot work on 0 bytes"));
     }
-    buffer.0.range(offset, size)
+    buffer.0.range_to_copy(offset, size)
+}
+
+/// Without concurrent managed access, a copy node may not leave the driver to find out that memory is managed.
+fn memory_type_of(buffer: &DevicePtrHandle) -> Result<u32> {
+    let location = buffer.location()?;
+    let is_managed = location.device() >= 0 && location.is_host_accessible();
+    let must_say = is_managed
+        && device_attribute(location.device(), driver::CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS)? == 0;
+    Ok(if must_say { driver::CU_MEMORYTYPE_DEVICE } else { driver::CU_MEMORYTYPE_UNIFIED })
 }

@@ -5,8 +5,14 @@ use crate::{Error, Result, Status, driver};
 const ELF_MAGIC: &[u8] = b"\x7fELF";
 const FATBIN_MAGIC: &[u8] = &0xBA55_ED50u32.to_le_bytes();
 
+/// Some editors begin a text with a byte-order mark, which the driver takes for part of the PTX.
+pub(crate) fn without_mark(code: &[u8]) -> &[u8] {
+    code.strip_prefix("\u{feff}".as_bytes()).unwrap_or(code)
+}
+
 /// A copy of `code` that is aligned and ends in NUL, unless it is cut short.
 pub(crate) fn prepare(code: &[u8]) -> Result<Vec<u64>> {
+    let code = without_mark(code);
     if code.is_empty() {
         return Err(Error::invalid("the code is empty"));
     }

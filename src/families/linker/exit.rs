@@ -7,6 +7,7 @@ use std::sync::{PoisonError, RwLock};
 
 use crate::Result;
 use crate::os::process;
+use crate::runtime::try_at_exit;
 
 static COMPILER_IS_GOING: RwLock<bool> = RwLock::new(false);
 
@@ -23,7 +24,9 @@ pub(super) fn watch_after(step: Step) {
     extern "C" fn note_exit() {
         // In a forked child, the lock may have been inherited taken.
         if !process::is_forked() {
-            *COMPILER_IS_GOING.write().unwrap_or_else(PoisonError::into_inner) = true;
+            try_at_exit(|| COMPILER_IS_GOING.try_write().ok())
+                .into_iter()
+                .for_each(|mut is_going| *is_going = true);
         }
     }
     if !WATCHED[step as usize].swap(true, Relaxed) {

@@ -89,7 +89,7 @@ impl LinkerHandle {
     /// The driver trusts the inside of everything but PTX, so that must be what a compiler wrote.
     pub unsafe fn add(&self, input: LinkInput, code: &[u8], name: &CStr) -> Result<()> {
         let (mut copy, name) = (image::prepare(code)?, name.to_owned());
-        let size = code.len() + usize::from(input == LinkInput::Ptx);
+        let size = image::without_mark(code).len() + usize::from(input == LinkInput::Ptx);
         // SAFETY: the caller's promise; the copy has a NUL after the code, and there are no options.
         let add = move |raw| unsafe {
             let code = copy.as_mut_ptr().cast();

@@ -43,6 +43,15 @@ impl Backing for Mapped {
         let around = &self.mappings[self.mappings.partition_point(|mapping| mapping.end() <= address)];
         (around.end() - address) as usize
     }
+
+    fn is_of_one_kind(&self, range: std::ops::Range<u64>) -> bool {
+        let covered = self
+            .mappings
+            .iter()
+            .filter(|mapping| mapping.address() < range.end && range.start < mapping.end());
+        let mut kinds = covered.map(|mapping| mapping.physical_memory().location().device() < 0);
+        kinds.next().is_none_or(|first| kinds.all(|kind| kind == first))
+    }
 }
 
 impl DevicePtrHandle {

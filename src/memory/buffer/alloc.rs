@@ -1,23 +1,20 @@
 //! Buffers whose memory comes straight from the driver, and that we free.
 
-use std::ffi::c_void;
 use std::ptr::null_mut;
 
-use super::backing::{Free, InContext};
+use super::backing::InContext;
 use super::{Buffer, DevicePtrHandle, Location, Origin, check_range};
 use crate::core::capture::{Capture, Steady};
 use crate::core::context::ContextHandle;
-use crate::core::declare::Raw;
 use crate::core::hold::Hold;
 use crate::core::stream::StreamHandle;
-use crate::error::check_flags;
 use crate::memory::pinned::PinnedHeap;
 use crate::memory::pool::PoolHandle;
 use crate::memory::resource::MemoryKind;
 use crate::memory::shortage::Need;
 use crate::memory::{ledger, pooled};
 use crate::runtime::table::Vacancy;
-use crate::{AnyHandle, Error, Result, driver};
+use crate::{Error, Result, driver};
 
 /// Which call made memory that is adopted, and so which frees it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,21 +26,6 @@ pub enum AllocatedBy {
     MemAllocHost,
     /// `cuMemAllocAsync` or `cuMemAllocFromPoolAsync`, outside a capture.
     MemAllocAsync,
-}
-
-bitflags::bitflags! {
-    /// The driver's `CU_MEMHOSTREGISTER_` flags.
-    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-    pub struct RegisterFlags: u32 {
-        /// The memory is pinned for every context.
-        const PORTABLE = driver::CU_MEMHOSTREGISTER_PORTABLE;
-        /// The memory is mapped for the device, which we always ask for.
-        const DEVICE_MAP = driver::CU_MEMHOSTREGISTER_DEVICEMAP;
-        /// The memory belongs to another PCIe device.
-        const IO_MEMORY = driver::CU_MEMHOSTREGISTER_IOMEMORY;
-        /// The device only reads it.
-        const READ_ONLY = driver::CU_MEMHOSTREGISTER_READ_ONLY;
-    }
 }
 
 impl DevicePtrHandle {
@@ -74,7 +56,7 @@ impl DevicePtrHandle {
     }
 
     /// Device memory from `cuMemAlloc` in `context`. `stream` orders the free; `None` or any default stream means
-    /// the legacy stream of `context`. The free runs in the background, but stalls the context: prefer pools.
+    /// the legacy stream of `context`. The free runs in the background.
     pub fn alloc_sync(
         context: &ContextHandle,
         stream: Option<&StreamHandle>,
@@ -114,15 +96,14 @@ impl DevicePtrHandle {
         }
         let allocate = |vacancy: Vacancy| {
             let (mut address, mut pointer) = (0, null_mut());
-            let free = match memory {
-                MemoryKind::Device => driver::cuMemAlloc(&mut address, size).map(|()| Free::Device),
-                MemoryKind::Pinned => driver::cuMemAllocHost(&mut pointer, size).map(|()| Free::Host),
+            match memory {
+                MemoryKind::Device => driver::cuMemAlloc(&mut address, size),
+                MemoryKind::Pinned => driver::cuMemAllocHost(&mut pointer, size),
                 MemoryKind::Managed => {
                     driver::cuMemAllocManaged(&mut address, size, driver::CU_MEM_ATTACH_GLOBAL)
-                        .map(|()| Free::Device)
                 }
             }?;
-            let origin = Origin::Backed(Box::new(InContext { context: context.clone(), free }));
+            let origin = Origin::Backed(Box::new(InContext { context: context.clone(), location }));
             Ok(DevicePtrHandle(vacancy.fill(Buffer::direct(
                 address | pointer as u64,
                 size,
@@ -137,46 +118,6 @@ impl DevicePtrHandle {
             None => ledger::admit(location, size as u64, || context.construct(allocate)),
         };
         Need::in_context(&context.0, location, size).meet(attempt)?.held_if_capturing(&home)
-    }
-
-    /// Pins `size` bytes of the caller's at `pointer` for `context`, until the buffer is released and its uses
-    /// are done; then it lets go of `keep_alive`. `stream` is as in [`alloc_sync`](Self::alloc_sync).
-    ///
-    /// # Safety
-    /// The memory is valid for as long as `keep_alive` lives, or with none until [`flush`](crate::flush) has
-    /// returned after the release. No Rust reference to it exists while queued work uses it.
-    pub unsafe fn register_host(
-        context: &ContextHandle,
-        stream: Option<&StreamHandle>,
-        pointer: *mut c_void,
-        size: usize,
-        flags: RegisterFlags,
-        keep_alive: Option<&AnyHandle>,
-    ) -> Result<DevicePtrHandle> {
-        check_flags(flags.bits(), RegisterFlags::all().bits())?;
-        check_range(pointer as u64, size)?;
-        let home = home_in(context, stream)?;
-        if size == 0 {
-            return DevicePtrHandle::empty(Location::PINNED, home);
-        }
-        let register = |vacancy: Vacancy| {
-            // SAFETY: the caller's promise.
-            unsafe { driver::cuMemHostRegister(pointer, size, (flags | RegisterFlags::DEVICE_MAP).bits()) }?;
-            let mut address = 0;
-            let mapped = driver::cuMemHostGetDevicePointer(&mut address, pointer, 0);
-            let free = Free::Unregister(Raw(pointer), keep_alive.cloned());
-            let origin = Origin::Backed(Box::new(InContext { context: context.clone(), free }));
-            let location = Location::new(-1, true, address == pointer as u64).ok();
-            let buffer = DevicePtrHandle(vacancy.fill(Buffer::new(
-                address,
-                size,
-                origin,
-                location,
-                Some(home.clone()),
-            )));
-            mapped.map(|()| buffer)
-        };
-        context.construct(register)?.held_if_capturing(&home)
     }
 
     /// Takes over an allocation of `context`. `stream` is as in [`alloc_sync`](Self::alloc_sync). After a failure the
@@ -197,11 +138,11 @@ impl DevicePtrHandle {
             return DevicePtrHandle::empty(Location::device_memory(context.device()), home);
         }
         let location = Location::ask_driver(address)?;
-        let backed = |free| Origin::Backed(Box::new(InContext { context: context.clone(), free }));
+        let backed = || Origin::Backed(Box::new(InContext { context: context.clone(), location }));
         let origin = match by {
             AllocatedBy::MemAllocAsync => Origin::Pooled(None),
-            AllocatedBy::MemAlloc if location.device() >= 0 => backed(Free::Device),
-            AllocatedBy::MemAllocHost if location.device() < 0 => backed(Free::Host),
+            AllocatedBy::MemAlloc if location.device() >= 0 => backed(),
+            AllocatedBy::MemAllocHost if location.device() < 0 => backed(),
             _ => return Err(Error::invalid(format!("memory {location} was not allocated by {by:?}"))),
         };
         let vacancy = Vacancy::new()?;

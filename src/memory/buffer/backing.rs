@@ -2,10 +2,12 @@
 
 use std::any::Any;
 use std::ffi::c_void;
+use std::ops::Range;
 
-use crate::core::context::ContextHandle;
-use crate::core::declare::Raw;
+use super::Location;
+use crate::core::context::{Context, ContextHandle};
 use crate::core::teardown::{Cost, Teardown};
+use crate::memory::pool::has_pools;
 use crate::runtime::ownership::Ownership;
 use crate::runtime::release::{Site, Wait};
 use crate::runtime::table::Description;
@@ -29,6 +31,16 @@ pub(crate) trait Backing: Any + Send + Sync {
         usize::MAX
     }
 
+    /// Whether `range` lies all on the host or all on devices.
+    fn is_of_one_kind(&self, _range: Range<u64>) -> bool {
+        true
+    }
+
+    /// Whether its caller takes a flush as the sign that the memory is free of all work.
+    fn is_awaited_by_flush(&self) -> bool {
+        false
+    }
+
     /// For a buffer that is entered in the registry.
     fn ownership(&self) -> Option<&Ownership> {
         None
@@ -46,45 +58,53 @@ impl Backing for Borrowed {
     fn describe(&self, description: &mut Description) {
         description.holds(&self.0);
     }
+
+    fn is_awaited_by_flush(&self) -> bool {
+        self.0.is_none()
+    }
 }
 
-/// Memory that dies with its context, and whose free waits for every stream there.
+/// An allocation that dies with its context.
 pub(super) struct InContext {
     pub context: ContextHandle,
-    pub free: Free,
-}
-
-pub(super) enum Free {
-    Device,
-    Host,
-    /// The host's own address of the memory, and what keeps that valid.
-    Unregister(Raw<c_void>, Option<AnyHandle>),
+    pub location: Location,
 }
 
 impl Backing for InContext {
     fn free(&mut self, address: u64, _: usize, site: &Site) -> Result<(), Wait> {
-        let teardown = Teardown::new(Cost::Waits).inside(self.context.0.root());
-        // SAFETY: the buffer owned the memory, which came from the call that this one undoes.
-        unsafe {
-            match &self.free {
-                Free::Device => teardown.run(site, || driver::cuMemFree(address)),
-                Free::Host => teardown.run(site, || driver::cuMemFreeHost(address as *mut c_void)),
-                // The keep-alive may free the memory.
-                Free::Unregister(pointer, _) => {
-                    teardown.run_or_retry(site, || driver::cuMemHostUnregister(pointer.0))
-                }
-            }
+        let (context, location) = (self.context.0.root(), self.location);
+        site.permit_driver()?;
+        if !location.is_host_accessible() && has_pools(context.device)? {
+            return free_without_stalling(context, address, site);
         }
+        // SAFETY: the buffer owned the memory, which came from the call that this one undoes.
+        Teardown::new(Cost::Waits).inside(context).run(site, || unsafe {
+            match location.device() {
+                ..0 => driver::cuMemFreeHost(address as *mut c_void),
+                _ => driver::cuMemFree(address),
+            }
+        })
     }
 
     fn describe(&self, description: &mut Description) {
         description.holds([&self.context]);
-        if let Free::Unregister(_, keep_alive) = &self.free {
-            description.holds(keep_alive);
-        }
     }
 
     fn check(&self) -> Result<()> {
         self.context.0.check()
     }
+}
+
+/// `cuMemFree` would hold up every launch in the context until all its work is done. This holds up nothing, though it
+/// takes milliseconds (`plain_free_async` in the probe).
+fn free_without_stalling(context: &Context, address: u64, site: &Site) -> Result<(), Wait> {
+    site.permit_held_up()?;
+    if context.is_dead()? {
+        return Ok(());
+    }
+    let side = context.side_stream().inspect_err(|error| _ = context.note_fault(error))?;
+    // SAFETY: the buffer owned the memory, and the stream lives as long as its context.
+    Teardown::new(Cost::HeldUp).inside(context).run(site, || unsafe {
+        driver::cuMemFreeAsync(address, side).and_then(|()| driver::cuStreamSynchronize(side))
+    })
 }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::backing::Backing;
 use super::location::Location;
 use super::{Buffer, DevicePtrHandle, Origin};
+use crate::core::capture::Clear;
 use crate::core::stream::StreamHandle;
 use crate::memory::graph_memory::Temporary;
 use crate::memory::heap::{self, Block, Heap, find_stream_heap, stream_heap, untinted};
@@ -13,6 +14,7 @@ use crate::memory::pinned::PinnedHeap;
 use crate::memory::pool::PoolHandle;
 use crate::memory::resource::MemoryKind;
 use crate::memory::shortage::Need;
+use crate::os::threads::Uncancellable;
 use crate::runtime::release::{Site, Wait};
 use crate::runtime::table::{Description, Vacancy};
 use crate::{Error, Result};
@@ -81,6 +83,7 @@ impl DevicePtrHandle {
         size: usize,
         alignment: usize,
     ) -> Result<DevicePtrHandle> {
+        let _whole = Uncancellable::new();
         let context = stream.0.context();
         let device = pool.map_or(context.device(), |pool| pool.0.device);
         let location = pool.map_or(Location::device_memory(device), |pool| pool.0.location);
@@ -148,6 +151,10 @@ impl DevicePtrHandle {
         let vacancy = Vacancy::new()?;
         // No gate is needed: if a capture begins after this look, the allocation simply came before it.
         if !stream.0.has_capture()? {
+            // A later stream at its address must not be taken for the one that has used this memory.
+            if !stream.0.is_assured() {
+                stream.0.steady().look()?.map_or(Ok(()), Clear::learn_id)?;
+            }
             let (block, address) = own.allocate(in_units(size), &stream.0)?;
             return Ok(Some(DevicePtrHandle::own_block(
                 vacancy,

@@ -6,18 +6,20 @@ mod exposure;
 mod find;
 mod from_heap;
 mod location;
+mod registered;
 mod release;
 mod transfer;
 
 use std::any::Any;
 
+pub use alloc::AllocatedBy;
 pub(crate) use alloc::home_in;
-pub use alloc::{AllocatedBy, RegisterFlags};
 pub(crate) use backing::Backing;
 use exposure::Exposure;
 pub use exposure::promise_every_use_recorded;
 pub(crate) use from_heap::check_alignment;
 pub use location::Location;
+pub use registered::RegisterFlags;
 
 use crate::core::capture::Capture;
 use crate::core::stream::{LEGACY, StreamHandle};
@@ -82,7 +84,8 @@ pub enum Handover {
     /// The free also waits for what the old stream has queued so far.
     #[default]
     AfterOldStream,
-    /// The caller has made the new stream wait for that work, which saves an event.
+    /// The caller has made the new stream wait for that work. Safe code cannot be trusted with that, so the effect is
+    /// the same; only C's `CUH_ALREADY_ORDERED` saves the event.
     AlreadyOrdered,
 }
 
@@ -142,15 +145,21 @@ impl DevicePtrHandle {
 
     /// Makes `stream` order the free, and keeps it alive. An unbound default stream is bound to the current
     /// context now, and refused if there is none. A failure changes nothing.
-    pub fn set_deallocation_stream(&self, stream: &StreamHandle, handover: Handover) -> Result<()> {
-        let new = StreamOnThread::here(stream.bound_for_later()?);
-        let (whole, stream) = (self.0.whole(), new.stream.clone());
+    pub fn set_deallocation_stream(&self, stream: &StreamHandle, _: Handover) -> Result<()> {
         // Replaced first: a use that still saw the old stream as home was queued before the fence below.
-        let old = whole.order.lock().home.replace(new);
-        if let Some(old) = old.filter(|old| handover == Handover::AfterOldStream && !old.is(&stream)) {
-            self.follow(old);
-        }
-        Ok(())
+        // SAFETY: the free follows the old stream's work.
+        unsafe { self.replace_home(stream) }.map(|old| old.into_iter().for_each(|old| self.follow(old)))
+    }
+
+    /// Makes `stream` alone order the free. Returns the stream that did, if that was another.
+    ///
+    /// # Safety
+    /// The free is ordered after the work on that one in some other way.
+    pub(crate) unsafe fn replace_home(&self, stream: &StreamHandle) -> Result<Option<StreamOnThread>> {
+        let new = StreamOnThread::here(stream.bound_for_later()?);
+        let stream = new.stream.clone();
+        let old = self.0.whole().order.lock().home.replace(new);
+        Ok(old.filter(|old| !old.is(&stream)))
     }
 
     /// Whether that is the stream that this thread knows as `raw`.
@@ -331,6 +340,17 @@ impl Buffer {
     pub fn range(&self, offset: usize, size: usize) -> Result<u64> {
         self.exposure.note_caller();
         self.range_for_own_work(offset, size)
+    }
+
+    /// `range`, for one copy by the driver, which crashes if that goes from a device's mapping into the host's.
+    pub fn range_to_copy(&self, offset: usize, size: usize) -> Result<u64> {
+        let address = self.range(offset, size)?;
+        match &self.whole().origin {
+            Origin::Backed(backing) if !backing.is_of_one_kind(address..address + size as u64) => {
+                Err(Error::invalid("the range is partly on a device and partly on the host"))
+            }
+            _ => Ok(address),
+        }
     }
 
     /// `range`, for work that is submitted with the buffer among its uses.

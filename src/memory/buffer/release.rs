@@ -69,7 +69,10 @@ impl Buffer {
         if self.progress == Progress::Unchecked && !self.exposure.may_be_in_a_graph() {
             self.progress = Progress::PastGraph;
         }
-        let outcome = self.give_back(site).map_err(|wait| self.give_to_open_capture().unwrap_or(wait));
+        let outcome = self
+            .give_back(site)
+            .or_else(|wait| self.outflank_capture(wait, site))
+            .map_err(|wait| self.give_to_open_capture().unwrap_or(wait));
         match &outcome {
             Ok(()) => self.count_as(None, site),
             Err(Wait::HeldBy(_)) => self.count_as(Some(Tally::Live), site),
@@ -91,6 +94,22 @@ impl Buffer {
             None => {}
         }
         site.local.counters.bytes.subtract(location.device(), before, self.size);
+    }
+
+    /// A flush waits for no capture to end. So if it must cover this buffer, and a capture that does not hold that
+    /// prevents a fence, a wait for the context stands in.
+    fn outflank_capture(&mut self, wait: Wait, site: &Site) -> Result<(), Wait> {
+        if !matches!((&wait, &self.origin), (Wait::Capture, Origin::Backed(backing)) if backing.is_awaited_by_flush())
+        {
+            return Err(wait);
+        }
+        let Order { home, uses } = self.order.get_mut();
+        uses.widen_streams_to_contexts();
+        if let Some(home) = home.as_ref().filter(|_| self.progress != Progress::PastHome) {
+            uses.add_context(home.context());
+        }
+        self.progress = Progress::PastHome;
+        self.give_back(site)
     }
 
     /// For a release that is put off before it has looked at its stream.

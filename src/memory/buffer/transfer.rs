@@ -36,9 +36,14 @@ impl DevicePtrHandle {
         }
         stream.submit([self.as_ref(), from.as_ref()], |submission| {
             // SAFETY: the ranges are within the buffers, which outlive the work.
-            in_pieces(size, &[(&self.0, target), (&from.0, source)], |at, size| unsafe {
-                driver::cuMemcpyAsync(target + at, source + at, size, submission.raw())
-            })
+            let copy =
+                |at, size| unsafe { driver::cuMemcpyAsync(target + at, source + at, size, submission.raw()) };
+            // The driver's documentation wants the context current for copies of pool memory.
+            submission
+                .stream
+                .context()
+                .0
+                .enter(|| in_pieces(size, &[(&self.0, target), (&from.0, source)], copy))
         })
     }
 
@@ -128,8 +133,9 @@ fn in_pieces(
 impl StreamHandle {
     /// Queues a copy that touches a caller's host memory, and returns only once the driver is done with it.
     pub(crate) fn with_host_memory(&self, copy: impl FnOnce(CUstream) -> Result<()>) -> Result<()> {
-        self.outside_capture(|raw| {
-            copy(raw)?;
+        let stream = self.bound()?;
+        stream.outside_capture(|raw| {
+            stream.0.context().0.enter(|| copy(raw))?;
             // SAFETY: the stream is alive. If the wait fails and the stream runs on, polling outlasts the copy.
             unsafe {
                 driver::cuStreamSynchronize(raw)

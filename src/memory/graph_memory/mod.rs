@@ -56,17 +56,13 @@ impl GraphMemoryHandle {
     /// The graph memory for an allocation in the active capture `id` of `stream`: its own, or else that of another
     /// stream in the capture.
     fn for_capture(stream: &Stream, id: u64) -> Result<Option<Arc<Scratch>>> {
-        let of = |stream: &Stream| {
-            let handle = stream.channel().graph_memory.lock().clone()?;
-            Some(handle.downcast_ref::<GraphMemory>()?.0.clone())
-        };
         let all = Scratch::all(stream.context().device());
-        let known = of(stream).or_else(|| all.iter().find(|scratch| scratch.has_arena(id)).cloned());
+        let known = scratch_of(stream).or_else(|| all.iter().find(|scratch| scratch.has_arena(id)).cloned());
         if known.is_some() || all.is_empty() {
             return Ok(known);
         }
         for other in registry::all::<Stream>(Some(stream.context().0.id)) {
-            if let Some(scratch) = of(&other).filter(|_| other.is_assured())
+            if let Some(scratch) = scratch_of(&other).filter(|_| other.is_assured())
                 && other.capture_id()? == Some(id)
             {
                 return Ok(Some(scratch));
@@ -74,6 +70,23 @@ impl GraphMemoryHandle {
         }
         Ok(None)
     }
+
+    /// Whether a stream that we can ask has `scratch`, and is in another capture than that of `stream`, which is `id`.
+    fn is_set_in_another_capture(scratch: &Arc<Scratch>, stream: &Stream, id: u64) -> Result<bool> {
+        for other in registry::all::<Stream>(Some(stream.context().0.id)) {
+            let has_it =
+                other.is_assured() && scratch_of(&other).is_some_and(|own| Arc::ptr_eq(&own, scratch));
+            if has_it && other.capture_id()?.is_some_and(|own| own != id) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+}
+
+fn scratch_of(stream: &Stream) -> Option<Arc<Scratch>> {
+    let handle = stream.channel().graph_memory.lock().clone()?;
+    Some(handle.downcast_ref::<GraphMemory>()?.0.clone())
 }
 
 impl StreamHandle {
@@ -81,7 +94,8 @@ impl StreamHandle {
     /// whoever begins them. With `None` it takes ordinary memory, of which the graph keeps every buffer to itself.
     ///
     /// If other code has ended a capture that used the previous graph memory, this waits for the context's work, and
-    /// lets that graph share its pages. No thread may launch it by its raw value meanwhile.
+    /// lets that graph share its pages. So does the first allocation of the next capture. No thread may launch that
+    /// graph by its raw value meanwhile.
     pub fn set_graph_memory(&self, memory: Option<&GraphMemoryHandle>) -> Result<()> {
         let stream = self.bound()?;
         let (device, channel) = (stream.0.context().device(), stream.0.channel());

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, Weak};
 
-use super::GraphPages;
 use super::ancestors::Ancestors;
 use super::arena::Arena;
+use super::{GraphMemoryHandle, GraphPages};
 use crate::core::capture::{Active, Capture, Steady};
 use crate::core::context::ContextHandle;
 use crate::core::fence::Fence;
@@ -59,6 +59,10 @@ struct Capturing {
     ancestors: BTreeMap<u64, Ancestors>,
 }
 
+fn shares((arena, phase): &(Arena, Phase)) -> bool {
+    arena.shared_pages() > 0 || matches!(phase, Phase::Capturing(capturing) if capturing.may_share)
+}
+
 static ALL: Mutex<Vec<Weak<Scratch>>> = Mutex::new(Vec::new());
 
 impl Scratch {
@@ -81,13 +85,14 @@ impl Scratch {
         lock(&self.state).arenas.contains_key(&capture)
     }
 
-    pub fn has_shared_pages(&self) -> bool {
-        !lock(&self.state).shared.is_empty()
+    /// Whether any graph uses the shared pages, or may come to.
+    pub fn is_shared(&self) -> bool {
+        lock(&self.state).arenas.values().any(shares)
     }
 
-    /// Whether the graph of `capture` uses the shared pages.
+    /// Whether the graph of `capture` does.
     pub fn is_shared_by(&self, capture: u64) -> bool {
-        lock(&self.state).arenas.get(&capture).is_some_and(|(arena, _)| arena.shared_pages() > 0)
+        lock(&self.state).arenas.get(&capture).is_some_and(shares)
     }
 
     pub(super) fn own_bytes(&self, capture: u64) -> u64 {
@@ -148,13 +153,18 @@ impl Scratch {
     fn open_arena(self: &Arc<Self>, stream: &Steady<'_>, capture: u64) -> Result<()> {
         let vacancy = Vacancy::new()?;
         let hold = Hold::of_capture(stream)?.ok_or_else(|| Error::capturing("the capture has ended"))?;
+        let is_whole_graph = Stream::is_whole_graph(capture);
+        let has_neighbour =
+            is_whole_graph.is_none() && GraphMemoryHandle::is_set_in_another_capture(self, stream, capture)?;
         let mut state = lock(&self.state);
         if state.arenas.contains_key(&capture) {
             return Ok(());
         }
         // A capture that other code begins during another may be the body of a conditional node in that one.
-        let is_alone = || !state.arenas.values().any(|(_, phase)| matches!(phase, Phase::Capturing(_)));
-        let may_share = Stream::is_whole_graph(capture).unwrap_or_else(is_alone);
+        let is_alone = || {
+            !has_neighbour && !state.arenas.values().any(|(_, phase)| matches!(phase, Phase::Capturing(_)))
+        };
+        let may_share = is_whole_graph.unwrap_or_else(is_alone);
         let (context, witness) = (stream.context().clone(), (stream.key(), stream.channel().timeline.id));
         let capturing = Capturing { context, witness, may_share, ancestors: BTreeMap::new() };
         state.arenas.insert(capture, (Arena::default(), Phase::Capturing(Box::new(capturing))));
@@ -201,6 +211,15 @@ impl Scratch {
         outcome.unwrap_or_else(|error| log::failure("a graph cannot share its memory", &error));
     }
 
+    /// Notes that a capture has ended, unless `settle` has, and leaves its graph its own pages.
+    pub fn keep_apart(&self, capture: u64) {
+        let mut state = lock(&self.state);
+        if let Some((_, phase @ Phase::Capturing(_))) = state.arenas.get_mut(&capture) {
+            let _ended = std::mem::replace(phase, Phase::InGraph);
+            drop(state);
+        }
+    }
+
     /// `settle`, for the captures that other code has ended. `at_hand` is a stream that the caller vouches for.
     pub(super) fn settle_unseen_ends(&self, at_hand: &Stream) -> Result<()> {
         let open = |(id, (_, phase)): (&u64, &(Arena, Phase))| match phase {
@@ -222,7 +241,8 @@ impl Scratch {
                 _ => false,
             };
             if has_ended {
-                // Its graph may have been launched since.
+                // Its graph may have been launched since, and must not be again until its pages have changed.
+                let _no_launch = lock(&self.last_launch);
                 wait_for_context_now(&context)?;
                 self.settle(capture);
             }

@@ -41,6 +41,7 @@ use crate::memory::buffer::Location;
 use crate::memory::ledger::{self, Gauge};
 use crate::memory::pooled;
 use crate::runtime::bytes::MAX_DEVICES;
+use crate::runtime::registry::Key;
 use crate::runtime::release::{Site, Wait, errand};
 use crate::runtime::{Lock, lock, settings, wait_until};
 use crate::{Result, Status};
@@ -184,6 +185,11 @@ impl Heap {
 
     pub fn streams(&self) -> Vec<Arc<StreamHeap>> {
         lock(&self.streams).values().cloned().collect()
+    }
+
+    /// The streams that have freed segments in their own order.
+    pub fn streams_freed_on(&self) -> Vec<Key> {
+        self.streams().iter().filter(|own| own.has_freed_segments.load(Relaxed)).map(|own| own.key).collect()
     }
 
     pub fn census(&self) -> Census {
@@ -432,9 +438,10 @@ impl Heap {
     pub fn dissolve(self: &Arc<Self>, site: &Site) -> Result<(), Wait> {
         site.permit_driver()?;
         self.bypass();
-        self.streams()
-            .iter()
-            .try_for_each(|stream| stream.leave(None, site).and_then(|()| stream.finish_leaving(site)))?;
+        let streams = self.streams();
+        // Every fence is recorded before the first is waited for.
+        streams.iter().try_for_each(|stream| stream.leave(None, site))?;
+        streams.iter().try_for_each(|stream| stream.finish_leaving(site))?;
         let _pass = site.no_stall()?;
         self.release_idle(0)?;
         if lock(&OVER_POOLS).extract_if(.., |heap| Arc::ptr_eq(heap, self)).count() > 0 {

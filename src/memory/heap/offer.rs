@@ -21,6 +21,7 @@ use crate::core::fence::Fence;
 use crate::core::stream::{Stream, StreamHandle};
 use crate::core::uses::{thread_of, wait_for_context};
 use crate::memory::pooled;
+use crate::os::threads::Uncancellable;
 use crate::runtime::diagnostics::log;
 use crate::runtime::gate::STALLS;
 use crate::runtime::release::{Site, Wait, errand};
@@ -236,7 +237,12 @@ impl StreamHeap {
         }
         let fence = || {
             let Some(clear) = usable(&stream)? else { return Ok(None) };
+            // The driver's frees grow slow once a pool has had them on many streams, as one that is going would.
+            if self.heap.is_bypassed() && clear.is_idle()? {
+                return Ok(Some(After::Nothing));
+            }
             let whole = self.heap.take_whole_segments(&mut self.state.lock().offers.offered);
+            self.has_freed_segments.fetch_or(!whole.is_empty(), std::sync::atomic::Ordering::Relaxed);
             let keep = |segment| self.state.lock().offers.offered.insert(segment);
             self.heap.free_segments(whole, |address| pooled::free(clear, address), keep)?;
             // An event on the legacy stream makes the blocking streams wait for each other.
@@ -388,6 +394,7 @@ impl StreamHeap {
     /// The rest of a release that `Block::free` could not do. `stream` is its own, if that is at hand.
     #[cold]
     pub fn attend(&self, stream: Option<&Stream>) {
+        let _whole = Uncancellable::new();
         let mut state = self.state.lock();
         if state.offers.is_closed {
             drop(state);

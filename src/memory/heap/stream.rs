@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 use std::ptr::NonNull;
-use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, Weak};
 
 use super::extents::length;
@@ -36,6 +36,7 @@ pub(crate) struct StreamHeap {
     pub(super) owner: (u64, u64),
     /// Finds the stream, without keeping it alive.
     pub key: Key,
+    pub(super) has_freed_segments: AtomicBool,
     /// How many of its blocks wait in the release queue.
     awaited: AtomicUsize,
     pub(super) myself: Weak<StreamHeap>,
@@ -114,6 +115,7 @@ impl StreamHeap {
             timeline: timeline.clone(),
             owner: (stream.number, thread_of(stream)),
             key: stream.key(),
+            has_freed_segments: AtomicBool::new(false),
             awaited: AtomicUsize::new(0),
             myself: myself.clone(),
         });

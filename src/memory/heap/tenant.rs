@@ -56,7 +56,10 @@ pub(crate) fn find_stream_heap(channel: &Channel) -> Option<&StreamHeap> {
 pub(crate) fn stream_heap(heap: &Arc<Heap>, stream: &StreamHandle) -> Result<Option<Arc<StreamHeap>>> {
     let (context, channel) = (stream.0.context(), stream.0.channel());
     let is_fleeting = !stream.0.is_assured() || stream.0.is_per_thread();
-    if heap.device != context.device() || is_fleeting && !context.retain_if_primary()? {
+    if heap.device != context.device()
+        || channel.is_passing()
+        || is_fleeting && !context.retain_if_primary()?
+    {
         return Ok(None);
     }
     channel.tenant.get_or_init(|| Box::new(Heaps::default()));

@@ -34,7 +34,7 @@ impl PendingFrees {
     /// for each other, so that gets one only if the need is `urgent`.
     pub fn of(pool: &Pool, urgent: bool) -> PendingFrees {
         let mut keys = pool.streams.lock().clone();
-        keys.extend(pool.heap.iter().flat_map(|heap| heap.streams()).map(|own| own.key));
+        keys.extend(pool.heap.iter().flat_map(|heap| heap.streams_freed_on()));
         let streams: Vec<Shared<Stream>> = match pool.is_exposed.load(Relaxed) {
             true => registry::all(None),
             false => keys.into_iter().filter_map(registry::find).collect(),

@@ -89,6 +89,9 @@ impl PoolHandle {
     }
 
     fn create_uncounted(device: i32, options: &PoolOptions) -> Result<PoolHandle> {
+        if options.max_size != 0 && driver::load()?.version < 12020 {
+            return Err(Error::new(Status::UNSUPPORTED, "a limit on a pool's size needs CUDA 12.2"));
+        }
         let properties = CUmemPoolProps {
             allocType: driver::CU_MEM_ALLOCATION_TYPE_PINNED,
             handleTypes: handle_types(options.shareable),
@@ -120,6 +123,7 @@ impl PoolHandle {
             for (attribute, value) in PoolAttribute::WHEN_NEW {
                 pool.set_attribute(attribute, value)?;
             }
+            pool.0.revoke_peer_access()?;
             if options.pinned_host {
                 pool.set_access(device, Access::ReadWrite)?;
             }

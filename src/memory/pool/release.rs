@@ -41,9 +41,7 @@ impl Pool {
             return imports::give_up::<Pool>(Key::of(self.raw.0), || self.destroy(site));
         }
         if let Some(heap) = &self.heap {
-            if self.leaving.frees.is_none() {
-                self.streams.get_mut().extend(heap.streams().iter().map(|own| own.key));
-            }
+            self.streams.get_mut().extend(heap.streams_freed_on());
             heap.dissolve(site)?;
         }
         site.permit_driver()?;
@@ -59,7 +57,10 @@ impl Pool {
         let is_late =
             Instant::now() >= *self.leaving.deadline.get_or_insert_with(|| Instant::now() + PATIENCE);
         let memory = if self.trim_to_nothing()? { Memory::Gone } else { self.synchronize_frees(site)? };
-        if (memory != Memory::MayBeBehindWork || is_late) && self.become_spare()? {
+        // A spare has no peers, and one that loses its access under queued work faults.
+        let is_ready =
+            memory == Memory::Gone || (memory == Memory::OutOfReach || is_late) && self.peers()?.is_empty();
+        if is_ready && self.become_spare()? {
             return Ok(true);
         }
         let may_destroy = memory == Memory::Gone || memory == Memory::OutOfReach && is_late;
@@ -105,23 +106,28 @@ impl Pool {
             return Ok(());
         }
         Teardown::new(Cost::Alone).run(site, || {
-            let revoked = self.revoke_peer_access();
+            let is_empty = self.trim_to_nothing().unwrap_or(false);
+            let revoked = if is_empty { self.revoke_peer_access() } else { Ok(()) };
             // SAFETY: it is ours, and this is the last use. The driver keeps it until its last block is freed.
             unsafe { driver::cuMemPoolDestroy(self.raw.0) }.and(revoked)
         })
     }
 
     /// The driver lets a later pool at the same address inherit peers' access.
-    fn revoke_peer_access(&self) -> Result<()> {
+    pub(super) fn revoke_peer_access(&self) -> Result<()> {
+        self.peers()?.into_iter().try_for_each(|peer| self.set_access(peer, Access::None))
+    }
+
+    /// The other devices that have access.
+    fn peers(&self) -> Result<Vec<i32>> {
+        let mut peers = Vec::new();
         for peer in (0..device_count()?).filter(|peer| *peer != self.device) {
             let mut flags = 0;
             // SAFETY: the pool is alive.
-            unsafe { driver::cuMemPoolGetAccess(&mut flags, self.raw.0, &on_device(peer)) }?;
-            if flags != Access::None.flags() {
-                self.set_access(peer, Access::None)?;
-            }
+            relaxed(|| unsafe { driver::cuMemPoolGetAccess(&mut flags, self.raw.0, &on_device(peer)) })?;
+            peers.extend((flags != Access::None.flags()).then_some(peer));
         }
-        Ok(())
+        Ok(peers)
     }
 }
 

@@ -10,6 +10,7 @@ use std::sync::{Arc, LazyLock, Mutex};
 use log::{Level, LevelFilter};
 
 use crate::os::process;
+use crate::os::threads::Uncancellable;
 use crate::runtime::{lock, release, wait_until};
 use crate::{Error, driver};
 
@@ -21,7 +22,8 @@ struct Sink {
 }
 
 static SINK: LazyLock<Mutex<Sink>> = LazyLock::new(|| {
-    let level = std::env::var("CUHANDLE_LOG").ok().filter(|level| !level.is_empty()).map(|level| {
+    let level = process::setting("CUHANDLE_LOG").map(|level| {
+        let level = level.to_string_lossy();
         level.parse().unwrap_or_else(|_| {
             to_stderr(
                 Level::Warn,
@@ -35,6 +37,15 @@ static SINK: LazyLock<Mutex<Sink>> = LazyLock::new(|| {
 
 thread_local! {
     static IN_CALLBACK: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Restores `IN_CALLBACK`. What the library logs inside a logger or the callback goes to stderr, and not there again.
+struct InCallback(bool);
+
+impl Drop for InCallback {
+    fn drop(&mut self) {
+        IN_CALLBACK.set(self.0);
+    }
 }
 
 pub(crate) fn set_level(level: LevelFilter) {
@@ -75,16 +86,13 @@ pub(crate) fn emit(level: Level, message: fmt::Arguments<'_>) {
     }
     let user_code = process::is_running() && !IN_CALLBACK.get() && release::may_run_user_code();
     let has_logger = user_code && log::max_level() != LevelFilter::Off;
+    let (_whole, _inside) = (Uncancellable::new(), InCallback(IN_CALLBACK.replace(true)));
     if has_logger {
         log::log!(target: "cuhandle", level, "{message}");
     }
     match callback.filter(|_| user_code) {
         _ if !wanted => {}
-        Some(callback) => {
-            IN_CALLBACK.set(true);
-            callback(level, &message.to_string());
-            IN_CALLBACK.set(false);
-        }
+        Some(callback) => callback(level, &message.to_string()),
         None if has_logger => {}
         None => to_stderr(level, message),
     }

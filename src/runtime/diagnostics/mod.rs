@@ -8,7 +8,7 @@ use crate::os::process;
 
 /// Reads the environment, at the library's first use.
 pub(crate) fn start() {
-    if std::env::var_os("CUHANDLE_LEAKS").is_some_and(|value| !value.is_empty() && value != "0") {
+    if process::setting("CUHANDLE_LEAKS").is_some_and(|value| value != "0") {
         notes::record_creation_sites();
     }
     // Makes a static link keep the finalizer.

@@ -25,6 +25,7 @@ use super::table::{AnyHandle, Parked, Retired};
 use super::thread::{self, Local};
 use super::{gate, scope};
 use crate::os::process;
+use crate::os::threads::Uncancellable;
 use crate::runtime::diagnostics::{log, notes};
 use crate::status::driver_codes;
 use crate::{Error, Result, Status, driver};
@@ -34,7 +35,7 @@ const MAX_DEPTH: u32 = 8;
 /// A release that keeps failing is leaked after this many tries.
 const MAX_FAILURES: u8 = 4;
 /// How long exit waits for a release in progress.
-const EXIT_PATIENCE: Duration = Duration::from_secs(2);
+pub(super) const EXIT_PATIENCE: Duration = Duration::from_secs(2);
 
 /// How many `defer` scopes are open.
 static OPEN_DEFERRALS: AtomicUsize = AtomicUsize::new(0);
@@ -98,6 +99,7 @@ pub(super) fn begin(retired: Retired, by: By) {
         return;
     }
     let local = thread::local();
+    let _whole = Uncancellable::new();
     let depth = local.releases.depth.get();
     if depth == MAX_DEPTH {
         return local.releases.too_deep.borrow_mut().push(retired);
@@ -206,6 +208,11 @@ pub(crate) fn may_run_user_code() -> bool {
     !process::is_forked() && !thread::local().releases.only_queue.get() && !scope::in_driver_callback()
 }
 
+/// Whether the background can get on while this thread waits for it.
+pub(crate) fn may_wait_for_releases() -> bool {
+    thread::local().releases.lane.get().is_none() && may_run_user_code() && !is_deferred()
+}
+
 /// Whether releases must only queue, process-wide.
 #[inline]
 pub(crate) fn is_deferred() -> bool {
@@ -237,16 +244,34 @@ pub(crate) fn flush(deadline: Option<Instant>) -> Result<()> {
         return Err(would_deadlock("releases cannot finish until this callback returns"));
     }
     workers::retry_failed_starts()?;
+    let _waiting = waiting_caller();
     loans::flush_with_returns(deadline, || QUEUE.flush(deadline)).map_err(|unflushed| match unflushed {
         Unflushed::TimedOut => Error::new(Status::TIMEOUT, "deferred releases are still pending"),
         Unflushed::Paused => would_deadlock("releases cannot finish while they are deferred"),
     })
 }
 
+/// Says whether the frees that stall a context begin only during calls that wait for releases anyway: a
+/// [`flush`](crate::flush), an allocation that has run out of memory, or pinning memory again. By default they begin at
+/// once, in the background, which can deadlock work that waits for a later launch, as a collective does.
+///
+/// They are those of arrays, libraries, modules, contexts, graphics resources, managed and registered memory, and the
+/// wait for a context that stands in for a stream that we cannot reach. A flush that times out may leave some going on.
+pub fn confine_stalling_frees(confined: bool) -> Result<()> {
+    process::check().map(|()| QUEUE.confine(confined))
+}
+
+/// While the result lasts, stalling frees may begin.
+pub(crate) fn waiting_caller() -> impl Sized {
+    QUEUE.waiting_caller()
+}
+
 /// Quiesces our threads, at exit.
 pub(crate) fn stop() {
-    let on_worker = thread::local().releases.lane.get().is_some();
-    QUEUE.stop(usize::from(on_worker), Instant::now() + EXIT_PATIENCE);
+    if workers::have_started() && super::try_at_exit(|| QUEUE.is_unlocked().then_some(())).is_some() {
+        let on_worker = thread::if_attached().is_some_and(|local| local.releases.lane.get().is_some());
+        QUEUE.stop(usize::from(on_worker), Instant::now() + EXIT_PATIENCE);
+    }
 }
 
 /// While one of these exists, releases on every thread only queue. It is for captures that other code begins.

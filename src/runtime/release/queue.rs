@@ -75,6 +75,9 @@ struct State<T> {
     outstanding: BTreeMap<u64, usize>,
     pauses: usize,
     stopped: bool,
+    /// Whether the waiting lane works only while it has callers, and how many it has.
+    confined: bool,
+    callers: usize,
     busy_workers: usize,
     /// How many threads wait for `progress`.
     watchers: usize,
@@ -134,6 +137,8 @@ impl<T> Queue<T> {
             outstanding: BTreeMap::new(),
             pauses: 0,
             stopped: false,
+            confined: false,
+            callers: 0,
             busy_workers: 0,
             watchers: 0,
             poller_idle: false,
@@ -165,7 +170,8 @@ impl<T> Queue<T> {
             if state.stopped {
                 return None;
             }
-            let running = state.pauses == 0;
+            let is_shut = lane == Lane::Waiting && state.confined && state.callers == 0;
+            let running = state.pauses == 0 && !is_shut;
             let has_none =
                 state.polling.is_empty() && state.behind_capture.is_empty() && state.in_line.is_empty();
             let polls = lane == Lane::Prompt && !has_none;
@@ -253,6 +259,22 @@ impl<T> Queue<T> {
         Ok(())
     }
 
+    /// Says whether the waiting lane works only during a [`WaitingCaller`].
+    pub fn confine(&self, confined: bool) {
+        self.lock().confined = confined;
+        self.work[Lane::Waiting as usize].notify_one();
+    }
+
+    pub fn waiting_caller(&self) -> WaitingCaller<'_, T> {
+        self.lock().callers += 1;
+        self.work[Lane::Waiting as usize].notify_one();
+        WaitingCaller(self)
+    }
+
+    pub fn is_unlocked(&self) -> bool {
+        self.state.try_lock().is_ok()
+    }
+
     /// Stops workers from taking jobs, until as many calls of `resume`.
     pub fn pause(&self) {
         self.lock().pauses += 1;
@@ -277,6 +299,15 @@ impl<T> Queue<T> {
             let Some(left) = deadline.checked_duration_since(Instant::now()) else { return };
             state = self.watch(state, Some(left));
         }
+    }
+}
+
+/// A call that waits for releases, and so lets a confined waiting lane work.
+pub struct WaitingCaller<'a, T>(&'a Queue<T>);
+
+impl<T> Drop for WaitingCaller<'_, T> {
+    fn drop(&mut self) {
+        self.0.lock().callers -= 1;
     }
 }
 

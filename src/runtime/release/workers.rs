@@ -8,6 +8,7 @@ use crossbeam_utils::atomic::AtomicCell;
 
 use super::queue::{Batch, Job, Lane, Line, Next, Queue};
 use super::{Deferred, attempt};
+use crate::os::process;
 use crate::os::threads::with_signals_blocked;
 use crate::runtime::Lock;
 use crate::runtime::diagnostics::{log, notes};
@@ -53,6 +54,10 @@ fn start(next: Next) {
     start_lane(lane).unwrap_or_else(|error| log::failure("releases are held up", &error));
 }
 
+pub(super) fn have_started() -> bool {
+    WORKERS.iter().any(|worker| worker.load() == Worker::Running)
+}
+
 /// For a flush, which would otherwise wait for a thread that does not exist.
 pub(super) fn retry_failed_starts() -> Result<()> {
     let lanes = Lane::ALL.into_iter();
@@ -64,6 +69,7 @@ fn start_lane(lane: Lane) -> Result<()> {
     if worker.load() == Worker::Running || worker.swap(Worker::Running) == Worker::Running {
         return Ok(());
     }
+    process::refuse_forks();
     let builder = std::thread::Builder::new().name(format!("cuh-{lane:?}").to_lowercase());
     with_signals_blocked(|| builder.spawn(move || work(lane))).map(drop).map_err(|error| {
         worker.store(Worker::FailedToStart);

@@ -181,6 +181,10 @@ impl Vacancy {
         Ok(Vacancy(local.vacant_slots.take()?, local))
     }
 
+    pub fn slot(&self) -> &'static Slot {
+        self.0
+    }
+
     /// This thread's state, which the vacancy has already looked up.
     #[inline(always)]
     pub fn local(&self) -> &'static thread::Local {

@@ -58,6 +58,8 @@ pub(crate) struct Description {
     pub holds: Vec<AnyHandle>,
     /// The device, and how much of its memory the resource gives back when it goes.
     pub memory: Option<(i32, u64)>,
+    /// Whether it may hold more, but was in use.
+    pub is_partial: bool,
 }
 
 impl Description {
@@ -93,6 +95,11 @@ impl Description {
         // Writing to a string cannot fail.
         let _ = self.detail.write_fmt(detail);
         self
+    }
+
+    pub fn in_use(&mut self) -> &mut Self {
+        self.is_partial = true;
+        self.detail(format_args!(", in use"))
     }
 
     pub fn holds<'a, H: AsRef<AnyHandle> + 'a>(

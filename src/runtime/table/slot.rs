@@ -192,6 +192,11 @@ impl Slot {
         self.counts.pin().then(|| AnyHandle(self))
     }
 
+    /// Whether the occupant's last reference has gone.
+    pub fn is_released(&self) -> bool {
+        self.counts.strong() == 0
+    }
+
     /// Whether the occupant is a caller's and not gone yet. A permanent one is gone once its callers are.
     pub fn counts_as_live(&self) -> bool {
         let standing = self.standing.load(Relaxed);

@@ -10,15 +10,23 @@ use crate::{Error, Result, Status};
 const TAG: u64 = 0xC5;
 const TAG_SHIFT: u32 = 32 + arena::INDEX_BITS;
 
+/// Scrambles the generations of this copy of the library, so that another copy finds our handles stale. It is a
+/// Fibonacci hash of an address that each copy has to itself.
+#[inline(always)]
+fn copy_key() -> u32 {
+    static OWN: u8 = 0;
+    ((&raw const OWN as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as u32
+}
+
 #[inline]
 fn encode(slot: &Slot, generation: u32) -> u64 {
-    TAG << TAG_SHIFT | u64::from(slot.index) << 32 | u64::from(generation)
+    TAG << TAG_SHIFT | u64::from(slot.index) << 32 | u64::from(generation ^ copy_key())
 }
 
 #[inline(always)]
 fn decode(value: u64) -> Result<(&'static Slot, u32)> {
     let slot = (value >> TAG_SHIFT == TAG).then(|| arena::get((value >> 32) as usize % arena::MAX_SLOTS));
-    slot.flatten().map(|slot| (slot, value as u32)).ok_or_else(|| not_a_handle(value))
+    slot.flatten().map(|slot| (slot, value as u32 ^ copy_key())).ok_or_else(|| not_a_handle(value))
 }
 
 #[cold]
@@ -30,9 +38,10 @@ fn not_a_handle(value: u64) -> Error {
 #[cold]
 fn refused(value: u64, refusal: Refusal) -> Error {
     match refusal {
-        Refusal::Stale => {
-            Error::new(Status::INVALID_HANDLE, format!("handle {value:#x} was already released"))
-        }
+        Refusal::Stale => Error::new(
+            Status::INVALID_HANDLE,
+            format!("handle {value:#x} was already released, or is from another copy of the library"),
+        ),
         Refusal::Overflow => Error::new(Status::TOO_MANY_HANDLES, "the handle has too many references"),
     }
 }

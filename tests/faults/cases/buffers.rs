@@ -71,6 +71,7 @@ pub fn cases() -> Vec<Case> {
         { with_cached_block(t.stream()); t.afterwards(|| c!(cuh_memory_set_limit(0, u64::MAX))); }
         cuh_memory_set_limit(0, 0);
         cuh_memory_set_patience(10_000);
+        cuh_confine_stalling_frees(0);
         cuh_memory_add_collector(null(), Some(collect_nothing as _), null_mut(), t.owner(), _);
 
         cuh_cache_get_limits(_, _);

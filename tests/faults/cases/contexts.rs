@@ -18,6 +18,7 @@ pub fn cases() -> Vec<Case> {
         cuh_device_memory_usage(0, _, _);
         cuh_device_sm_partitions(0, 16, _, _);
 
+        { make!(t, cuh_context_primary(1, _)); } cuh_context_release_primary(1);
         cuh_context_primary(0, _);
         cuh_context_create(0, 0, _);
         cuh_context_current(_);

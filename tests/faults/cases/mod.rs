@@ -13,7 +13,9 @@ mod textures;
 
 use std::collections::BTreeSet;
 
-use crate::sweep::{Case, exports, sweep_all};
+use crate::common::Process;
+use crate::sweep::{Case, exports, may, sweep_all};
+use crate::trial::{Setting, Trial};
 
 /// What every list of cases uses.
 mod prelude {
@@ -43,6 +45,18 @@ macro_rules! families {
 }
 
 families!(buffers, code, contexts, graphs, handles, interop, releases, sharing, streams, textures);
+
+#[test]
+fn a_call_waits_or_calls_back_only_if_its_description_says_so() {
+    let cases = FAMILIES.iter().flat_map(|cases| cases()).filter(|case| !may(case.function(), "may_wait"));
+    Process::new().simulator_only().env("CUHSIM_QUEUE_DEPTH", "32").run_each(cases, |case| {
+        let (record, function) = (Trial::warm_up(Setting::Full, &case.body), case.function());
+        assert!(!record.waited, "{function} waits");
+        assert!(!record.called_back || may(function, "may_call_back"), "{function} calls back");
+        // A case may leave what the library keeps until exit.
+        std::process::exit(0)
+    });
+}
 
 #[test]
 fn every_export_has_a_case() {

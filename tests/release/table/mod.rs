@@ -93,6 +93,13 @@ fn while_other_work_is_queued() {
 }
 
 #[test]
+fn while_a_queue_is_full() {
+    Process::new().env("CUHSIM_QUEUE_DEPTH", "32").run(|| {
+        try_in(&[("its own stream's", with_its_queue_full), ("another stream's", beside_a_full_queue)]);
+    });
+}
+
+#[test]
 fn out_of_order() {
     try_every_row_in(&[
         ("after its stream", after_its_stream),
@@ -110,23 +117,25 @@ fn variants() -> Vec<(Row, Home)> {
 }
 
 fn try_every_row_in(situations: &[Situation]) {
+    tidy(|| try_in(situations));
+}
+
+fn try_in(situations: &[Situation]) {
     const MOST_FAILURES: usize = 8;
     let rounds = std::env::var("CUHANDLE_TEST_ROUNDS").map_or(1, |rounds| rounds.parse().unwrap());
-    tidy(|| {
-        let (stage, mut failures) = (Stage::new(), Vec::new());
-        for (situation, release) in situations.repeat(rounds) {
-            for (row, home) in variants() {
-                let name = format!("{} ({home:?}), in situation: {situation}", row.name);
-                // After a crash or a hang, the last of these names the cell.
-                println!("{name}");
-                let tried = catch_unwind(AssertUnwindSafe(|| Cell::check(&stage, row, home, release)));
-                if tried.is_err() {
-                    eprintln!("^ {name}\n");
-                    failures.push(name);
-                    assert!(failures.len() < MOST_FAILURES, "giving up after {failures:#?}");
-                }
+    let (stage, mut failures) = (Stage::new(), Vec::new());
+    for (situation, release) in situations.repeat(rounds) {
+        for (row, home) in variants() {
+            let name = format!("{} ({home:?}), in situation: {situation}", row.name);
+            // After a crash or a hang, the last of these names the cell.
+            println!("{name}");
+            let tried = catch_unwind(AssertUnwindSafe(|| Cell::check(&stage, row, home, release)));
+            if tried.is_err() {
+                eprintln!("^ {name}\n");
+                failures.push(name);
+                assert!(failures.len() < MOST_FAILURES, "giving up after {failures:#?}");
             }
         }
-        assert!(failures.is_empty(), "{failures:#?}");
-    });
+    }
+    assert!(failures.is_empty(), "{failures:#?}");
 }

@@ -238,11 +238,29 @@ pub fn behind_a_foreign_stream(cell: &mut Cell) {
 
 pub fn behind_a_waiting_free(cell: &mut Cell) {
     let (unrelated, beside) = (RawStream::non_blocking(), cell.scene().beside());
-    let memory = DevicePtrHandle::alloc_sync(&beside.context, Some(&beside.stream), 4096).unwrap();
+    let memory = DevicePtrHandle::alloc_managed(&beside.context, Some(&beside.stream), 4096).unwrap();
     while_held_back(unrelated.0, || {
         start_a_waiting_free(memory);
         cell.release();
     });
+}
+
+pub fn with_its_queue_full(cell: &mut Cell) {
+    // The thread that fills the queue has another per-thread stream.
+    let is_shared = cell.scene().home != Home::PerThread;
+    let stream = if is_shared { cell.scene().stream.clone() } else { new_stream(&cell.scene().context) };
+    release_while_full(&stream, cell);
+}
+
+pub fn beside_a_full_queue(cell: &mut Cell) {
+    release_while_full(&new_stream(&cell.scene().context), cell);
+}
+
+fn release_while_full(stream: &StreamHandle, cell: &mut Cell) {
+    assert!(
+        !FullQueue::of(stream).holds_up(std::time::Duration::from_secs(5), || cell.release()),
+        "the release waited"
+    );
 }
 
 pub fn after_its_stream(cell: &mut Cell) {
