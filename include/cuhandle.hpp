@@ -219,6 +219,7 @@ CUH_FAMILY(HostHandle, cuh_host, CUH_KIND_HOST)
 CUH_FAMILY(GraphHandle, cuh_graph, CUH_KIND_GRAPH)
 CUH_FAMILY(GraphExecHandle, cuh_graph_exec, CUH_KIND_GRAPH_EXEC)
 CUH_FAMILY(GraphNodeHandle, cuh_graph_node, CUH_KIND_GRAPH_NODE)
+CUH_FAMILY(GraphMemoryHandle, cuh_graph_memory, CUH_KIND_GRAPH_MEMORY)
 CUH_FAMILY(ArrayHandle, cuh_array, CUH_KIND_ARRAY)
 CUH_FAMILY(MipmappedArrayHandle, cuh_mipmapped_array, CUH_KIND_MIPMAPPED_ARRAY)
 CUH_FAMILY(TextureHandle, cuh_texture, CUH_KIND_TEXTURE)
@@ -388,6 +389,47 @@ public:
 };
 
 template <>
+class Handle<cuh_graph_memory> : public Reference<cuh_graph_memory> {
+public:
+    using Reference::Reference;
+
+    static Result<GraphMemoryHandle> create(int32_t device) { return call<cuh_graph_memory_create>(device); }
+};
+
+/// A capture in progress, from StreamHandle::capture. If it is destroyed before end(), the capture is cancelled.
+class [[nodiscard]] CaptureGuard {
+public:
+    CaptureGuard() noexcept = default;
+    CaptureGuard(CaptureGuard &&) noexcept = default;
+    CaptureGuard &operator=(CaptureGuard &&) = delete;
+    ~CaptureGuard() {
+        if (capturing_) cuh_stream_cancel_capture(capturing_.get());
+        restore_memory();
+    }
+
+    Result<GraphHandle> end() {
+        Result<GraphHandle> graph = call<cuh_stream_end_capture>(capturing_);
+        if (graph.ok()) {
+            capturing_.reset();
+            restore_memory();
+        }
+        return graph;
+    }
+
+private:
+    friend Handle<cuh_stream>;
+
+    void restore_memory() noexcept {
+        if (with_memory_) cuh_stream_set_graph_memory(with_memory_.get(), memory_before_.get());
+        with_memory_.reset();
+    }
+
+    // Each is the stream, for as long as there is that to undo.
+    Reference<cuh_stream> capturing_, with_memory_;
+    GraphMemoryHandle memory_before_;
+};
+
+template <>
 class Handle<cuh_stream> : public Reference<cuh_stream> {
 public:
     using Reference::Reference;
@@ -411,6 +453,20 @@ public:
     Status hold(Borrowed<cuh_handle> handle) const { return call<cuh_stream_hold>(get(), handle); }
     Status begin_capture(int32_t mode) const { return call<cuh_stream_begin_capture>(get(), mode); }
     Result<GraphHandle> end_capture() const { return call<cuh_stream_end_capture>(get()); }
+    Status cancel_capture() const { return call<cuh_stream_cancel_capture>(get()); }
+    Status set_graph_memory(Borrowed<cuh_graph_memory> memory) const {
+        return call<cuh_stream_set_graph_memory>(get(), memory);
+    }
+
+    /// begin_capture with a guard, and with `memory` as the stream's graph memory meanwhile.
+    Result<CaptureGuard> capture(int32_t mode, Borrowed<cuh_graph_memory> memory = nullptr) const {
+        CaptureGuard guard;
+        Status status;
+        if (memory) status = call<cuh_stream_graph_memory>(get(), guard.memory_before_.out());
+        if (memory && status.ok() && (status = set_graph_memory(memory)).ok()) guard.with_memory_ = *this;
+        if (status.ok() && (status = begin_capture(mode)).ok()) guard.capturing_ = *this;
+        return {status, status.ok() ? std::move(guard) : CaptureGuard()};
+    }
 
     /// `function` is kept for as long as it can run. If it throws, std::terminate is called.
     template <class Function>

@@ -149,7 +149,7 @@ func (s Stream) Launch(graph Graph) error {
 	}, s.handle, graph.handle)
 }
 
-// BytesInUse waits for background releases, empties the caches, and asks the driver what the pool has out.
+// BytesInUse waits for background releases, gives idle memory back, and asks what is still in buffers.
 func BytesInUse(device int32) (uint64, error) {
 	pool, err := own(func(out *C.cuh_pool) C.cuh_status { return C.cuh_pool_library(C.int32_t(device), out) })
 	if err != nil {

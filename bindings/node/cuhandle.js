@@ -159,7 +159,7 @@ export class Stream extends Handle {
 }
 
 /**
- * Waits for background releases, empties the caches, and asks the driver what the pool has out.
+ * Waits for background releases, gives idle memory back, and asks what is still in buffers.
  * @param {number} device
  * @returns {number}
  */

@@ -138,3 +138,13 @@ TEST(an_object_that_cannot_be_kept_is_destroyed) {
     EXPECT(cuh::OwnerHandle::keep(object, not_a_context).code() == CUH_ERROR_WRONG_KIND);
     EXPECT(object.use_count() == 1);
 }
+
+TEST(a_guarded_capture_reuses_its_temporaries) {
+    const cuh::StreamHandle stream = new_stream();
+    auto guard = stream.capture(CUH_CAPTURE_GLOBAL, cuh::GraphMemoryHandle::create(0).value()).value();
+    const auto temporary = [&] { return cuh::DevicePtrHandle::alloc(stream, 256).value().address().value(); };
+    const uint64_t first = temporary();
+    EXPECT(temporary() == first);
+    guard.end().value().instantiate().value().launch(stream).check();
+    stream.synchronize().check();
+}

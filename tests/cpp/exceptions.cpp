@@ -51,3 +51,16 @@ TEST(an_exception_from_an_undo_arrives) {
     EXPECT(thrown_by<Mine>(run).value == 2);
     recover_from_failed_restore();
 }
+
+TEST(an_exception_cancels_a_guarded_capture) {
+    const cuh::StreamHandle stream = new_stream();
+    const auto memory = cuh::GraphMemoryHandle::create(0).value();
+    const auto fail_midway = [&] {
+        const cuh::CaptureGuard guard = stream.capture(CUH_CAPTURE_GLOBAL, memory).value();
+        cuh::DevicePtrHandle::alloc(stream, 256).value().fill(0, 256, 1, stream).check();
+        throw Mine{3};
+    };
+    EXPECT(thrown_by<Mine>(fail_midway).value == 3);
+    EXPECT(!cuh::call<cuh_stream_graph_memory>(stream).value());
+    stream.synchronize().check();
+}

@@ -25,18 +25,19 @@ def call(name, *arguments):
 
 
 def pool_bytes_in_use():
-    """In the library's pool, once all that can be given back has been."""
+    """In the library's heap, once all that can be given back has been. Its pool's raw value would bypass that."""
     settle()
     cuhandle.native.cuh_cache_trim(0)
-    pool, used = cuhandle.Pool.library(), ctypes.c_uint64()
-    call("cuMemPoolGetAttribute", pool.raw, 7, ctypes.byref(used))
-    return used.value
+    return cuhandle.Pool.library().attribute(cuhandle.PoolAttribute.USED_MEM_CURRENT)
 
 
 def is_in_our_pool(address):
-    pool = ctypes.c_uint64()
-    call("cuPointerGetAttribute", ctypes.byref(pool), 17, address)
-    return pool.value == cuhandle.Pool.library().raw
+    """Whether it is in a buffer of ours, over virtual memory."""
+    page, buffer = ctypes.c_uint64(), cuhandle.native.cuh_address_find(address)
+    call("cuMemRetainAllocationHandle", ctypes.byref(page), address)
+    call("cuMemRelease", page)
+    cuhandle.native.cuh_release(buffer)
+    return buffer != 0
 
 
 def settle():

@@ -6,7 +6,16 @@
 from . import native
 from ._buffer import Buffer, MemoryKind, MemoryResource
 from ._code import Kernel, Library
-from ._context import CacheStatistics, Context, Device, MemoryUsage, device_count, driver_path, driver_version
+from ._context import (
+    CacheStatistics,
+    Context,
+    Device,
+    MemoryStatistics,
+    MemoryUsage,
+    device_count,
+    driver_path,
+    driver_version,
+)
 from ._errors import (
     CapturingError,
     ContextLostError,
@@ -21,7 +30,7 @@ from ._errors import (
     UnsupportedError,
     WrongContextError,
 )
-from ._graph import Capture, Graph, GraphExec, GraphNode
+from ._graph import Capture, Graph, GraphExec, GraphMemory, GraphNode
 from ._handle import Handle
 from ._layout import DType
 from ._library import address_of
@@ -52,6 +61,7 @@ __all__ = [
     "Format",
     "Graph",
     "GraphExec",
+    "GraphMemory",
     "GraphNode",
     "Handle",
     "InvalidArgumentError",
@@ -60,6 +70,7 @@ __all__ = [
     "Library",
     "MemoryKind",
     "MemoryResource",
+    "MemoryStatistics",
     "MemoryUsage",
     "MipmappedArray",
     "NoDriverError",

@@ -34,7 +34,7 @@ class Buffer(Handle, Exporter):
 
     @classmethod
     def synchronous(cls, context: Context, size: int, *, stream: Stream | None = None) -> Self:
-        """Device memory that any stream can use at once. Its free stalls the context: prefer pools."""
+        """Device memory that any stream can use at once."""
         return cls._take(native.cuh_device_ptr_alloc_sync(context, stream, size))
 
     @classmethod

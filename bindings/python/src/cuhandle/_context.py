@@ -5,7 +5,7 @@ from __future__ import annotations
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import partial
 from typing import NamedTuple, Self
 
@@ -37,11 +37,24 @@ class MemoryUsage(NamedTuple):
 
 
 class CacheStatistics(NamedTuple):
-    """How the caches of a device have done, and what they hold now."""
+    """How often a device's streams have reused their own memory, and the bytes that are idle now."""
 
     hits: int
     misses: int
     bytes: int
+
+
+@dataclass(frozen=True)
+class MemoryStatistics:
+    """The state of a device's memory, in bytes. Each field is the CUH_STATISTIC_ of its name."""
+
+    free: int
+    live: int
+    reserved: int
+    idle: int
+    in_graph_memory: int
+    peak_live: int
+    peak_reserved: int
 
 
 @dataclass(frozen=True)
@@ -68,6 +81,17 @@ class Device:
 
     def memory_usage(self) -> MemoryUsage:
         return MemoryUsage(*native.cuh_device_memory_usage(self.number))
+
+    def memory_statistics(self) -> MemoryStatistics:
+        codes = (getattr(native, f"CUH_STATISTIC_{field.name.upper()}") for field in fields(MemoryStatistics))
+        return MemoryStatistics(*(native.cuh_memory_statistic(self.number, code) for code in codes))
+
+    def reset_memory_peaks(self) -> None:
+        native.cuh_memory_reset_peaks(self.number)
+
+    def set_memory_limit(self, size: int | None) -> None:
+        """Sets the most that the library may reserve on it, or with None removes the limit."""
+        native.cuh_memory_set_limit(self.number, 2**64 - 1 if size is None else size)
 
     def cache_statistics(self) -> CacheStatistics:
         return CacheStatistics(*native.cuh_cache_statistics(self.number))

@@ -114,6 +114,16 @@ class Graph(Handle):
         return GraphExec._take(native.cuh_graph_instantiate(self, flags))
 
 
+class GraphMemory(Handle):
+    """Memory for captures. They reuse their temporaries, and their graphs share the pages that hold only those."""
+
+    __slots__ = ()
+    KIND = native.CUH_KIND_GRAPH_MEMORY
+
+    def __init__(self, device: int = 0) -> None:
+        self._own(native.cuh_graph_memory_create(device))
+
+
 class Capture:
     """What `Stream.capture` gives its `with` block."""
 

@@ -1,10 +1,11 @@
 """The shared library, and what the generated layer needs to call it.
 
-Importing the package makes no call: after the first one, a forked child could not use the library.
+Importing the package loads no driver, so a forked child can still use the library.
 """
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import operator
 import os
@@ -15,10 +16,24 @@ from typing import Any, Protocol, TypeAlias
 from ._errors import BY_STATUS_NAME, DriverError, Error, InvalidArgumentError
 
 PATH = Path(__file__).with_name("libcuhandle.so")
+_SONAME = "libcuhandle.so.0"
 _INVALID_ARGUMENT = -1
 
-# CDLL lets go of the interpreter's lock during each call, so a call that waits blocks no callback.
-_library = ctypes.CDLL(str(PATH))
+
+def _choose_copy() -> tuple[str, ctypes.CDLL]:
+    """The copy that the process has loaded already, if that is new enough, so that both share handles and memory.
+
+    CDLL lets go of the interpreter's lock during each call, so a call that waits blocks no callback.
+    """
+    copies = []
+    with contextlib.suppress(OSError):
+        copies.append((_SONAME, ctypes.CDLL(_SONAME, mode=os.RTLD_NOLOAD)))
+    copies.append((str(PATH), ctypes.CDLL(str(PATH))))
+    return max(copies, key=lambda copy: int(copy[1].cuh_version()))
+
+
+# What other code gives `dlopen` to get the same copy.
+NAME, _library = _choose_copy()
 
 
 class _StandsForHandle(Protocol):

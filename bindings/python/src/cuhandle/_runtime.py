@@ -1,4 +1,4 @@
-"""The library as a whole: deferred releases, caches and diagnostics."""
+"""The library as a whole: deferred releases, idle memory and diagnostics."""
 
 from __future__ import annotations
 
@@ -60,5 +60,5 @@ def set_log_level(level: Literal["off", "error", "warn", "info", "debug"]) -> No
 
 
 def set_cache_limits(*, stream_bytes: int, device_bytes: int) -> None:
-    """Sets the most that one stream's cache, and that all the caches of one device, may hold."""
+    """Sets the most idle memory that one stream, and that all the streams of one device, may keep."""
     native.cuh_cache_set_limits(stream_bytes, device_bytes)

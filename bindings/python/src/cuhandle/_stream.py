@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Protocol, Self
 
 from . import _host, native
 from ._context import Context
 from ._errors import Error
-from ._graph import Capture, Graph
+from ._graph import Capture, Graph, GraphMemory
 from ._handle import Handle
 from ._library import invalid
 
@@ -123,18 +123,40 @@ class Stream(Handle):
     def end_capture(self) -> Graph:
         return Graph._take(native.cuh_stream_end_capture(self))
 
+    def cancel_capture(self) -> None:
+        """Ends the capture, if there is one, and lets go of what it has recorded."""
+        native.cuh_stream_cancel_capture(self)
+
+    @property
+    def graph_memory(self) -> GraphMemory | None:
+        """What this stream's captures allocate from, whoever begins them."""
+        return GraphMemory._take_optional(native.cuh_stream_graph_memory(self))
+
+    @graph_memory.setter
+    def graph_memory(self, memory: GraphMemory | None) -> None:
+        native.cuh_stream_set_graph_memory(self, memory)
+
     @contextmanager
-    def capture(self, mode: CaptureMode = CaptureMode.GLOBAL) -> Iterator[Capture]:
-        """Records the work of a `with` block into a graph. An exception ends the capture too."""
+    def capture(
+        self, mode: CaptureMode = CaptureMode.GLOBAL, *, memory: GraphMemory | None = None
+    ) -> Iterator[Capture]:
+        """Records the work of a `with` block into a graph. An exception cancels the capture.
+
+        `memory` is the stream's `graph_memory` meanwhile.
+        """
         capture = Capture()
-        self.begin_capture(mode)
-        try:
-            yield capture
-        except BaseException:
-            with suppress(Error):
-                self.end_capture()
-            raise
-        capture._graph = self.end_capture()
+        with ExitStack() as afterwards:
+            if memory is not None:
+                afterwards.callback(native.cuh_stream_set_graph_memory, self, self.graph_memory)
+                self.graph_memory = memory
+            self.begin_capture(mode)
+            try:
+                yield capture
+            except BaseException:
+                with suppress(Error):
+                    self.cancel_capture()
+                raise
+            capture._graph = self.end_capture()
 
 
 class Event(Handle):

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from ._frameworks import stream_for
-from ._library import PATH, address_of
+from ._library import NAME, address_of
 from ._stream import Stream
 
 __all__ = ["allocator", "current_stream", "install", "mem_pool"]
@@ -18,7 +18,7 @@ __all__ = ["allocator", "current_stream", "install", "mem_pool"]
 @functools.cache
 def allocator() -> Any:
     """A `torch.cuda.memory.CUDAPluggableAllocator`, which honours `Tensor.record_stream`."""
-    plugged = torch.cuda.memory.CUDAPluggableAllocator(str(PATH), "cuh_torch_alloc", "cuh_torch_free")
+    plugged = torch.cuda.memory.CUDAPluggableAllocator(NAME, "cuh_torch_alloc", "cuh_torch_free")
     plugged.allocator().set_record_stream_fn(address_of("cuh_torch_record_stream"))
     return plugged
 
@@ -37,6 +37,6 @@ def mem_pool() -> Any:
 
 
 def current_stream() -> Stream:
-    """PyTorch's current stream. Borrowing one of PyTorch's own streams also gives it a cache."""
+    """PyTorch's current stream."""
     stream = torch.cuda.current_stream()
     return copy.copy(stream_for(stream.cuda_stream, stream.device_index))
