@@ -55,7 +55,11 @@ pub(crate) unsafe fn allocate(device: i32, stream: CUstream, size: usize, alignm
 /// Allocates in the order of `stream`, or with `None` as `cudaMalloc` does. Size 0 gives address 0.
 pub(crate) fn allocate_on(device: i32, stream: Option<StreamHandle>, size: usize) -> Result<u64> {
     Ok(enter(match stream.map(StreamHandle::into_bound).transpose()? {
-        None => DevicePtrHandle::alloc_sync(&ContextHandle::primary_uncounted(device)?, None, size),
+        None => {
+            let context = ContextHandle::primary_uncounted(device)?;
+            DevicePtrHandle::alloc_sync(&context, None, size)
+                .inspect(|buffer| buffer.free_after_all_of(&context))
+        }
         Some(stream) => {
             check_device_of(&stream, device).and_then(|()| DevicePtrHandle::alloc_on(stream, size))
         }

@@ -116,10 +116,13 @@ impl Setting {
 }
 
 /// The exported functions, as `cuhandle.json` describes them.
-pub fn exports() -> Vec<serde_json::Value> {
-    let mut api: serde_json::Value =
-        serde_json::from_str(include_str!("../../include/cuhandle.json")).unwrap();
-    serde_json::from_value(api["functions"].take()).unwrap()
+pub fn exports() -> &'static [serde_json::Value] {
+    static EXPORTS: std::sync::LazyLock<Vec<serde_json::Value>> = std::sync::LazyLock::new(|| {
+        let mut api: serde_json::Value =
+            serde_json::from_str(include_str!("../../include/cuhandle.json")).unwrap();
+        serde_json::from_value(api["functions"].take()).unwrap()
+    });
+    &EXPORTS
 }
 
 pub fn may(function: &str, what: &str) -> bool {

@@ -144,9 +144,10 @@ fn other_codes_captures_use_it_by_address() {
             cu!(cuStreamBeginCapture_v2(user.raw, CAPTURE_GLOBAL));
             let output = user.alloc(PAYLOAD);
             for _ in 0..20 {
-                let temporary = user.alloc(TEMPORARY);
-                touch(temporary.address, value, user.raw);
-                cu!(cuMemcpyAsync(output.address, temporary.address, PAYLOAD, user.raw));
+                let temporary = c_get!(cuh_address_alloc(0, user.raw, TEMPORARY, 0, _));
+                touch(temporary, value, user.raw);
+                cu!(cuMemcpyAsync(output.address, temporary, PAYLOAD, user.raw));
+                c!(cuh_address_free(temporary, user.raw));
             }
             let graph: CUgraph = cu_get!(cuStreamEndCapture(user.raw, _));
             let exec: CUgraphExec = cu_get!(cuGraphInstantiateWithFlags(_, graph, 0));

@@ -191,7 +191,7 @@ fn a_waiting_free_delays_no_other_release() {
     tidy(|| {
         let (context, witness) = (primary(), Witness::default());
         let (home, other) = (new_stream(&context), new_stream(&context));
-        let memory = DevicePtrHandle::alloc_sync(&context, Some(&home), 64).unwrap();
+        let memory = DevicePtrHandle::alloc_managed(&context, Some(&home), 64).unwrap();
         let (pooled, moved) = (filled(&home, 0), Reference::new(filled(&home, 0)));
         let other = Reference::new(other);
         with_current(&context, || {

@@ -280,7 +280,7 @@ fn moving_a_buffer_off_a_capturing_stream_does_not_wait_for_another_captures_beg
             let context = primary();
             let [stalled, held_up, next] = [(); 3].map(|()| new_stream(&context));
             let event = EventHandle::create(&context, EventFlags::empty()).unwrap();
-            let memory = DevicePtrHandle::alloc_sync(&context, Some(&stalled), 16).unwrap();
+            let memory = DevicePtrHandle::alloc_managed(&context, Some(&stalled), 16).unwrap();
             let unknown = with_current(&context, RawStream::non_blocking);
             // The capture's beginning waits for the record, that for the free, and that for the GPU.
             std::thread::scope(|scope| {

@@ -181,6 +181,11 @@ impl DevicePtrHandle {
         }
     }
 
+    /// Makes the free wait for all that `context` has queued by then, as `cudaFree` does.
+    pub(crate) fn free_after_all_of(&self, context: &crate::ContextHandle) {
+        self.0.whole().order.lock().uses.add_context(context);
+    }
+
     fn follow(&self, on: StreamOnThread) {
         if !self.hold_in_capture_of(&on) {
             Uses::record_or_remember(&self.0.whole().order, on);
