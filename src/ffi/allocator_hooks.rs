@@ -14,7 +14,7 @@ use crate::runtime::diagnostics::log;
 ///
 /// Optional: `stream`.
 /// Owns: the caller gains the memory, for cuh_torch_free.
-/// Waits: no, except as cuh_device_ptr_alloc does.
+/// Waits: yes, as cuh_device_ptr_alloc does.
 /// Fails: with NULL and a message in the log. Size 0 gives NULL too.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn cuh_torch_alloc(size: usize, device: i32, stream: *mut CUstream_st) -> *mut c_void {

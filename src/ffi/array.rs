@@ -277,7 +277,7 @@ pub unsafe extern "C" fn cuh_array_read(
 ///
 /// Optional: `region`.
 /// Owns: the array and the buffer outlive the copy, or in a capture the graph.
-/// Waits: no.
+/// Waits: yes, but only while a launch queue of the context is full.
 /// Fails: CUH_ERROR_INVALID_ARGUMENT for a region outside the array or the buffer. CUH_ERROR_WRONG_CONTEXT
 /// for a stream of another context.
 #[unsafe(no_mangle)]
@@ -299,7 +299,7 @@ pub unsafe extern "C" fn cuh_array_copy_from_buffer(
 ///
 /// Optional: `region`.
 /// Owns: the array and the buffer outlive the copy, or in a capture the graph.
-/// Waits: no.
+/// Waits: yes, but only while a launch queue of the context is full.
 /// Fails: as cuh_array_copy_from_buffer does.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn cuh_array_copy_to_buffer(
@@ -320,7 +320,7 @@ pub unsafe extern "C" fn cuh_array_copy_to_buffer(
 ///
 /// Optional: `to_region`, `from_region`.
 /// Owns: both arrays outlive the copy, or in a capture the graph.
-/// Waits: no.
+/// Waits: yes, but only while a launch queue of the context is full.
 /// Fails: CUH_ERROR_INVALID_ARGUMENT for regions that are not so, or are outside their arrays.
 /// CUH_ERROR_WRONG_CONTEXT unless the arrays and the stream are of one context.
 #[unsafe(no_mangle)]

@@ -381,7 +381,7 @@ fn set_deallocation_stream(ptr: cuh_device_ptr, stream: cuh_stream, flags: u32) 
 /// capture, the graph holds the buffer.
 ///
 /// Owns: nothing.
-/// Waits: no.
+/// Waits: yes, but only while a launch queue of the context is full.
 /// Fails: CUH_ERROR_CAPTURING for the legacy stream while a blocking stream captures.
 #[unsafe(no_mangle)]
 pub extern "C" fn cuh_device_ptr_record_use(ptr: cuh_device_ptr, stream: cuh_stream) -> cuh_status {
@@ -391,7 +391,7 @@ pub extern "C" fn cuh_device_ptr_record_use(ptr: cuh_device_ptr, stream: cuh_str
 /// Queues setting `size` bytes to `value`, and records the use.
 ///
 /// Owns: nothing.
-/// Waits: no.
+/// Waits: yes, but only while a launch queue of the context is full.
 /// Fails: CUH_ERROR_INVALID_ARGUMENT for a range outside the buffer.
 #[unsafe(no_mangle)]
 pub extern "C" fn cuh_device_ptr_fill(
@@ -407,7 +407,8 @@ pub extern "C" fn cuh_device_ptr_fill(
 /// Queues a copy between any two buffers, and records both uses.
 ///
 /// Owns: nothing.
-/// Waits: no, unless both are in host memory, which the driver copies at once.
+/// Waits: yes, while a launch queue of the context is full, or if both are in host memory, which the driver
+/// copies at once.
 /// Fails: CUH_ERROR_INVALID_ARGUMENT for a range outside its buffer, or for two that overlap.
 #[unsafe(no_mangle)]
 pub extern "C" fn cuh_device_ptr_copy(

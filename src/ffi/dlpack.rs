@@ -86,7 +86,7 @@ impl cuh_tensor_layout {
 ///
 /// Optional: `producer`, `consumer`.
 /// Owns: `out` holds `ptr` and `consumer` until its deleter is called, exactly once.
-/// Waits: no.
+/// Waits: yes, but only while a launch queue of the context is full.
 /// Fails: CUH_ERROR_INVALID_ARGUMENT for elements that are outside the buffer or not aligned.
 /// CUH_ERROR_CAPTURING if one of the two streams is in a capture that the other is not in.
 #[unsafe(no_mangle)]
@@ -104,7 +104,7 @@ pub extern "C" fn cuh_dlpack_export(
 ///
 /// Optional: `producer`, `consumer`.
 /// Owns: `out` holds `ptr` and `consumer` until its deleter is called, exactly once.
-/// Waits: no.
+/// Waits: yes, but only while a launch queue of the context is full.
 /// Fails: as cuh_dlpack_export does. CUH_ERROR_INVALID_ARGUMENT for a read-only or padded tensor.
 #[unsafe(no_mangle)]
 pub extern "C" fn cuh_dlpack_export_legacy(

@@ -25,7 +25,7 @@ pub const CUH_EVENT_INTERPROCESS: u32 = 4;
 /// from new ones.
 ///
 /// Owns: `out` carries a reference, and holds `context`.
-/// Waits: no.
+/// Waits: yes, but only while a launch queue of the context is full.
 /// Fails: CUH_ERROR_INVALID_ARGUMENT for unknown flags.
 #[unsafe(no_mangle)]
 pub extern "C" fn cuh_event_create(
@@ -117,7 +117,7 @@ pub extern "C" fn cuh_event_flags(event: cuh_event, out: Option<&mut MaybeUninit
 /// Marks the work that `stream` has queued so far.
 ///
 /// Owns: nothing.
-/// Waits: no.
+/// Waits: yes, but only while a launch queue of the context is full.
 /// Fails: CUH_ERROR_WRONG_CONTEXT if the stream is not of the event's context.
 #[unsafe(no_mangle)]
 pub extern "C" fn cuh_event_record(event: cuh_event, stream: cuh_stream) -> cuh_status {

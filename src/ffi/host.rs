@@ -103,7 +103,7 @@ pub unsafe extern "C" fn cuh_host_callback_owner(
 /// stream's other tokens. After a failure it does not come.
 ///
 /// Owns: nothing.
-/// Waits: no.
+/// Waits: yes, but only while a launch queue of the context is full.
 /// Fails: CUH_ERROR_CAPTURING for a capturing stream.
 #[unsafe(no_mangle)]
 pub extern "C" fn cuh_host_notify(host: cuh_host, stream: cuh_stream, token: u64) -> cuh_status {

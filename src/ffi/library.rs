@@ -268,7 +268,7 @@ pub extern "C" fn cuh_kernel_set_attribute(
 /// Optional: `config`, `parameters` if the kernel has none, `uses` if `use_count` is 0.
 /// Owns: the kernel and each of `uses` outlive the launch, or in a capture the graph. The parameters are
 /// copied.
-/// Waits: no, unless the stream's queue is full or the driver loads the kernel on its first launch.
+/// Waits: yes, while a launch queue of the context is full, or the driver loads the kernel on its first launch.
 /// Fails: CUDA_ERROR_INVALID_VALUE for a shape that the device refuses.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn cuh_kernel_launch(

@@ -62,7 +62,7 @@ pub struct cuh_pool_options {
 ///
 /// Optional: `options`.
 /// Owns: `out` carries a reference.
-/// Waits: no.
+/// Waits: yes, but only if memory has run out.
 /// Fails: CUDA_ERROR_INVALID_DEVICE. CUH_ERROR_UNSUPPORTED on a device without pools.
 /// CUH_ERROR_INVALID_ARGUMENT for unknown flags.
 #[unsafe(no_mangle)]

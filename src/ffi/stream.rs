@@ -31,7 +31,7 @@ pub const CUH_CAPTURE_RELAXED: i32 = 2;
 /// default.
 ///
 /// Owns: `out` carries a reference, and holds `context`.
-/// Waits: no.
+/// Waits: yes, but only while a launch queue of the context is full.
 /// Fails: CUH_ERROR_INVALID_ARGUMENT for unknown flags.
 #[unsafe(no_mangle)]
 pub extern "C" fn cuh_stream_create(
@@ -171,7 +171,7 @@ pub extern "C" fn cuh_stream_flags(stream: cuh_stream, out: Option<&mut MaybeUni
 /// Whether all the work queued so far is done: 1 or 0.
 ///
 /// Owns: nothing.
-/// Waits: no.
+/// Waits: yes, but only while a launch queue of the context is full.
 /// Fails: CUH_ERROR_CAPTURING for a capturing stream.
 #[unsafe(no_mangle)]
 pub extern "C" fn cuh_stream_query(
@@ -195,7 +195,7 @@ pub extern "C" fn cuh_stream_synchronize(stream: cuh_stream) -> cuh_status {
 /// capture joins that capture.
 ///
 /// Owns: nothing.
-/// Waits: no.
+/// Waits: yes, but only while a launch queue of the context is full.
 /// Fails: CUH_ERROR_CAPTURING if a capture would wait for work outside it.
 #[unsafe(no_mangle)]
 pub extern "C" fn cuh_stream_wait_event(stream: cuh_stream, event: cuh_event) -> cuh_status {
@@ -206,7 +206,7 @@ pub extern "C" fn cuh_stream_wait_event(stream: cuh_stream, event: cuh_event) ->
 /// capturing stream joins its capture.
 ///
 /// Owns: nothing.
-/// Waits: no.
+/// Waits: yes, but only while a launch queue of the context is full.
 /// Fails: CUH_ERROR_CAPTURING if a capture would wait for work outside it.
 #[unsafe(no_mangle)]
 pub extern "C" fn cuh_stream_wait_stream(stream: cuh_stream, other: cuh_stream) -> cuh_status {
@@ -216,7 +216,7 @@ pub extern "C" fn cuh_stream_wait_stream(stream: cuh_stream, other: cuh_stream) 
 /// Keeps `handle` alive until the work queued so far is done; in a capture, for as long as the graph.
 ///
 /// Owns: takes a reference of its own to `handle`.
-/// Waits: no.
+/// Waits: yes, but only while a launch queue of the context is full.
 /// Fails: CUH_ERROR_CAPTURING for the legacy stream while a blocking stream captures.
 #[unsafe(no_mangle)]
 pub extern "C" fn cuh_stream_hold(stream: cuh_stream, handle: cuh_handle) -> cuh_status {
@@ -229,7 +229,7 @@ pub extern "C" fn cuh_stream_hold(stream: cuh_stream, handle: cuh_handle) -> cuh
 ///
 /// Optional: `host`, `user`, `keep_alive`.
 /// Owns: holds `keep_alive` for as long as the function can run.
-/// Waits: no.
+/// Waits: yes, but only while a launch queue of the context is full.
 /// Calls back: `function`, later.
 /// Fails: CUH_ERROR_CAPTURING for the legacy stream while a blocking stream captures.
 #[unsafe(no_mangle)]

@@ -142,7 +142,7 @@ unsafe fn create(
 ///
 /// Optional: `options`.
 /// Owns: `out` carries a reference, and holds `context` and `array`.
-/// Waits: no.
+/// Waits: yes, but only while a launch queue of the context is full.
 /// Fails: CUH_ERROR_WRONG_CONTEXT for an array of another context. CUH_ERROR_INVALID_ARGUMENT or
 /// CUDA_ERROR_INVALID_VALUE for options that cannot be.
 #[unsafe(no_mangle)]
@@ -162,7 +162,7 @@ pub unsafe extern "C" fn cuh_texture_create_from_array(
 ///
 /// Optional: `options`.
 /// Owns: `out` carries a reference, and holds `context` and `mipmap`.
-/// Waits: no.
+/// Waits: yes, but only while a launch queue of the context is full.
 /// Fails: as cuh_texture_create_from_array does.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn cuh_texture_create_from_mipmapped_array(
@@ -182,7 +182,7 @@ pub unsafe extern "C" fn cuh_texture_create_from_mipmapped_array(
 ///
 /// Optional: `options`.
 /// Owns: `out` carries a reference, and holds `context` and `buffer`.
-/// Waits: no.
+/// Waits: yes, but only while a launch queue of the context is full.
 /// Fails: CUH_ERROR_WRONG_CONTEXT for memory of another context or device. CUH_ERROR_INVALID_ARGUMENT for a
 /// layout that exceeds the buffer or is not aligned. CUH_ERROR_UNSUPPORTED for an unknown format.
 #[unsafe(no_mangle)]
@@ -273,7 +273,7 @@ pub extern "C" fn cuh_texture_context(
 /// Creates a surface over `array` for the kernels of `context`.
 ///
 /// Owns: `out` carries a reference, and holds `context` and `array`.
-/// Waits: no.
+/// Waits: yes, but only while a launch queue of the context is full.
 /// Fails: CUH_ERROR_WRONG_CONTEXT for an array of another context. CUH_ERROR_INVALID_ARGUMENT for one
 /// without CUH_ARRAY_SURFACE.
 #[unsafe(no_mangle)]

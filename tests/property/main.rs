@@ -8,6 +8,7 @@ mod bursts;
 mod common;
 mod program;
 mod stream;
+mod temporaries;
 
 use std::time::Duration;
 

@@ -27,6 +27,7 @@ struct Ready<T>(T, EventHandle);
 /// A thread locks a stream before anything else, and nothing in order to release.
 pub struct World {
     pub context: ContextHandle,
+    pub graph_memory: GraphMemoryHandle,
     pools: [PoolHandle; 2],
     streams: [Mutex<Stream>; 6],
     buffers: [Mutex<Option<Ready<DevicePtrHandle>>>; 12],
@@ -58,6 +59,7 @@ impl World {
             StreamHandle::per_thread(Some(&context)),
         ];
         let world = World {
+            graph_memory: GraphMemoryHandle::create(0).unwrap(),
             pools: [false, true].map(pool),
             streams: streams.map(|stream| Mutex::new(Stream::new(stream.unwrap()))),
             buffers: Default::default(),
@@ -101,6 +103,11 @@ impl World {
             (Some(other), 4..6) => self.use_by_address(stream, &other, rng),
             (Some(other), 6) => stream.wait_stream(&other),
             (Some(_), 7) => self.with_passing_stream(stream, rng),
+            (Some(other), 8) => self.relay_in_graph(stream, &other, rng).and_then(|graph| {
+                let replaced = pick(&self.graphs, rng).lock().unwrap().replace(Ready(graph, self.mark(stream)?));
+                release(replaced.map(|ready| ready.0), rng);
+Ok(())
+            }),
             (Some(_), _) | (None, 0) => self.churn(stream, rng),
             (None, _) => self.step_on(index, stream, rng),
         };

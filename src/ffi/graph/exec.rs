@@ -19,7 +19,7 @@ impl Opaque for cuh_graph_exec_s {
 /// values.
 ///
 /// Owns: `out` carries a reference, and holds what `graph` holds now.
-/// Waits: no.
+/// Waits: yes, while a launch queue of the context is full, or if memory has run out.
 /// Fails: CUDA_ERROR_INVALID_VALUE for unknown flags, or dependencies that form a cycle.
 #[unsafe(no_mangle)]
 pub extern "C" fn cuh_graph_instantiate(
@@ -95,7 +95,7 @@ pub extern "C" fn cuh_graph_exec_context(
 /// Queues the graph's work on `stream`.
 ///
 /// Owns: the launch holds what the executable holds until it is done.
-/// Waits: no.
+/// Waits: yes, while a launch queue of the context is full, or if memory has run out.
 /// Fails: CUH_ERROR_CAPTURING for a capturing stream.
 #[unsafe(no_mangle)]
 pub extern "C" fn cuh_graph_exec_launch(exec: cuh_graph_exec, stream: cuh_stream) -> cuh_status {
