@@ -1008,7 +1008,7 @@ cuh_status cuh_context_invoke_or_undo(cuh_context context,
 /// default.
 ///
 /// Owns: `out` carries a reference, and holds `context`.
-/// Waits: no.
+/// Waits: yes, but only while a launch queue of the context is full.
 /// Fails: CUH_ERROR_INVALID_ARGUMENT for unknown flags.
 cuh_status cuh_stream_create(cuh_context context, uint32_t flags, int32_t priority, cuh_stream *out);
 
@@ -1085,7 +1085,7 @@ cuh_status cuh_stream_flags(cuh_stream stream, uint32_t *out);
 /// Whether all the work queued so far is done: 1 or 0.
 ///
 /// Owns: nothing.
-/// Waits: no.
+/// Waits: yes, but only while a launch queue of the context is full.
 /// Fails: CUH_ERROR_CAPTURING for a capturing stream.
 cuh_status cuh_stream_query(cuh_stream stream, int32_t *out_done);
 
@@ -1100,7 +1100,7 @@ cuh_status cuh_stream_synchronize(cuh_stream stream);
 /// capture joins that capture.
 ///
 /// Owns: nothing.
-/// Waits: no.
+/// Waits: yes, but only while a launch queue of the context is full.
 /// Fails: CUH_ERROR_CAPTURING if a capture would wait for work outside it.
 cuh_status cuh_stream_wait_event(cuh_stream stream, cuh_event event);
 
@@ -1108,14 +1108,14 @@ cuh_status cuh_stream_wait_event(cuh_stream stream, cuh_event event);
 /// capturing stream joins its capture.
 ///
 /// Owns: nothing.
-/// Waits: no.
+/// Waits: yes, but only while a launch queue of the context is full.
 /// Fails: CUH_ERROR_CAPTURING if a capture would wait for work outside it.
 cuh_status cuh_stream_wait_stream(cuh_stream stream, cuh_stream other);
 
 /// Keeps `handle` alive until the work queued so far is done; in a capture, for as long as the graph.
 ///
 /// Owns: takes a reference of its own to `handle`.
-/// Waits: no.
+/// Waits: yes, but only while a launch queue of the context is full.
 /// Fails: CUH_ERROR_CAPTURING for the legacy stream while a blocking stream captures.
 cuh_status cuh_stream_hold(cuh_stream stream, cuh_handle handle);
 
@@ -1125,7 +1125,7 @@ cuh_status cuh_stream_hold(cuh_stream stream, cuh_handle handle);
 ///
 /// Optional: `host`, `user`, `keep_alive`.
 /// Owns: holds `keep_alive` for as long as the function can run.
-/// Waits: no.
+/// Waits: yes, but only while a launch queue of the context is full.
 /// Calls back: `function`, later.
 /// Fails: CUH_ERROR_CAPTURING for the legacy stream while a blocking stream captures.
 cuh_status cuh_stream_launch_host_function(cuh_stream stream,
@@ -1171,7 +1171,7 @@ cuh_status cuh_stream_is_capturing(cuh_stream stream, int32_t *out);
 /// from new ones.
 ///
 /// Owns: `out` carries a reference, and holds `context`.
-/// Waits: no.
+/// Waits: yes, but only while a launch queue of the context is full.
 /// Fails: CUH_ERROR_INVALID_ARGUMENT for unknown flags.
 cuh_status cuh_event_create(cuh_context context, uint32_t flags, cuh_event *out);
 
@@ -1219,7 +1219,7 @@ cuh_status cuh_event_flags(cuh_event event, uint32_t *out);
 /// Marks the work that `stream` has queued so far.
 ///
 /// Owns: nothing.
-/// Waits: no.
+/// Waits: yes, but only while a launch queue of the context is full.
 /// Fails: CUH_ERROR_WRONG_CONTEXT if the stream is not of the event's context.
 cuh_status cuh_event_record(cuh_event event, cuh_stream stream);
 
@@ -1414,14 +1414,14 @@ cuh_status cuh_device_ptr_release_on(cuh_device_ptr ptr, cuh_stream stream, uint
 /// capture, the graph holds the buffer.
 ///
 /// Owns: nothing.
-/// Waits: no.
+/// Waits: yes, but only while a launch queue of the context is full.
 /// Fails: CUH_ERROR_CAPTURING for the legacy stream while a blocking stream captures.
 cuh_status cuh_device_ptr_record_use(cuh_device_ptr ptr, cuh_stream stream);
 
 /// Queues setting `size` bytes to `value`, and records the use.
 ///
 /// Owns: nothing.
-/// Waits: no.
+/// Waits: yes, but only while a launch queue of the context is full.
 /// Fails: CUH_ERROR_INVALID_ARGUMENT for a range outside the buffer.
 cuh_status cuh_device_ptr_fill(cuh_device_ptr ptr,
                                size_t offset,
@@ -1432,7 +1432,8 @@ cuh_status cuh_device_ptr_fill(cuh_device_ptr ptr,
 /// Queues a copy between any two buffers, and records both uses.
 ///
 /// Owns: nothing.
-/// Waits: no, unless both are in host memory, which the driver copies at once.
+/// Waits: yes, while a launch queue of the context is full, or if both are in host memory, which the driver
+/// copies at once.
 /// Fails: CUH_ERROR_INVALID_ARGUMENT for a range outside its buffer, or for two that overlap.
 cuh_status cuh_device_ptr_copy(cuh_device_ptr to,
                                size_t to_offset,
@@ -1549,7 +1550,7 @@ cuh_status cuh_kernel_set_attribute(cuh_kernel kernel, int32_t device, int32_t a
 /// Optional: `config`, `parameters` if the kernel has none, `uses` if `use_count` is 0.
 /// Owns: the kernel and each of `uses` outlive the launch, or in a capture the graph. The parameters are
 /// copied.
-/// Waits: no, unless the stream's queue is full or the driver loads the kernel on its first launch.
+/// Waits: yes, while a launch queue of the context is full, or the driver loads the kernel on its first launch.
 /// Fails: CUDA_ERROR_INVALID_VALUE for a shape that the device refuses.
 cuh_status cuh_kernel_launch(cuh_kernel kernel,
                              cuh_stream stream,
@@ -1562,7 +1563,7 @@ cuh_status cuh_kernel_launch(cuh_kernel kernel,
 ///
 /// Optional: `options`.
 /// Owns: `out` carries a reference.
-/// Waits: no.
+/// Waits: yes, but only if memory has run out.
 /// Fails: CUDA_ERROR_INVALID_DEVICE. CUH_ERROR_UNSUPPORTED on a device without pools.
 /// CUH_ERROR_INVALID_ARGUMENT for unknown flags.
 cuh_status cuh_pool_create(int32_t device, const struct cuh_pool_options *options, cuh_pool *out);
@@ -1705,7 +1706,7 @@ cuh_status cuh_address_find(uint64_t address, cuh_device_ptr *out);
 ///
 /// Optional: `stream`.
 /// Owns: the caller gains the memory, for cuh_torch_free.
-/// Waits: no, except as cuh_device_ptr_alloc does.
+/// Waits: yes, as cuh_device_ptr_alloc does.
 /// Fails: with NULL and a message in the log. Size 0 gives NULL too.
 void *cuh_torch_alloc(size_t size,
                       int32_t device,
@@ -1844,7 +1845,7 @@ cuh_status cuh_array_read(cuh_array array,
 ///
 /// Optional: `region`.
 /// Owns: the array and the buffer outlive the copy, or in a capture the graph.
-/// Waits: no.
+/// Waits: yes, but only while a launch queue of the context is full.
 /// Fails: CUH_ERROR_INVALID_ARGUMENT for a region outside the array or the buffer. CUH_ERROR_WRONG_CONTEXT
 /// for a stream of another context.
 cuh_status cuh_array_copy_from_buffer(cuh_array array,
@@ -1857,7 +1858,7 @@ cuh_status cuh_array_copy_from_buffer(cuh_array array,
 ///
 /// Optional: `region`.
 /// Owns: the array and the buffer outlive the copy, or in a capture the graph.
-/// Waits: no.
+/// Waits: yes, but only while a launch queue of the context is full.
 /// Fails: as cuh_array_copy_from_buffer does.
 cuh_status cuh_array_copy_to_buffer(cuh_array array,
                                     const struct cuh_array_region *region,
@@ -1869,7 +1870,7 @@ cuh_status cuh_array_copy_to_buffer(cuh_array array,
 ///
 /// Optional: `to_region`, `from_region`.
 /// Owns: both arrays outlive the copy, or in a capture the graph.
-/// Waits: no.
+/// Waits: yes, but only while a launch queue of the context is full.
 /// Fails: CUH_ERROR_INVALID_ARGUMENT for regions that are not so, or are outside their arrays.
 /// CUH_ERROR_WRONG_CONTEXT unless the arrays and the stream are of one context.
 cuh_status cuh_array_copy(cuh_array to,
@@ -2023,7 +2024,7 @@ cuh_status cuh_report(int32_t format, char *buffer, size_t size, size_t *out_len
 ///
 /// Optional: `producer`, `consumer`.
 /// Owns: `out` holds `ptr` and `consumer` until its deleter is called, exactly once.
-/// Waits: no.
+/// Waits: yes, but only while a launch queue of the context is full.
 /// Fails: CUH_ERROR_INVALID_ARGUMENT for elements that are outside the buffer or not aligned.
 /// CUH_ERROR_CAPTURING if one of the two streams is in a capture that the other is not in.
 cuh_status cuh_dlpack_export(cuh_device_ptr ptr,
@@ -2036,7 +2037,7 @@ cuh_status cuh_dlpack_export(cuh_device_ptr ptr,
 ///
 /// Optional: `producer`, `consumer`.
 /// Owns: `out` holds `ptr` and `consumer` until its deleter is called, exactly once.
-/// Waits: no.
+/// Waits: yes, but only while a launch queue of the context is full.
 /// Fails: as cuh_dlpack_export does. CUH_ERROR_INVALID_ARGUMENT for a read-only or padded tensor.
 cuh_status cuh_dlpack_export_legacy(cuh_device_ptr ptr,
                                     const struct cuh_tensor_layout *layout,
@@ -2195,7 +2196,7 @@ cuh_status cuh_stream_capture_conditional(cuh_stream stream,
 /// values.
 ///
 /// Owns: `out` carries a reference, and holds what `graph` holds now.
-/// Waits: no.
+/// Waits: yes, while a launch queue of the context is full, or if memory has run out.
 /// Fails: CUDA_ERROR_INVALID_VALUE for unknown flags, or dependencies that form a cycle.
 cuh_status cuh_graph_instantiate(cuh_graph graph, uint32_t flags, cuh_graph_exec *out);
 
@@ -2236,7 +2237,7 @@ cuh_status cuh_graph_exec_context(cuh_graph_exec exec, cuh_context *out);
 /// Queues the graph's work on `stream`.
 ///
 /// Owns: the launch holds what the executable holds until it is done.
-/// Waits: no.
+/// Waits: yes, while a launch queue of the context is full, or if memory has run out.
 /// Fails: CUH_ERROR_CAPTURING for a capturing stream.
 cuh_status cuh_graph_exec_launch(cuh_graph_exec exec, cuh_stream stream);
 
@@ -2784,7 +2785,7 @@ cuh_status cuh_host_callback_owner(cuh_host host,
 /// stream's other tokens. After a failure it does not come.
 ///
 /// Owns: nothing.
-/// Waits: no.
+/// Waits: yes, but only while a launch queue of the context is full.
 /// Fails: CUH_ERROR_CAPTURING for a capturing stream.
 cuh_status cuh_host_notify(cuh_host host, cuh_stream stream, uint64_t token);
 
@@ -3137,7 +3138,7 @@ cuh_status cuh_module_global(cuh_module module, const char *name, cuh_device_ptr
 ///
 /// Optional: `options`.
 /// Owns: `out` carries a reference, and holds `context` and `array`.
-/// Waits: no.
+/// Waits: yes, but only while a launch queue of the context is full.
 /// Fails: CUH_ERROR_WRONG_CONTEXT for an array of another context. CUH_ERROR_INVALID_ARGUMENT or
 /// CUDA_ERROR_INVALID_VALUE for options that cannot be.
 cuh_status cuh_texture_create_from_array(cuh_context context,
@@ -3149,7 +3150,7 @@ cuh_status cuh_texture_create_from_array(cuh_context context,
 ///
 /// Optional: `options`.
 /// Owns: `out` carries a reference, and holds `context` and `mipmap`.
-/// Waits: no.
+/// Waits: yes, but only while a launch queue of the context is full.
 /// Fails: as cuh_texture_create_from_array does.
 cuh_status cuh_texture_create_from_mipmapped_array(cuh_context context,
                                                    cuh_mipmapped_array mipmap,
@@ -3161,7 +3162,7 @@ cuh_status cuh_texture_create_from_mipmapped_array(cuh_context context,
 ///
 /// Optional: `options`.
 /// Owns: `out` carries a reference, and holds `context` and `buffer`.
-/// Waits: no.
+/// Waits: yes, but only while a launch queue of the context is full.
 /// Fails: CUH_ERROR_WRONG_CONTEXT for memory of another context or device. CUH_ERROR_INVALID_ARGUMENT for a
 /// layout that exceeds the buffer or is not aligned. CUH_ERROR_UNSUPPORTED for an unknown format.
 cuh_status cuh_texture_create_from_buffer(cuh_context context,
@@ -3206,7 +3207,7 @@ cuh_status cuh_texture_context(cuh_texture texture, cuh_context *out);
 /// Creates a surface over `array` for the kernels of `context`.
 ///
 /// Owns: `out` carries a reference, and holds `context` and `array`.
-/// Waits: no.
+/// Waits: yes, but only while a launch queue of the context is full.
 /// Fails: CUH_ERROR_WRONG_CONTEXT for an array of another context. CUH_ERROR_INVALID_ARGUMENT for one
 /// without CUH_ARRAY_SURFACE.
 cuh_status cuh_surface_create(cuh_context context, cuh_array array, cuh_surface *out);

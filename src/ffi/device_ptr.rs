@@ -267,7 +267,9 @@ pub extern "C" fn cuh_device_ptr_address(
     ptr: cuh_device_ptr,
     out: Option<&mut MaybeUninit<u64>>,
 ) -> cuh_status {
-    quickly_returning("cuh_device_ptr_address", out, || Ok(get(ptr)?.address()))
+    quickly_returning("cuh_device_ptr_address", out, || {
+        table::see(ptr as u64, crate::Kind::DEVICE_PTR).map_or_else(|| Ok(get(ptr)?.address()), Ok)
+    })
 }
 
 /// The size in bytes, as it was asked for.

@@ -104,9 +104,10 @@ impl World {
             (Some(other), 6) => stream.wait_stream(&other),
             (Some(_), 7) => self.with_passing_stream(stream, rng),
             (Some(other), 8) => self.relay_in_graph(stream, &other, rng).and_then(|graph| {
-                let replaced = pick(&self.graphs, rng).lock().unwrap().replace(Ready(graph, self.mark(stream)?));
+                let replaced =
+                    pick(&self.graphs, rng).lock().unwrap().replace(Ready(graph, self.mark(stream)?));
                 release(replaced.map(|ready| ready.0), rng);
-Ok(())
+                Ok(())
             }),
             (Some(_), _) | (None, 0) => self.churn(stream, rng),
             (None, _) => self.step_on(index, stream, rng),

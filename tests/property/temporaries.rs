@@ -21,7 +21,8 @@ impl World {
             temporary.fill(0, temporary.size().min(4096), number as u8, streams[home])?;
             alive.push((number, home, temporary));
             while !alive.is_empty() && (rng.bool() || number + 1 == TEMPORARIES) {
-                let ((number, home, temporary), reader) = (alive.swap_remove(rng.usize(..alive.len())), rng.usize(..2));
+                let ((number, home, temporary), reader) =
+                    (alive.swap_remove(rng.usize(..alive.len())), rng.usize(..2));
                 if reader != home {
                     streams[reader].wait_stream(streams[home])?;
                 }

@@ -10,7 +10,7 @@ impl DevicePtrHandle {
         // A buffer whose address no one has had may still be on its way to its first caller.
         let is_it = |buffer: &Shared<Buffer>| {
             buffer.tally.is_some()
-                && buffer.exposure.is_known()
+                && (buffer.exposure.is_known() || buffer.as_any().slot().was_seen())
                 && address.wrapping_sub(buffer.address) < buffer.size as u64
         };
         let buffers = table::slots().filter(|slot| slot.kind() == Some(Kind::DEVICE_PTR));

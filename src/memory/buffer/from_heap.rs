@@ -7,7 +7,7 @@ use super::backing::Backing;
 use super::location::Location;
 use super::{Buffer, DevicePtrHandle, Origin};
 use crate::core::capture::Clear;
-use crate::core::stream::StreamHandle;
+use crate::core::stream::{Stream, StreamHandle};
 use crate::memory::graph_memory::Temporary;
 use crate::memory::heap::{self, Block, Heap, find_stream_heap, stream_heap, untinted};
 use crate::memory::pinned::PinnedHeap;
@@ -54,8 +54,7 @@ impl DevicePtrHandle {
     ) -> Result<DevicePtrHandle> {
         if !has_capture && (1..TOO_LARGE).contains(&size) {
             let vacancy = Vacancy::new()?;
-            let found = find_stream_heap(&stream.0.channel()).and_then(|heap| heap.reuse(in_units(size)));
-            if let Some((block, address)) = found {
+            if let Some((block, address)) = reuse_on(&stream.0, in_units(size)) {
                 return Ok(DevicePtrHandle::own_block(vacancy, block, address, size, None, stream));
             }
         }
@@ -218,6 +217,12 @@ pub(crate) fn check_alignment(alignment: usize) -> Result<bool> {
         true => Ok(alignment <= USUAL_ALIGNMENT),
         false => Err(Error::invalid(format!("the alignment {alignment} is no power of two"))),
     }
+}
+
+/// No closure has a part in this, since one that is not inlined passes the block through memory, at a stall's cost.
+#[inline(always)]
+fn reuse_on(stream: &Stream, size: u64) -> Option<(Block, u64)> {
+    find_stream_heap(&stream.channel())?.reuse(size)
 }
 
 #[inline(always)]

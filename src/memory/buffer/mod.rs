@@ -381,6 +381,16 @@ impl Lifecycle for Buffer {
         self.release_by_shortcut(site)
     }
 
+    #[inline(always)]
+    fn shown(&self) -> u64 {
+        self.address
+    }
+
+    #[inline(always)]
+    fn note_seen(&mut self) {
+        self.exposure.note_caller();
+    }
+
     fn describe(&self, description: &mut Description) {
         description.detail(format_args!("{} bytes at {:#x}", self.size, self.address));
         description.memory =

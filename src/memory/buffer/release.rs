@@ -36,19 +36,22 @@ impl Buffer {
             return false;
         }
         let (stream, is_at_hand) = (&*home.stream.0, home.is_at_hand(site.is_callers_release()));
-        let is_usable = || is_at_hand && matches!(stream.context().0.is_lost(), Ok(false));
-        let is_clear = || is_usable() && matches!(stream.has_capture(), Ok(false));
         match &self.origin {
             // If a capture begins after this look, the release simply came before it.
             Origin::Heap(block, _) if block.heap().is_of(home) => {
-                if self.exposure.may_be_in_a_graph() && stream.may_capture() && !is_clear() {
+                if self.exposure.may_be_in_a_graph()
+                    && stream.may_capture()
+                    && !(is_at_hand && is_clear(stream))
+                {
                     return false;
                 }
                 // SAFETY: the buffer goes.
                 unsafe { free_block(block, is_at_hand.then_some(stream)) };
             }
             Origin::Pooled(Some(pool)) if !stream.is_default() => {
-                let Some(steady) = stream.try_steady().filter(|_| is_usable() && !stream.is_queuing()) else {
+                let Some(steady) =
+                    stream.try_steady().filter(|_| is_at_hand && is_alive(stream) && !stream.is_queuing())
+                else {
                     return false;
                 };
                 if !matches!(steady.look(), Ok(Ok(clear)) if pool.0.free_on(clear, self.address).is_ok()) {
@@ -181,6 +184,16 @@ impl Buffer {
             }
         }
     }
+}
+
+#[inline(always)]
+fn is_alive(stream: &Stream) -> bool {
+    matches!(stream.context().0.is_lost(), Ok(false))
+}
+
+#[inline(always)]
+fn is_clear(stream: &Stream) -> bool {
+    is_alive(stream) && matches!(stream.has_capture(), Ok(false))
 }
 
 /// `stream` is the block's own, if that is at hand.

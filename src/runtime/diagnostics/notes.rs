@@ -42,7 +42,7 @@ pub(crate) fn created(slot: &Slot) {
 
 #[cold]
 pub(crate) fn forget(slot: &Slot) {
-    slot.noted.store(false, Relaxed);
+    slot.set_noted(false);
     lock(&NOTES).remove(&slot.index());
 }
 
@@ -52,12 +52,12 @@ pub(super) fn get(slot: &Slot) -> Note {
 
 fn edit(slot: &Slot, change: impl FnOnce(&mut Note)) {
     change(lock(&NOTES).entry(slot.index()).or_default());
-    slot.noted.store(true, Relaxed);
+    slot.set_noted(true);
 }
 
 /// Empty if it has none.
 pub(crate) fn label(slot: &Slot) -> String {
-    if slot.noted.load(Relaxed) { get(slot).label } else { String::new() }
+    if slot.is_noted() { get(slot).label } else { String::new() }
 }
 
 /// How messages and reports refer to the resource in `slot`.

@@ -18,7 +18,7 @@ pub(crate) use arena::{MAX_SLOTS, VacantSlots, slots};
 pub(crate) use resource::{Description, Family, Lifecycle, Resource};
 use slot::COUNTED;
 pub(crate) use slot::{Parked, Retired, Slot, fits_in_slot};
-pub(crate) use value::{lookup, release, retain};
+pub(crate) use value::{lookup, release, retain, see};
 
 use super::release::By;
 use super::thread;

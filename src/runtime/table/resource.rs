@@ -30,6 +30,16 @@ pub(crate) trait Lifecycle: Send + Sync + 'static {
         false
     }
 
+    /// A value that never changes, and that C asks for too often to take a reference each time.
+    #[inline(always)]
+    fn shown(&self) -> u64 {
+        0
+    }
+
+    /// Comes before its release if a caller has had that value.
+    #[inline(always)]
+    fn note_seen(&mut self) {}
+
     /// Says what this is and what it holds, without calling the driver.
     fn describe(&self, description: &mut Description);
 

@@ -4,7 +4,7 @@ use std::cell::UnsafeCell;
 use std::mem::MaybeUninit;
 use std::ptr::{from_ref, null_mut};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8, AtomicU64};
 
 use super::counts::Counts;
 use super::{AnyHandle, Description, Lifecycle, Resource};
@@ -14,12 +14,14 @@ use crate::runtime::diagnostics::notes;
 use crate::runtime::release::{self, By, Site, Wait};
 use crate::runtime::thread::Local;
 
-type Payload = MaybeUninit<[u64; 12]>;
+type Payload = MaybeUninit<[u64; 11]>;
 
 /// In a slot's `standing`: a caller made the resource, as opposed to the library for its own needs.
 pub(super) const COUNTED: u8 = 1;
 /// The resource holds a reference to itself, which is no caller's.
 const LINGERS: u8 = 2;
+/// Diagnostics have a note on it.
+const NOTED: u8 = 4;
 
 #[repr(C, align(128))]
 pub(crate) struct Slot {
@@ -28,10 +30,12 @@ pub(crate) struct Slot {
     class: AtomicPtr<Class>,
     pub(super) index: u32,
     pub(super) standing: AtomicU8,
-    /// Whether diagnostics have a note on it.
-    pub(crate) noted: AtomicBool,
+    /// Whether a caller has read `shown`. One who races a release may set it for the next occupant.
+    was_seen: AtomicBool,
     /// Whether the resource lies in the release queue, where holders of this lock may look at it.
     parked: Lock<bool>,
+    /// The occupant's `Lifecycle::shown`, which can be read without a reference.
+    shown: AtomicU64,
     payload: UnsafeCell<Payload>,
 }
 
@@ -62,7 +66,8 @@ impl Slot {
             class: AtomicPtr::new(null_mut()),
             index,
             standing: AtomicU8::new(0),
-            noted: AtomicBool::new(false),
+            was_seen: AtomicBool::new(false),
+            shown: AtomicU64::new(0),
             parked: Lock::new(false),
             payload: UnsafeCell::new(MaybeUninit::uninit()),
         }
@@ -94,6 +99,9 @@ impl Slot {
                 self.payload.get().cast::<*mut T>().write(Box::into_raw(Box::new(make())));
             }
         }
+        // SAFETY: it has just been written.
+        self.shown.store(unsafe { (*self.get::<T>()).shown() }, Release);
+        self.was_seen.store(false, Relaxed);
         self.class.store(from_ref(class).cast_mut(), Release);
         self.counts.occupy();
     }
@@ -135,6 +143,10 @@ impl Slot {
     /// # Safety
     /// As for `release`, and the slot holds a `T`.
     unsafe fn release_as<T: Resource>(&'static self, by: By) {
+        if self.was_seen() {
+            // SAFETY: the caller's promise makes the slot ours alone.
+            unsafe { (*self.get::<T>()).note_seen() };
+        }
         // SAFETY: the caller's promise makes the slot ours alone.
         let recycled = Site::for_shortcut(by).filter(|site| unsafe { (*self.get::<T>()).recycle(site) });
         match recycled {
@@ -150,7 +162,7 @@ impl Slot {
     /// The last step for a slot whose resource has been dropped.
     #[inline(always)]
     fn give_up(&'static self, local: &Local) {
-        if self.noted.load(Relaxed) {
+        if self.is_noted() {
             notes::forget(self);
         }
         self.class.store(null_mut(), Release);
@@ -172,6 +184,37 @@ impl Slot {
     #[inline]
     pub fn kind(&self) -> Option<Kind> {
         self.class().map(|class| class.kind)
+    }
+
+    /// What the occupant shows, if that is of `kind` and the callers of `generation` hold it. It costs no atomic update.
+    #[inline(always)]
+    pub(super) fn see(&self, generation: u32, kind: Kind) -> Option<u64> {
+        let shown = (self.counts.is_held(generation) && self.kind() == Some(kind))
+            .then(|| self.shown.load(Acquire))?;
+        // A later occupant's value would come with a later generation.
+        self.counts.is_held(generation).then(|| self.was_seen.store(true, Relaxed)).map(|()| shown)
+    }
+
+    #[inline(always)]
+    pub fn was_seen(&self) -> bool {
+        self.was_seen.load(Relaxed)
+    }
+
+    #[inline(always)]
+    pub fn is_noted(&self) -> bool {
+        self.standing.load(Relaxed) & NOTED != 0
+    }
+
+    pub fn set_noted(&self, is_noted: bool) {
+        self.set_standing(NOTED, is_noted);
+    }
+
+    fn set_standing(&self, flag: u8, is_set: bool) {
+        if is_set {
+            self.standing.fetch_or(flag, Relaxed)
+        } else {
+            self.standing.fetch_and(!flag, Relaxed)
+        };
     }
 
     pub fn index(&self) -> u32 {
@@ -207,11 +250,7 @@ impl Slot {
     }
 
     pub fn set_lingers(&self, lingers: bool) {
-        if lingers {
-            self.standing.fetch_or(LINGERS, Relaxed)
-        } else {
-            self.standing.fetch_and(!LINGERS, Relaxed)
-        };
+        self.set_standing(LINGERS, lingers);
     }
 
     /// Describes the occupant, if it lies in the release queue.

@@ -4,7 +4,7 @@ use super::counts::Refusal;
 use super::{AnyHandle, Slot, arena};
 use crate::os::process;
 use crate::runtime::release::By;
-use crate::{Error, Result, Status};
+use crate::{Error, Kind, Result, Status};
 
 /// The top byte. No address in user space has it, so no garbage collector takes a handle for a pointer.
 const TAG: u64 = 0xC5;
@@ -53,6 +53,13 @@ pub(crate) fn lookup(value: u64) -> Result<AnyHandle> {
     // Checked before as well, so that a stale value does not pin a stranger and end up releasing it.
     let pinned = slot.counts.is_held(generation).then(|| slot.pin()).flatten();
     pinned.filter(|_| slot.counts.is_held(generation)).ok_or_else(|| refused(value, Refusal::Stale))
+}
+
+/// The resource's `Lifecycle::shown`. For the reason of a `None`, look the handle up.
+#[inline(always)]
+pub(crate) fn see(value: u64, kind: Kind) -> Option<u64> {
+    let (slot, generation) = decode(value).ok()?;
+    slot.see(generation, kind)
 }
 
 #[inline(always)]
