@@ -2185,7 +2185,8 @@ cuh_status cuh_stream_begin_capture_into(cuh_stream stream,
 ///
 /// Owns: `out` carries a reference, and holds the graph.
 /// Waits: no.
-/// Fails: CUH_ERROR_INVALID_ARGUMENT if the stream is in no such capture.
+/// Fails: CUH_ERROR_INVALID_ARGUMENT if the stream is in no such capture. If the capture is voided during the
+/// call, the node may have been added.
 cuh_status cuh_stream_capture_conditional(cuh_stream stream,
                                           uint64_t condition,
                                           int32_t kind,

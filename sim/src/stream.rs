@@ -173,7 +173,11 @@ entry_points!(
 
     #[since(9020, PLAIN)]
     fn cuStreamGetCtx(sim: &mut Sim, stream: Raw, context: Out<Raw>) -> Result {
-        let about = resolve(sim, stream)?.context;
+        let resolved = resolve(sim, stream)?;
+        if capture::is_capturing(sim, resolved) {
+            capture::member(sim, resolved)?;
+        }
+        let about = resolved.context;
         if !is_default(stream) {
             documented::check_stream_context(sim, about)?;
         }

@@ -174,6 +174,11 @@ static void captured_event_modes(void) {
         }
     }
 }
+static void on_a_voided_stream(void) {
+    start(); fixture();
+    MUST(cuStreamBeginCapture(f.stream, CU_STREAM_CAPTURE_MODE_RELAXED));
+    SAY("query", cuStreamQuery(f.stream)); SAY("get_ctx", call_stream_get_ctx()); SAY("end", end_capture(f.stream));
+}
 static void say_instantiated(const char *label, CUgraph g, cuuint64_t flags) {
     CUDA_GRAPH_INSTANTIATE_PARAMS p = {flags, f.stream, 0, CUDA_GRAPH_INSTANTIATE_ERROR};
     SAY(label, cuGraphInstantiateWithParams(&t.x, g, &p)); printf(",%d", p.result_out);
@@ -191,4 +196,4 @@ static void instantiate_flags(void) {
 #define CONDITIONAL_SCENARIOS(X) X(conditional_values) X(conditional_handles) X(conditional_bodies) X(conditional_copies) \
     X(conditional_objects) X(body_voided) X(body_lost_instantiate) X(body_and_parent_voided) X(body_stream_destroyed) \
     X(parent_voided) X(parent_ended_first) X(parent_lost_first) X(into_graph) X(into_voided) X(into_unjoined) \
-    X(captured_event_modes) X(instantiate_flags)
+    X(captured_event_modes) X(on_a_voided_stream) X(instantiate_flags)

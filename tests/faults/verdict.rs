@@ -105,7 +105,9 @@ impl Record {
         }
         if let Some((status, message)) = &self.second_try {
             // If only the thread could not be restored, the call has had its effect.
-            let had_effect = self.context_changed || self.mode_changed;
+            // Nor can a node be taken out of a capture again.
+            let had_effect =
+                self.context_changed || self.mode_changed || name == "cuStreamUpdateCaptureDependencies";
             require(*status == usual.status || had_effect, &format!("a second try fails: {message}"));
         }
         problems

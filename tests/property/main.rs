@@ -36,7 +36,8 @@ fn run_programs() {
         let unmapped = sim::call_count(Some("cuMemUnmap"));
         World::run((0..THREADS).map(|thread| seed * THREADS + thread), STEPS_PER_THREAD, limit == u64::MAX);
         let has_moved_pages = sim::call_count(Some("cuMemUnmap")) > unmapped;
-        assert_eq!(has_moved_pages, cuhandle::cache::is_enabled(), "{UNTESTED}");
+        // The programs with no limit have graph memory, which unmaps pages too.
+        assert_eq!(has_moved_pages, cuhandle::cache::is_enabled() || limit == u64::MAX, "{UNTESTED}");
         checks::assert_clean();
     }
     assert_eq!(cuhandle::cache::statistics(0).unwrap().hits > 0, cuhandle::cache::is_enabled(), "{UNTESTED}");

@@ -103,7 +103,7 @@ impl World {
             (Some(other), 4..6) => self.use_by_address(stream, &other, rng),
             (Some(other), 6) => stream.wait_stream(&other),
             (Some(_), 7) => self.with_passing_stream(stream, rng),
-            (Some(other), 8) => self.relay_in_graph(stream, &other, rng).and_then(|graph| {
+            (Some(other), 8) if !is_limited() => self.relay_in_graph(stream, &other, rng).and_then(|graph| {
                 let replaced =
                     pick(&self.graphs, rng).lock().unwrap().replace(Ready(graph, self.mark(stream)?));
                 release(replaced.map(|ready| ready.0), rng);

@@ -398,3 +398,28 @@ fn a_thread_that_is_ending_can_allocate_on_its_per_thread_stream() {
         std::thread::spawn(|| LATE.with(|_| drop(Late))).join().unwrap();
     });
 }
+
+#[test]
+fn exit_from_a_signal_handler_ends_the_process() {
+    extern "C" fn leave(_: libc::c_int) {
+        // SAFETY: it is not safe in general, and yet programs do it.
+        unsafe { libc::exit(0) }
+    }
+    // The signal often comes while this thread has the release queue's lock.
+    for _ in 0..6 {
+        Process::new().run_unchecked(|| {
+            cuhandle::release_deferred(OwnerHandle::new(None, || {}).unwrap());
+            // SAFETY: the thread outlives the process, and the handler has the right type.
+            let this =
+                unsafe { (libc::signal(libc::SIGUSR1, leave as *const () as usize), libc::pthread_self()).1 };
+            std::thread::spawn(move || {
+                std::thread::sleep(Duration::from_millis(20));
+                // SAFETY: as above.
+                unsafe { libc::pthread_kill(this, libc::SIGUSR1) }
+            });
+            loop {
+                cuhandle::confine_stalling_frees(false).unwrap();
+            }
+        });
+    }
+}

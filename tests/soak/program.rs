@@ -25,6 +25,7 @@ struct World<'a> {
     pool: PoolHandle,
     /// No thread locks these, and none captures them.
     streams: [StreamHandle; 6],
+    #[allow(clippy::type_complexity)]
     buffers: [Mutex<Option<Ready<(DevicePtrHandle, Stamp)>>>; 24],
     graphs: [Mutex<Option<Ready<GraphExecHandle>>>; 4],
 }

@@ -116,12 +116,16 @@ impl Steady<'_> {
         let mut graph = null_mut();
         // SAFETY: the stream is alive.
         let outcome = unsafe { driver::cuStreamEndCapture(self.raw.0, &mut graph) };
-        if outcome.is_ok() || self.capture().is_ok_and(|capture| capture == Capture::None) {
-            *ended = open::forget(self);
-        }
-        if let (Err(_), Some(Open { target: Some(target), .. })) = (&outcome, &ended) {
+        let after = if outcome.is_ok() { Ok(Capture::None) } else { self.capture() };
+        // If we cannot tell whether the capture is over, its graph may be gone.
+        let may_be_lost = outcome.is_err() && !matches!(after, Ok(Capture::Active | Capture::Voided));
+        let target = open::began_on(self).and_then(|open| open.target).filter(|_| may_be_lost);
+        if let Some(target) = &target {
             open::note_lost_body(target);
             (target.on_failure)(&target.graph);
+        }
+        if matches!(after, Ok(Capture::None)) {
+            *ended = open::forget(self);
         }
         outcome.map(|()| graph)
     }
@@ -134,7 +138,8 @@ impl Steady<'_> {
             // A graph that we know was given to the capture by other code.
             Ok(graph) if registry::has(Kind::GRAPH, Key::of(graph)) => {}
             // SAFETY: the graph is ours.
-            Ok(graph) => unsafe { driver::cuGraphDestroy(graph) }?,
+            Ok(graph) => unsafe { driver::cuGraphDestroy(graph) }
+                .unwrap_or_else(|error| log::failure("a cancelled capture's graph is leaked", &error)),
             // Most failures end the capture too, with no graph.
             Err(error) => (self.capture()? == Capture::None).then_some(()).ok_or(error)?,
         }

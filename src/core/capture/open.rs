@@ -4,11 +4,13 @@ use std::sync::Mutex;
 
 use super::begin::Target;
 use crate::AnyHandle;
+use crate::core::context::ContextHandle;
 use crate::core::hold::Hold;
 use crate::core::stream::Stream;
 use crate::core::uses::thread_of;
+use crate::driver::CUstream;
 use crate::runtime::lock;
-use crate::runtime::registry::Key;
+use crate::runtime::registry::{self, Key};
 use crate::runtime::table::Shared;
 
 /// One of the driver's streams. An unbound stream's handle is made anew for each call, so this names no handle.
@@ -102,6 +104,12 @@ impl Stream {
     /// Whether capture `id` is all that its graph has, if it was begun through us.
     pub fn is_whole_graph(id: u64) -> Option<bool> {
         Some(with_id(id)?.target.is_none_or(|target| target.is_whole_graph))
+    }
+
+    /// The context of the stream `raw`, if a capture was begun on that through us.
+    pub fn context_of_capturing(raw: CUstream) -> Option<ContextHandle> {
+        let id = find(|open| open.origin.key.raw == raw as u64)?.origin.key.scope;
+        registry::all(Some(id)).pop().map(ContextHandle)
     }
 
     /// The id of the capture that last began on it through us, unless that has ended through us.

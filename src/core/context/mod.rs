@@ -121,9 +121,8 @@ impl ContextHandle {
         let retains = &RETAINS[device as usize];
         while retains.load(Relaxed) > 0 {
             // SAFETY: the reference is ours. If it is the last, what we have in the context is lost, as in a reset.
-            relaxed(|| {
-                unsafe { driver::cuDevicePrimaryCtxRelease(device) }.map(|()| retains.fetch_sub(1, Relaxed))
-            })?;
+            let release = || unsafe { driver::cuDevicePrimaryCtxRelease(device) };
+            relaxed(|| release().map(|()| retains.fetch_sub(1, Relaxed)))?;
         }
         RETAINED[device as usize].store(None);
         Ok(())

@@ -225,9 +225,9 @@ impl EventHandle {
     pub fn elapsed_since(&self, start: &EventHandle) -> Result<f32> {
         start.0.context.0.check()?;
         let mut milliseconds = 0.0;
-        // SAFETY: both are alive.
         let ask = || {
             start.0.observe(|start| {
+                // SAFETY: both are alive.
                 self.0.observe(|end| unsafe { driver::cuEventElapsedTime(&mut milliseconds, start, end) })
             })
         };

@@ -55,7 +55,12 @@ impl StreamHandle {
     unsafe fn find(raw: CUstream) -> Result<StreamHandle> {
         let _whole = Uncancellable::new();
         // SAFETY: the caller's promise, and the driver's for the context.
-        let context = unsafe { ContextHandle::find(context_of(raw)?) }?;
+        let context = unsafe { context_of(raw).and_then(|context| ContextHandle::find(context)) };
+        // The driver will not say while the stream's capture is void (`on_a_voided_stream` in the probe).
+        let context = context.or_else(|error| {
+            let is_voided = error.is(driver::CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
+            is_voided.then(|| Stream::context_of_capturing(raw)).flatten().ok_or(error)
+        })?;
         let key = Key::within(context.0.id, raw);
         let new = |id| {
             let stream = Stream { id: AtomicU64::new(id), ..Stream::new(raw, Some(context.clone())) };

@@ -133,7 +133,8 @@ impl StreamHandle {
     }
 
     /// Ends the capture that began on this stream, on any thread, and lets go of what it has recorded. It does
-    /// nothing if there is none. A graph that it went into keeps the nodes that it has got.
+    /// nothing if there is none. A graph that it went into keeps the nodes that it has got, unless the driver fails the
+    /// capture, as it does one that is void, or is on another thread and not relaxed.
     ///
     /// # Errors
     /// `CUDA_ERROR_STREAM_CAPTURE_UNMATCHED` on a stream that has only joined the capture, which is then void.

@@ -64,8 +64,8 @@ impl Turns {
         match &end {
             Ok(end) => last_launches.iter_mut().for_each(|last| **last = Some(end.clone())),
             // With nothing for the next launch to wait for, this one must be over first.
-            // SAFETY: the stream is alive.
             Err(_) if !memories.is_empty() => {
+                // SAFETY: the stream is alive.
                 relaxed(|| unsafe { driver::cuStreamSynchronize(stream.raw.0) })?
             }
             Err(_) => {}

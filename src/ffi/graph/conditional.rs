@@ -108,7 +108,8 @@ pub unsafe extern "C" fn cuh_stream_begin_capture_into(
 ///
 /// Owns: `out` carries a reference, and holds the graph.
 /// Waits: no.
-/// Fails: CUH_ERROR_INVALID_ARGUMENT if the stream is in no such capture.
+/// Fails: CUH_ERROR_INVALID_ARGUMENT if the stream is in no such capture. If the capture is voided during the
+/// call, the node may have been added.
 #[unsafe(no_mangle)]
 pub extern "C" fn cuh_stream_capture_conditional(
     stream: cuh_stream,

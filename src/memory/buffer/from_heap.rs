@@ -92,7 +92,7 @@ impl DevicePtrHandle {
         let paged = if pool.is_none_or(|pool| pool.0.is_librarys()) { Heap::paged(device)? } else { None };
         let paged = paged.filter(|heap| !heap.is_bypassed());
         let mut need = Need { device, pool, ..Need::in_context(&context.0, location, size) };
-        let slack = if alignment > USUAL_ALIGNMENT { alignment - USUAL_ALIGNMENT } else { 0 };
+        let slack = alignment.saturating_sub(USUAL_ALIGNMENT);
         let padded =
             size.checked_add(slack).filter(|padded| *padded < TOO_LARGE).ok_or_else(|| need.failure())?;
 

@@ -13,6 +13,7 @@ use crate::memory::graph_memory::Temporary;
 use crate::memory::heap::Block;
 use crate::memory::{ledger, pooled, trace};
 use crate::runtime::bytes::Tally;
+use crate::runtime::diagnostics::log;
 use crate::runtime::release::{By, Site, Wait};
 use crate::runtime::table::Shared;
 
@@ -193,7 +194,12 @@ fn is_alive(stream: &Stream) -> bool {
 
 #[inline(always)]
 fn is_clear(stream: &Stream) -> bool {
-    is_alive(stream) && matches!(stream.has_capture(), Ok(false))
+    is_alive(stream) && matches!(stream.has_capture().inspect_err(note_failed_look), Ok(false))
+}
+
+#[cold]
+fn note_failed_look(error: &crate::Error) {
+    log::failure("a release must look at its stream again", error);
 }
 
 /// `stream` is the block's own, if that is at hand.

@@ -289,7 +289,7 @@ mod tests {
         for seed in 0..40 {
             let mut rng = fastrand::Rng::with_seed(seed);
             let (mut ranges, mut free, mut used) = (Ranges::default(), RangeSet::new(), Vec::new());
-            let mut outside = RangeSet::from([UNIT..UNIT << 30]);
+            let mut outside = RangeSet::from_iter(std::iter::once(UNIT..UNIT << 30));
             for _ in 0..2000 {
                 let doublings = rng.u32(..20);
                 let size = UNIT * rng.u64(1..=1 << doublings);

@@ -106,7 +106,9 @@ impl Pool {
             return Ok(());
         }
         Teardown::new(Cost::Alone).run(site, || {
-            let is_empty = self.trim_to_nothing().unwrap_or(false);
+            // SAFETY: the pool is alive.
+            let is_empty =
+                unsafe { PoolAttribute::RESERVED_MEM_CURRENT.read(self.raw.0) }.is_ok_and(|bytes| bytes == 0);
             let revoked = if is_empty { self.revoke_peer_access() } else { Ok(()) };
             // SAFETY: it is ours, and this is the last use. The driver keeps it until its last block is freed.
             unsafe { driver::cuMemPoolDestroy(self.raw.0) }.and(revoked)

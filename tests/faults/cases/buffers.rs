@@ -97,6 +97,8 @@ fn freed_afterwards(t: &Trial) -> Option<&'static mut MaybeUninit<u64>> {
 /// Memory that is freed afterwards, if the case has not done so.
 fn by_address(t: &Trial) -> u64 {
     let address = c_get!(cuh_address_alloc(0, t.raw_stream(), SIZE, 0, _));
+    // So that any stream may free it.
+    c!(cuh_stream_synchronize(t.stream()));
     t.on_release(move || _ = try_c!(cuh_address_free(address, null_mut())));
     address
 }

@@ -58,8 +58,7 @@ pub fn cases() -> Vec<Case> {
         cuh_graph_memory_create(0, _);
         cuh_stream_set_graph_memory(t.other_stream(), graph_memory(t));
         cuh_stream_graph_memory(with_graph_memory(t, t.other_stream()), _);
-        { let stream = with_graph_memory(t, t.stream()); t.on_release(move || c!(cuh_stream_set_graph_memory(stream, null()))); }
-        cuh_device_ptr_alloc(stream, SIZE, _);
+        cuh_device_ptr_alloc(with_graph_memory(t, t.stream()), SIZE, _);
         cuh_stream_end_capture(capturing_a_temporary(t), _);
         cuh_promise_every_use_recorded();
 
@@ -67,7 +66,7 @@ pub fn cases() -> Vec<Case> {
         { let g = graph(t); } cuh_graph_add_conditional(g, &fill(t, g), 1, condition(g), CUH_CONDITIONAL_IF, 1, _);
         { let g = graph(t); let node = make!(t, cuh_graph_add_conditional(g, null(), 0, condition(g), CUH_CONDITIONAL_WHILE, 1, _)); }
         cuh_graph_node_body(node, 0, _);
-        { let g = graph(t); } cuh_stream_begin_capture_into(t.other_stream(), g, &fill(t, g), 1, CUH_CAPTURE_GLOBAL);
+        { let g = graph(t); } cuh_stream_begin_capture_into(t.other_stream(), g, &fill(t, g), 1, CUH_CAPTURE_RELAXED);
         { let (g, stream) = (graph(t), t.other_stream()); }
         cuh_stream_capture_conditional(capturing_into(stream, g), condition(g), CUH_CONDITIONAL_IF, 1, _);
     };
@@ -113,6 +112,11 @@ fn graph_memory(t: &Trial) -> cuh_graph_memory {
 
 fn with_graph_memory(t: &Trial, stream: cuh_stream) -> cuh_stream {
     c!(cuh_stream_set_graph_memory(stream, graph_memory(t)));
+    // A default stream would keep it for ever.
+    let held: cuhandle::StreamHandle = from_c(stream.cast()).unwrap().try_into().unwrap();
+    if held.raw().unwrap().addr() <= 2 {
+        t.afterwards(move || held.set_graph_memory(None).unwrap());
+    }
     stream
 }
 
@@ -126,7 +130,7 @@ fn capturing_a_temporary(t: &Trial) -> cuh_stream {
 }
 
 fn capturing_into(stream: cuh_stream, graph: cuh_graph) -> cuh_stream {
-    c!(cuh_stream_begin_capture_into(stream, graph, null(), 0, CUH_CAPTURE_GLOBAL));
+    c!(cuh_stream_begin_capture_into(stream, graph, null(), 0, CUH_CAPTURE_RELAXED));
     stream
 }
 

@@ -1,16 +1,19 @@
 //! Prints the driver, the devices and their features, or says what is wrong and what to do about it.
 
+mod check;
+
 use std::io::{self, Write};
 use std::process::ExitCode;
 
 use cuhandle::{Error, Result, Status, device_attribute};
 
 const USAGE: &str = "\
-Usage: cuhandle-info [--help | --version]
+Usage: cuhandle-info [--check | --help | --version]
 
 Prints the CUDA driver that cuhandle would use, its devices and their features.
+--check also tries the undocumented behaviour of the driver that cuhandle relies on.
 CUHANDLE_DRIVER names a driver file to use in place of libcuda.so.1.
-Exits with 0 if there is a device, 1 if there is none to use, and 2 for a bad argument.";
+Exits with 0 if there is a device, 1 if there is none to use or a check fails, and 2 for a bad argument.";
 
 const CUDA_ERROR_NO_DEVICE: i32 = 100;
 const CUDA_ERROR_SYSTEM_DRIVER_MISMATCH: i32 = 803;
@@ -44,6 +47,9 @@ fn main() -> ExitCode {
     let mut outcome = Ok(());
     match arguments.as_slice() {
         [] => outcome = describe_system(&mut lines),
+        [only] if only == "--check" => {
+            outcome = describe_system(&mut lines).and_then(|()| check::run(&mut lines))
+        }
         [only] if only == "--version" => {}
         [only] if only == "--help" || only == "-h" => lines = vec![USAGE.into()],
         _ => {
@@ -100,6 +106,9 @@ fn remedy(error: &Error) -> &'static str {
         _ if error.status() == Status::NO_DRIVER => {
             "Install the NVIDIA driver, or set CUHANDLE_DRIVER to the path of its libcuda.so.1. Start a \
              container with its GPUs (`--gpus all`). With no GPU, set CUHANDLE_DRIVER to libcuhandle_sim.so."
+        }
+        _ if error.status() == Status::UNSUPPORTED => {
+            "Do not use cuhandle with this driver, and report this output."
         }
         CUDA_ERROR_NO_DEVICE => {
             "Check that `nvidia-smi` lists a GPU, that CUDA_VISIBLE_DEVICES does not hide it, and that a \

@@ -6,11 +6,16 @@
 //! A stream that we do not own can be fenced only during its own caller's calls. What it leaves unfenced comes back
 //! after a wait for its whole context.
 
+mod leaving;
+mod visit;
+
 use std::ops::Range;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use spin::mutex::SpinMutexGuard;
+
+pub(super) use visit::QUIET_AFTER;
 
 use super::extents::{Extents, length};
 use super::stream::{State, StreamHeap};
@@ -18,7 +23,7 @@ use super::{Census, limits};
 use crate::core::capture::{Clear, Steady};
 use crate::core::context::ContextHandle;
 use crate::core::fence::Fence;
-use crate::core::stream::{Stream, StreamHandle};
+use crate::core::stream::Stream;
 use crate::core::uses::{thread_of, wait_for_context};
 use crate::memory::pooled;
 use crate::os::threads::Uncancellable;
@@ -31,10 +36,6 @@ use crate::{Error, Result, driver};
 
 /// Smaller ranges stay with their stream until memory runs out.
 const WORTH_MOVING: u64 = 256 << 10;
-/// A stream that has not allocated or released for this long is asked for its memory.
-pub(super) const QUIET_AFTER: Duration = Duration::from_micros(50);
-/// So is a busy one that has this much free.
-const HOARD: u64 = 256 << 20;
 /// How many fences a stream that others cannot touch may record for each span that it borrows, and in a row.
 /// A steady loop soon records none, and a stream that comes and goes leaves nothing unfenced.
 const FENCES_FOR_A_SPAN: u32 = 16;
@@ -237,8 +238,9 @@ impl StreamHeap {
         }
         let fence = || {
             let Some(clear) = usable(&stream)? else { return Ok(None) };
-            // The driver's frees grow slow once a pool has had them on many streams, as one that is going would.
-            if self.heap.is_bypassed() && clear.is_idle()? {
+            // A segment that is freed on a stream stays with its pool until that stream is synchronized, and such frees
+            // grow slow once they are on many streams.
+            if !self.heap.is_paged() && clear.is_idle()? {
                 return Ok(Some(After::Nothing));
             }
             let whole = self.heap.take_whole_segments(&mut self.state.lock().offers.offered);
@@ -318,76 +320,12 @@ impl StreamHeap {
         }
     }
 
-    /// Gets an offer of its ranges of at least `smallest` bytes as far as is possible now.
-    fn give_up(&self, smallest: u64, taker: Option<&StreamHeap>, urgent: bool) -> Visit {
-        let earlier = self.collect(taker);
-        // A fence that kept moving might never be done.
-        let is_fenced =
-            |state: &State| matches!(state.offers.after, After::Fence(_)) && state.offers.offered.bytes() > 0;
-        if !is_fenced(&self.state.lock()) {
-            self.offer(smallest, |_| true);
-        }
-        if let Some(stream) = self.stream_at_hand() {
-            self.fence_offer(&stream, urgent);
-        } else if let Some(Unfenced { context, .. }) = self.unfenced_offer() {
-            let mut state = self.state.lock();
-            state.offers.is_asked = true;
-            state.retune();
-            // The legacy stream waits for every thread's own, but also holds the blocking streams up.
-            let is_last_resort = self.owner.1 != 0 && (urgent || state.offers.is_closed);
-            drop(state);
-            if is_last_resort && let Ok(legacy) = StreamHandle::legacy_of(&context) {
-                self.fence_offer(&legacy.0, true);
-            }
-        }
-        let later = self.collect(taker);
-        Visit {
-            has_collected: earlier.has_collected || later.has_collected,
-            has_given_to_taker: earlier.has_given_to_taker || later.has_given_to_taker,
-            ..Visit::default()
-        }
-    }
-
-    /// Looks for memory on behalf of a request for `needed` bytes.
-    pub(super) fn visit(&self, needed: u64, taker: Option<&StreamHeap>) -> Visit {
-        if taker.is_some_and(|taker| std::ptr::eq(taker, self)) {
-            return Visit::default();
-        }
-        let (now, mut state) = (Instant::now(), self.state.lock());
-        self.settle_claim(&mut state);
-        let activity = state.changes + state.hits;
-        let since = state.offers.seen.filter(|(seen, _)| *seen == activity).map_or(now, |(_, since)| since);
-        state.offers.seen = Some((activity, since));
-        let is_quiet = now - since >= QUIET_AFTER && state.offers.misses_under_way == 0;
-        let smallest = match state.free_bytes() {
-            WORTH_MOVING.. if is_quiet => Some(WORTH_MOVING),
-            HOARD.. => Some(needed.max(WORTH_MOVING)),
-            _ => (state.offers.offered.bytes() > 0).then_some(u64::MAX),
-        };
-        let (has_enough, number) =
-            (needed >= WORTH_MOVING && state.free_bytes() >= needed, state.offers.number);
-        let may_be_quiet = has_enough && smallest.is_none() && state.offers.misses_under_way == 0;
-        drop(state);
-        let visit = smallest.map(|smallest| self.give_up(smallest, taker, false)).unwrap_or_default();
-        let mut state = self.state.lock();
-        let is_new = state.offers.number != number && matches!(state.offers.after, After::Fence(_));
-        let visit = Visit { may_be_quiet, has_new_fence: has_enough && is_new, ..visit };
-        if state.owned < WORTH_MOVING && state.offers.offered.bytes() == 0 {
-            state.offers.is_visited = false;
-            lock(&self.heap.to_visit).remove(&self.timeline.id);
-        }
-        visit
-    }
-
-    pub(super) fn gather(&self, urgent: bool) {
-        self.give_up(0, None, urgent);
-    }
-
     /// Lets the driver's pool coalesce the segments that are all free. `stream` is its own, and at hand.
     pub(super) fn return_whole_segments(&self, stream: &Stream) {
         if !self.heap.is_paged() {
             self.offer(0, |range| self.heap.is_whole_segment(range));
             self.fence_offer(stream, false);
+            self.collect(None);
         }
     }
 
@@ -438,49 +376,6 @@ impl StreamHeap {
             errand("to give segments back", release)
                 .unwrap_or_else(|error| log::failure("segments stay idle", &error));
         }
-    }
-
-    /// Offers all that it has or will get back, for a stream that queues no more work. It calls no driver.
-    pub(super) fn close(&self) {
-        let mut state = self.state.lock();
-        let _replaced = (!std::mem::replace(&mut state.offers.is_closed, true)).then(|| state.renew_offer());
-        let _standing = state.offers.standing.take();
-        state.retune();
-        drop(state);
-        self.offer(0, |_| true);
-        self.forget_if_over(self.state.lock());
-    }
-
-    /// Closes it, as its stream or its pool goes. `stream` is its own if that is going, and so cannot be found.
-    pub(super) fn leave(&self, stream: Option<&Stream>, site: &Site) -> Result<(), Wait> {
-        self.close();
-        let found = stream.is_none().then(|| self.stream_at_hand()).flatten();
-        if let Some(stream) = stream.or(found.as_deref()).filter(|_| self.unfenced_offer().is_some()) {
-            let _passes = (stream.steady_for(site)?, stream.context().0.not_held_up(site)?);
-            self.fence_offer(stream, true);
-        }
-        self.collect(None);
-        self.forget_if_over(self.state.lock());
-        let (Some(heap), Some(_)) = (self.myself.upgrade(), stream) else { return Ok(()) };
-        // Its context cannot go until this is over. A primary context never does, so no flush need wait.
-        let context = self.state.lock().offers.context.clone();
-        let Some(stays) = context.map(|context| context.as_ref().is_permanent()) else {
-            self.release_segments();
-            return Ok(());
-        };
-        let finish = move |site: &Site| {
-            let outcome = heap.finish_leaving(site).inspect(|()| heap.release_segments());
-            outcome.map_err(|wait| if stays && matches!(wait, Wait::Poll) { Wait::Unhurried } else { wait })
-        };
-        Ok(errand("to take back the memory of a stream", finish)?)
-    }
-
-    /// Succeeds once all its stream's work is done, and it has been collected.
-    pub(super) fn finish_leaving(&self, site: &Site) -> Result<(), Wait> {
-        site.permit_driver()?;
-        self.unfenced_offer().map_or(Ok(()), |offer| offer.wait_for(site))?;
-        self.collect(None);
-        if self.state.lock().offers.context.is_none() { Ok(()) } else { Err(Wait::Poll) }
     }
 
     /// Applies new limits.
