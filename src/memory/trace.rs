@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{LazyLock, Mutex};
 
 use ::log::Level;
@@ -39,7 +40,13 @@ static TRACE: LazyLock<Option<Mutex<Option<Trace>>>> = LazyLock::new(|| {
 
 #[inline(always)]
 pub(super) fn is_on() -> bool {
-    TRACE.is_some()
+    static MAY_BE_ON: AtomicBool = AtomicBool::new(true);
+    #[cold]
+    fn look() -> bool {
+        MAY_BE_ON.store(TRACE.is_some(), Relaxed);
+        TRACE.is_some()
+    }
+    MAY_BE_ON.load(Relaxed) && look()
 }
 
 /// Returns whether it was recorded, which it is if the memory is a device's own.

@@ -146,6 +146,10 @@ class Generator(unittest.TestCase):
             self.assertEqual({key: found.get(key) for key in expected}, expected, function)
         self.assertEqual(find(functions, "cuh_torch_alloc")["result_ownership"], "owned")
         self.assertEqual(find(functions, "cuh_status_name")["result_ownership"], "borrowed")
-        for name, expected in [("cuh_release", (False, True)), ("cuh_retain", (False, False)), ("cuh_flush", (True, True))]:
+        for name, expected in [
+            ("cuh_release", (False, True)),
+            ("cuh_retain", (False, False)),
+            ("cuh_flush", (True, True)),
+        ]:
             function = find(functions, name)
             self.assertEqual((function["may_wait"], function["may_call_back"]), expected)

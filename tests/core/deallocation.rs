@@ -241,7 +241,8 @@ fn a_stream_of_a_destroyed_context_is_refused() {
 
 #[test]
 fn pool_memory_can_be_freed_on_a_stream_of_another_context() {
-    tidy(|| {
+    // To take the raw value of the library's pool has a lasting effect.
+    isolated(|| {
         let (own, other) = (primary(), second_context());
         for pool in [new_pool(), PoolHandle::library(0).unwrap()] {
             for flags in [0, CUH_ALREADY_ORDERED] {

@@ -70,6 +70,22 @@ static void full_neighbour(void) {
     SAY("graph_launch", blocked(call_graph_launch)); SAY("host_function", blocked(launch_host_function));
     SAY("capture", blocked(capture_a_fill));
 }
+/* Calls on the default streams of its context. */
+static CUstream default_stream;
+static CUresult call_on_default(void) { f.stream = default_stream; return call(); }
+static CUresult use_default(void) { return cuStreamSynchronize(default_stream); }
+static int blocked_on_default(Call what) { call = what; return blocked(call_on_default); }
+static void full_default_streams(void) {
+    start(); prepare = use_default;
+    for (int per_thread = 0; per_thread < 2; per_thread++) {
+        default_stream = per_thread ? CU_STREAM_PER_THREAD : CU_STREAM_LEGACY;
+        printf(per_thread ? " per_thread:" : " legacy:");
+        SAY("event_record", blocked_on_default(record_event)); SAY("query", blocked_on_default(call_stream_query));
+        SAY("wait_event", blocked_on_default(call_stream_wait_event)); SAY("memset", blocked_on_default(call_memset_async));
+        SAY("alloc_async", blocked_on_default(call_alloc_async)); SAY("free_async", blocked_on_default(free_async_of_sync));
+        SAY("is_capturing", blocked_on_default(call_stream_is_capturing)); SAY("get_id", blocked_on_default(call_stream_get_id));
+    }
+}
 /* Calls that name no stream. */
 static void full_queue(void) {
     start();
@@ -117,4 +133,4 @@ static void full_spreading(void) {
 }
 
 #define QUEUE_SCENARIOS(X) X(full_stream) X(full_neighbour) X(full_queue) X(full_memory_calls) \
-    X(full_captures) X(full_host_functions) X(full_spreading)
+    X(full_captures) X(full_host_functions) X(full_default_streams) X(full_spreading)

@@ -25,7 +25,7 @@ def call(name, *arguments):
 
 
 def pool_bytes_in_use():
-    """In the library's heap, once all that can be given back has been. Its pool's raw value would bypass that."""
+    """In the library's heap, once all that can be given back has been."""
     settle()
     cuhandle.native.cuh_cache_trim(0)
     return cuhandle.Pool.library().attribute(cuhandle.PoolAttribute.USED_MEM_CURRENT)

@@ -106,9 +106,10 @@ fn host_free_waits() -> Result<bool> {
 fn unload_waits() -> Result<bool> {
     let code = c".version 7.0\n.target sm_52\n.address_size 64\n.visible .entry nop() { ret; }";
     let library = make!(cuLibraryLoadData(code.as_ptr()));
-    // Loading it into the context would wait too.
-    let function = make!(cuKernelGetFunction(make!(cuLibraryGetKernel(library, c"nop".as_ptr()))));
-    call!(cuLaunchKernel(function, 1, 1, 1, 1, 1, 1, 0, busy_stream()?));
+    let kernel = make!(cuLibraryGetKernel(library, c"nop".as_ptr()));
+    // Its first launch may wait too.
+    call!(cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1));
+    call!(cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, busy_stream()?));
     call!(cuLibraryUnload(library));
     Ok(HAS_WOKEN.load(SeqCst))
 }

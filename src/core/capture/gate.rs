@@ -135,10 +135,14 @@ impl Stream {
         self.try_steady().ok_or(Wait::Poll)
     }
 
-    /// Whether some thread is queuing work on it through us, and so may be waiting for room in its queue.
+    /// Whether some thread is queuing work on it through us, and so may be waiting for room in its queue. Any full
+    /// queue of the context holds a default stream up (`full_default_streams` in the probe).
     #[inline(always)]
     pub fn is_queuing(&self) -> bool {
-        self.gate().is_some_and(|gate| gate.0.load(Relaxed) & !CLOSED >= QUEUING)
+        match self.is_default() {
+            true => self.context().0.is_queuing(),
+            false => self.captures.gate.0.load(Relaxed) & !CLOSED >= QUEUING,
+        }
     }
 
     /// Closes its gate and those of `others`, once no call is inside any and `is_ready` holds.

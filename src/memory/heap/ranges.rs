@@ -87,7 +87,7 @@ impl Ranges {
     /// Returns the size that `id` had.
     #[inline(always)]
     pub fn free(&mut self, id: Id) -> u64 {
-        let Node { mut start, size: freed, mut below, mut above, .. } = *self.node(id);
+        let Node { mut start, size: freed, mut below, mut above, .. } = self.nodes[id as usize];
         let (lower, upper) = (*self.node(below), *self.node(above));
         // A free neighbour grows in place, which often leaves it in its bin.
         let (mut merged, mut size) = (id, freed);
@@ -204,7 +204,9 @@ impl Ranges {
 
     #[inline(always)]
     fn node(&mut self, id: Id) -> &mut Node {
-        &mut self.nodes[id as usize]
+        debug_assert!((id as usize) < self.nodes.len());
+        // SAFETY: an id is 0 or comes from `new_node`, `free` checks its caller's, and the list never shrinks.
+        unsafe { self.nodes.get_unchecked_mut(id as usize) }
     }
 
     /// Makes it a free range of `size` bytes.

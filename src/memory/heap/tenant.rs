@@ -21,7 +21,10 @@ struct Heaps {
 impl Heaps {
     #[inline(always)]
     fn of(channel: &Channel) -> Option<&Heaps> {
-        (&**channel.tenant.get()? as &dyn Any).downcast_ref()
+        let tenant = &**channel.tenant.get()?;
+        debug_assert!((tenant as &dyn Any).is::<Heaps>());
+        // SAFETY: there is no other kind of tenant. To check that would cost each allocation an indirect call.
+        Some(unsafe { &*std::ptr::from_ref(tenant).cast() })
     }
 
     fn all(&self) -> Vec<Arc<StreamHeap>> {
@@ -64,7 +67,7 @@ pub(crate) fn stream_heap(heap: &Arc<Heap>, stream: &StreamHandle) -> Result<Opt
     }
     channel.tenant.get_or_init(|| Box::new(Heaps::default()));
     stream.linger();
-    let heaps = Heaps::of(&channel).expect("there is no other kind of tenant");
+    let heaps = Heaps::of(&channel).expect("it has just got its tenant");
     let new = || StreamHeap::new(heap, &stream.0, &channel.timeline);
     if heap.is_paged() {
         return Ok(Some(heaps.paged.get_or_init(new).clone()));

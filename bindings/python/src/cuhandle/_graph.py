@@ -115,7 +115,7 @@ class Graph(Handle):
 
 
 class GraphMemory(Handle):
-    """Memory for captures. They reuse their temporaries, and their graphs share the pages that hold only those."""
+    """Memory for captures. They reuse their temporaries, whose pages their graphs share."""
 
     __slots__ = ()
     KIND = native.CUH_KIND_GRAPH_MEMORY

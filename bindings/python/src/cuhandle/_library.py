@@ -21,7 +21,7 @@ _INVALID_ARGUMENT = -1
 
 
 def _choose_copy() -> tuple[str, ctypes.CDLL]:
-    """The copy that the process has loaded already, if that is new enough, so that both share handles and memory.
+    """The copy that the process has loaded already if that is new enough, or else the wheel's.
 
     CDLL lets go of the interpreter's lock during each call, so a call that waits blocks no callback.
     """
