@@ -116,6 +116,9 @@ pub fn wait_for_room(sim: &mut Sim, raw: Raw) -> Result {
     if sim.config.queue_depth > 0 {
         let stream = find(sim, raw)?;
         if !capture::is_capturing(sim, stream) {
+            if is_default(raw) && raw != PER_THREAD {
+                sim.wait_out_launches_in(Some(stream.context.root));
+            }
             sim.wait_for_room(stream.lane, stream.context.root);
         }
     }

@@ -136,10 +136,10 @@ impl Stream {
     }
 
     /// Whether some thread is queuing work on it through us, and so may be waiting for room in its queue. Any full
-    /// queue of the context holds a default stream up (`full_default_streams` in the probe).
+    /// queue of the context holds the legacy stream up (`full_default_streams` in the probe).
     #[inline(always)]
     pub fn is_queuing(&self) -> bool {
-        match self.is_default() {
+        match self.is_legacy() {
             true => self.context().0.is_queuing(),
             false => self.captures.gate.0.load(Relaxed) & !CLOSED >= QUEUING,
         }
