@@ -792,7 +792,7 @@ cuh_status cuh_defer_end(void);
 cuh_status cuh_confine_stalling_frees(int32_t confined);
 
 /// Waits for the releases that went to the background so far, except those that an open capture or a live
-/// graph still holds. A negative timeout means none.
+/// graph still holds, and frees the pinned memory that is kept for reuse. A negative timeout means none.
 ///
 /// Owns: nothing.
 /// Waits: yes, for the work that those releases wait for.
@@ -1145,7 +1145,8 @@ cuh_status cuh_stream_launch_host_function(cuh_stream stream,
 cuh_status cuh_stream_begin_capture(cuh_stream stream, int32_t mode);
 
 /// Ends the capture that began on the stream, on any thread, and lets go of what it has recorded. It does
-/// nothing if there is none. A graph that it went into keeps the nodes that it has got.
+/// nothing if there is none. A graph that it went into keeps the nodes that it has got, unless the capture is
+/// void, or is on another thread and not relaxed: then that graph is lost.
 ///
 /// Owns: nothing.
 /// Waits: no.
@@ -1277,8 +1278,7 @@ cuh_status cuh_device_ptr_alloc_aligned(cuh_stream stream,
 cuh_status cuh_device_ptr_alloc_from_pool(cuh_pool pool, cuh_stream stream, size_t size, cuh_device_ptr *out);
 
 /// Device memory from cuMemAlloc in `context`. `stream` orders the free; NULL or any default stream means
-/// the legacy stream of `context`, whatever is current. The free runs in the background, but the driver can
-/// stall the context for it: prefer pools.
+/// the legacy stream of `context`, whatever is current. The free runs in the background.
 ///
 /// Optional: `stream`.
 /// Owns: `out` carries a reference, and holds the stream and the context.
@@ -1289,7 +1289,8 @@ cuh_status cuh_device_ptr_alloc_sync(cuh_context context,
                                      size_t size,
                                      cuh_device_ptr *out);
 
-/// Like cuh_device_ptr_alloc_sync, for pinned host memory from cuMemAllocHost.
+/// Like cuh_device_ptr_alloc_sync, for pinned host memory from cuMemAllocHost. In a primary context, released
+/// memory is reused, and goes back to the driver at a cuh_flush.
 ///
 /// Optional: `stream`.
 /// Owns: `out` carries a reference, and holds the stream and the context.

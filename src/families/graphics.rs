@@ -1,6 +1,5 @@
 //! Graphics resources, which other code has registered, and their mapped memory.
 
-use crate::runtime::table::Lifecycle;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::SeqCst;
 
@@ -10,7 +9,7 @@ use crate::core::teardown::{Cost, Teardown};
 use crate::driver::{self, CUgraphicsResource, CUgraphicsResource_st, CUstream};
 use crate::memory::buffer::{Backing, Buffer, DevicePtrHandle, Location, Origin};
 use crate::runtime::release::{Site, Wait};
-use crate::runtime::table::{Description, Vacancy};
+use crate::runtime::table::{Description, Lifecycle, Vacancy};
 use crate::{Error, Result, Status};
 
 const UNMAPPED: u64 = 0;

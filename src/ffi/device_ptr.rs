@@ -97,8 +97,7 @@ pub extern "C" fn cuh_device_ptr_alloc_from_pool(
 }
 
 /// Device memory from cuMemAlloc in `context`. `stream` orders the free; NULL or any default stream means
-/// the legacy stream of `context`, whatever is current. The free runs in the background, but the driver can
-/// stall the context for it: prefer pools.
+/// the legacy stream of `context`, whatever is current. The free runs in the background.
 ///
 /// Optional: `stream`.
 /// Owns: `out` carries a reference, and holds the stream and the context.
@@ -116,7 +115,8 @@ pub extern "C" fn cuh_device_ptr_alloc_sync(
     })
 }
 
-/// Like cuh_device_ptr_alloc_sync, for pinned host memory from cuMemAllocHost.
+/// Like cuh_device_ptr_alloc_sync, for pinned host memory from cuMemAllocHost. In a primary context, released
+/// memory is reused, and goes back to the driver at a cuh_flush.
 ///
 /// Optional: `stream`.
 /// Owns: `out` carries a reference, and holds the stream and the context.

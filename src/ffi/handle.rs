@@ -134,7 +134,7 @@ pub extern "C" fn cuh_confine_stalling_frees(confined: i32) -> cuh_status {
 }
 
 /// Waits for the releases that went to the background so far, except those that an open capture or a live
-/// graph still holds. A negative timeout means none.
+/// graph still holds, and frees the pinned memory that is kept for reuse. A negative timeout means none.
 ///
 /// Owns: nothing.
 /// Waits: yes, for the work that those releases wait for.

@@ -275,7 +275,8 @@ pub(super) fn capture_mode(mode: i32) -> crate::Result<CaptureMode> {
 }
 
 /// Ends the capture that began on the stream, on any thread, and lets go of what it has recorded. It does
-/// nothing if there is none. A graph that it went into keeps the nodes that it has got.
+/// nothing if there is none. A graph that it went into keeps the nodes that it has got, unless the capture is
+/// void, or is on another thread and not relaxed: then that graph is lost.
 ///
 /// Owns: nothing.
 /// Waits: no.

@@ -198,8 +198,8 @@ impl ContextHandle {
     /// Waits for all the work in this context.
     ///
     /// # Errors
-    /// [`Status::CAPTURING`] while a stream that we know of is capturing there. We cannot see other code's captures
-    /// on its own non-blocking streams, and this call voids those.
+    /// [`Status::CAPTURING`](crate::Status::CAPTURING) while a stream that we know of is capturing there.
+    /// We cannot see other code's captures on its own non-blocking streams, and this call voids those.
     pub fn synchronize(&self) -> Result<()> {
         let (captures, legacy) = (&self.0.captures, StreamHandle::legacy_of(self)?);
         let is_capturing = |stream: &Stream| stream.capture().map(|capture| capture != Capture::None);

@@ -1,9 +1,8 @@
 //! The bytes that go from an exporter to an importer. `docs/ipc.md` gives the layout, which is fixed for ever.
 
-use crate::core::device::device_count;
-use crate::core::device::device_uuid;
 use std::ops::Range;
 
+use crate::core::device::{device_count, device_uuid};
 use crate::error::check_flags;
 use crate::memory::sharing::ExportId;
 use crate::{Error, Kind, Result, Status, driver};

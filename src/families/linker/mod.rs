@@ -3,7 +3,6 @@
 mod exit;
 mod home;
 
-use crate::families::library::image;
 use std::ffi::CStr;
 use std::ptr::null_mut;
 use std::sync::{Mutex, OnceLock};
@@ -16,6 +15,7 @@ use crate::core::declare::Raw;
 use crate::core::teardown::Cost;
 use crate::driver::{self, CUlinkState, CUlinkState_st};
 use crate::families::library::CompilerLog;
+use crate::families::library::image;
 use crate::runtime::lock;
 use crate::{Error, Result};
 

@@ -32,7 +32,8 @@ impl DevicePtrHandle {
     /// the stream has a [graph memory](StreamHandle::set_graph_memory).
     ///
     /// # Errors
-    /// [`Status::OUT_OF_MEMORY`], after using all idle memory and waiting for any that would help.
+    /// [`Status::OUT_OF_MEMORY`](crate::Status::OUT_OF_MEMORY), after using all idle memory and waiting for any that
+    /// would help.
     pub fn alloc(stream: &StreamHandle, size: usize) -> Result<DevicePtrHandle> {
         DevicePtrHandle::alloc_on(stream.clone(), size)
     }

@@ -23,7 +23,7 @@ pub(crate) trait Lifecycle: Send + Sync + 'static {
     /// so a step that is done must be remembered.
     fn retire(&mut self, site: &Site) -> Result<(), Wait>;
 
-    /// A shortcut for `retire` that must be as fast as a cache hit: whether it has done the job.
+    /// A shortcut for `retire` that must be as fast as an allocation: whether it has done the job.
     /// It runs no user code, and holds no chain of its own kind.
     #[inline(always)]
     fn recycle(&mut self, _site: &Site) -> bool {
