@@ -15,7 +15,7 @@ fn declarations_equal_cuda_h() {
     }
     // The header has a typedef for each version at which an entry point got a new signature.
     for entry in api::entry_points() {
-        writeln!(source, "PFN_{0}_v{1} pointer_to_{0};", entry.name(), entry.version).unwrap();
+        writeln!(source, "PFN_{0}_v{1} pointer_to_{0}_v{1};", entry.name(), entry.version).unwrap();
     }
     let include = std::env::var("CUDA_INCLUDE_DIR").expect("CUDA_INCLUDE_DIR is set");
     let mut compiler = Command::new("cc")

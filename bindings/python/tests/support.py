@@ -34,9 +34,10 @@ def pool_bytes_in_use():
 def is_in_our_pool(address):
     """Whether it is in a buffer of ours, over virtual memory."""
     page, buffer = ctypes.c_uint64(), cuhandle.native.cuh_address_find(address)
-    call("cuMemRetainAllocationHandle", ctypes.byref(page), address)
-    call("cuMemRelease", page)
     cuhandle.native.cuh_release(buffer)
+    if buffer:
+        call("cuMemRetainAllocationHandle", ctypes.byref(page), address)
+        call("cuMemRelease", page)
     return buffer != 0
 
 

@@ -31,8 +31,8 @@ def test_collection_during_a_capture(context, stream, manual_collection, mode, o
     executable = capture.graph.instantiate()
     del capture
     settle()
-    # The graph keeps what was released on its stream, which raw work may have used.
-    assert cuhandle.live_count(Buffer) == 3, cuhandle.report()
+    # The graph keeps its scratch, but not the garbage of its stream, whose address no one has had.
+    assert cuhandle.live_count(Buffer) == 2, cuhandle.report()
 
     newcomer = Buffer(stream, 4)
     newcomer.fill(1)
