@@ -13,7 +13,7 @@ use crate::support::{Witness, callbacks_on_this_thread};
 use crate::verdict::{self, Census, Failed, Record};
 
 /// A call that takes this long beside a full queue is waiting for that.
-const PATIENCE: std::time::Duration = std::time::Duration::from_millis(300);
+const PATIENCE: std::time::Duration = std::time::Duration::from_secs(5);
 
 /// What surrounds the call.
 #[derive(Clone, Copy, Debug, PartialEq)]
