@@ -41,6 +41,22 @@ pub fn new_stream(context: &ContextHandle) -> StreamHandle {
     StreamHandle::create(context, StreamFlags::NON_BLOCKING, 0).unwrap()
 }
 
+/// Two non-blocking streams, a blocking one, `borrowed` with no keep-alive, the legacy and the per-thread stream.
+///
+/// # Safety
+/// `borrowed` is a stream of `context`, and outlasts its handle and its buffers.
+pub unsafe fn streams_of_every_kind(context: &ContextHandle, borrowed: CUstream) -> [StreamHandle; 6] {
+    [
+        new_stream(context),
+        new_stream(context),
+        StreamHandle::create(context, StreamFlags::empty(), 0).unwrap(),
+        // SAFETY: the caller's promise.
+        unsafe { StreamHandle::borrow(borrowed, None) }.unwrap(),
+        StreamHandle::legacy(Some(context)).unwrap(),
+        StreamHandle::per_thread(Some(context)).unwrap(),
+    ]
+}
+
 pub fn new_pool() -> PoolHandle {
     pool_with(|_| {})
 }

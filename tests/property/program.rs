@@ -10,7 +10,8 @@ use cuhandle::*;
 use fastrand::Rng;
 
 use crate::common::{
-    Sent, c_get, cu, cu_get, flush, new_stream, on_another_thread, pool_with, primary, sim, with_current,
+    Sent, c_get, cu, cu_get, flush, on_another_thread, pool_with, primary, sim, streams_of_every_kind,
+    with_current,
 };
 use crate::stream::Stream;
 
@@ -49,19 +50,12 @@ impl World {
             held.into_iter().for_each(|_hold| std::thread::sleep(Duration::from_micros(300)))
         });
         let pool = |cached| pool_with(|options| options.cached = cached);
-        let streams = [
-            Ok(new_stream(&context)),
-            Ok(new_stream(&context)),
-            StreamHandle::create(&context, StreamFlags::empty(), 0),
-            // SAFETY: it is destroyed after all its buffers.
-            unsafe { StreamHandle::borrow(borrowed.get(), None) },
-            StreamHandle::legacy(Some(&context)),
-            StreamHandle::per_thread(Some(&context)),
-        ];
+        // SAFETY: the borrowed one is destroyed after all its buffers.
+        let streams = unsafe { streams_of_every_kind(&context, borrowed.get()) };
         let world = World {
             graph_memory: GraphMemoryHandle::create(0).unwrap(),
             pools: [false, true].map(pool),
-            streams: streams.map(|stream| Mutex::new(Stream::new(stream.unwrap()))),
+            streams: streams.map(|stream| Mutex::new(Stream::new(stream))),
             buffers: Default::default(),
             graphs: Default::default(),
             context,

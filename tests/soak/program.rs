@@ -9,7 +9,8 @@ use fastrand::Rng;
 
 use crate::checker::{Checker, Stamp};
 use crate::common::{
-    Sent, c, cu, cu_get, error_message, new_stream, pool_with, primary, try_c, with_current,
+    Sent, c, cu, cu_get, error_message, new_stream, pool_with, primary, streams_of_every_kind, try_c,
+    with_current,
 };
 
 const THREADS: u64 = 6;
@@ -34,19 +35,12 @@ struct World<'a> {
 pub fn run(checker: &Checker, seed: u64, length: Duration) -> (u64, u64) {
     let context = primary();
     let borrowed: Sent<CUstream> = Sent(with_current(&context, || cu_get!(cuStreamCreate(_, 1))));
-    let streams = [
-        Ok(new_stream(&context)),
-        Ok(new_stream(&context)),
-        StreamHandle::create(&context, StreamFlags::empty(), 0),
-        // SAFETY: it is destroyed after all its buffers.
-        unsafe { StreamHandle::borrow(borrowed.get(), None) },
-        StreamHandle::legacy(Some(&context)),
-        StreamHandle::per_thread(Some(&context)),
-    ];
+    // SAFETY: the borrowed one is destroyed after all its buffers.
+    let streams = unsafe { streams_of_every_kind(&context, borrowed.get()) };
     let world = World {
         checker,
         pool: pool_with(|options| options.cached = true),
-        streams: streams.map(Result::unwrap),
+        streams,
         buffers: Default::default(),
         graphs: Default::default(),
     };
