@@ -171,7 +171,7 @@ struct DLManagedTensorVersioned;
 #define CUH_VERSION_MINOR 1
 
 /// The header's patch version.
-#define CUH_VERSION_PATCH 1
+#define CUH_VERSION_PATCH 2
 
 /// The header's version as one number, for comparing with cuh_version.
 #define CUH_VERSION (((CUH_VERSION_MAJOR * 1000000) + (CUH_VERSION_MINOR * 1000)) + CUH_VERSION_PATCH)
@@ -829,7 +829,7 @@ cuh_status cuh_handle_kind(cuh_handle handle, int32_t *out);
 cuh_status cuh_owner_create(cuh_context context, cuh_callback destroy, void *user, cuh_owner *out);
 
 /// The CUDA version that the driver supports, as 1000 * major + 10 * minor. Like every call that needs the
-/// driver, it loads `libcuda.so.1`, or the file that CUHANDLE_DRIVER names, on first use.
+/// driver, it loads `libcuda.so.1` or `nvcuda.dll`, or the file that CUHANDLE_DRIVER names, on first use.
 ///
 /// Owns: nothing.
 /// Waits: no.
@@ -2750,7 +2750,7 @@ cuh_status cuh_host_create(cuh_host *out);
 ///
 /// Owns: nothing: the descriptor is valid while the handle is held.
 /// Waits: no.
-/// Fails: in the common ways only.
+/// Fails: CUH_ERROR_UNSUPPORTED on Windows.
 cuh_status cuh_host_fd(cuh_host host, int32_t *out);
 
 /// Moves up to `capacity` waiting tokens into `tokens`, oldest first.

@@ -1,9 +1,6 @@
 //! Hosts: language runtimes that cannot be called on just any thread, or at just any time.
 
 use std::collections::VecDeque;
-use std::fs::File;
-use std::io::{Read, Write};
-use std::os::fd::{AsFd, BorrowedFd, FromRawFd};
 use std::sync::{Condvar, Mutex, PoisonError};
 use std::time::Duration;
 
@@ -11,6 +8,7 @@ use crate::core::context::ContextHandle;
 use crate::core::hold::Hold;
 use crate::core::owner::{Owner, OwnerHandle};
 use crate::core::stream::StreamHandle;
+use crate::os::descriptor::{AsFd, BorrowedFd, Readiness};
 use crate::os::process;
 use crate::runtime::release::{Site, Wait};
 use crate::runtime::table::{Description, Lifecycle, Vacancy};
@@ -26,8 +24,8 @@ handle! {
 pub(crate) struct Host {
     state: Mutex<State>,
     callback_ended: Condvar,
-    /// An eventfd, readable exactly while there are tokens. It changes only under the lock.
-    signal: File,
+    /// Set exactly while there are tokens. It changes only under the lock.
+    pub signal: Readiness,
 }
 
 #[derive(Default)]
@@ -41,17 +39,7 @@ struct State {
 impl HostHandle {
     /// Creates a host. It needs no driver.
     pub fn new() -> Result<HostHandle> {
-        let vacancy = Vacancy::new()?;
-        // SAFETY: it takes no pointer.
-        let descriptor = unsafe { libc::eventfd(0, libc::EFD_CLOEXEC | libc::EFD_NONBLOCK) };
-        if descriptor < 0 {
-            return Err(Error::new(
-                Status::SYSTEM,
-                format!("eventfd failed: {}", std::io::Error::last_os_error()),
-            ));
-        }
-        // SAFETY: the descriptor is new, so it is ours alone.
-        let signal = unsafe { File::from_raw_fd(descriptor) };
+        let (vacancy, signal) = (Vacancy::new()?, Readiness::new()?);
         Ok(HostHandle(vacancy.fill(Host { state: Mutex::default(), callback_ended: Condvar::new(), signal })))
     }
 
@@ -94,8 +82,7 @@ impl HostHandle {
         let count = most.min(state.tokens.len());
         let taken = state.tokens.drain(..count).collect();
         if state.tokens.is_empty() {
-            // It fails if it was clear already.
-            let _ = (&self.0.signal).read(&mut [0; 8]);
+            self.0.signal.clear();
         }
         Ok(taken)
     }
@@ -160,8 +147,7 @@ impl Host {
         let mut state = lock(&self.state);
         state.tokens.push_back(token);
         if state.tokens.len() == 1 {
-            // An eventfd refuses a write only near 2^64.
-            let _ = (&self.signal).write(&1u64.to_ne_bytes());
+            self.signal.set();
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Opens the driver on first use and resolves every entry point.
 
-use std::ffi::{CStr, OsString, c_char, c_void};
+use std::ffi::{OsString, c_char, c_void};
 use std::path::PathBuf;
 use std::ptr::null_mut;
 use std::sync::atomic::AtomicPtr;
@@ -10,8 +10,8 @@ use std::sync::{Mutex, Once, OnceLock, PoisonError};
 use libloading::Library;
 
 use super::api::{self, CUDA_ERROR_STUB_LIBRARY};
-use crate::os::process;
 use crate::os::threads::Uncancellable;
+use crate::os::{files, process};
 use crate::{Error, Result, Status};
 
 const OLDEST_VERSION: i32 = 12000;
@@ -80,7 +80,7 @@ pub(crate) fn load() -> Result<&'static Driver> {
         return Ok(driver);
     }
     let file = process::setting("CUHANDLE_DRIVER");
-    let driver = open(file.unwrap_or_else(|| "libcuda.so.1".into()))?;
+    let driver = open(file.unwrap_or_else(|| files::DRIVER.into()))?;
     Ok(LOADED.get_or_init(|| driver))
 }
 
@@ -135,17 +135,10 @@ fn open(file: OsString) -> Result<Driver> {
             entry.address.store(address, Release);
         }
     }
-    Ok(Driver { path: file_that_holds(init as *const c_void).unwrap_or_else(|| file.into()), version })
-}
-
-fn file_that_holds(address: *const c_void) -> Option<PathBuf> {
-    use std::os::unix::ffi::OsStrExt;
-    // SAFETY: `Dl_info` is plain pointers, which `dladdr` fills; the name lives as long as its library.
-    let name = unsafe {
-        let mut info: libc::Dl_info = std::mem::zeroed();
-        (libc::dladdr(address, &mut info) != 0).then(|| CStr::from_ptr(info.dli_fname))?
-    };
-    Some(std::ffi::OsStr::from_bytes(name.to_bytes()).into())
+    Ok(Driver {
+        path: files::library_that_holds(init as *const c_void).unwrap_or_else(|| file.into()),
+        version,
+    })
 }
 
 fn dotted(version: i32) -> String {

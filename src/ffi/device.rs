@@ -1,12 +1,11 @@
 //! Devices and the driver.
 
 use std::ffi::c_char;
-use std::os::unix::ffi::OsStringExt;
 
 use super::boundary::*;
 
 /// The CUDA version that the driver supports, as 1000 * major + 10 * minor. Like every call that needs the
-/// driver, it loads `libcuda.so.1`, or the file that CUHANDLE_DRIVER names, on first use.
+/// driver, it loads `libcuda.so.1` or `nvcuda.dll`, or the file that CUHANDLE_DRIVER names, on first use.
 ///
 /// Owns: nothing.
 /// Waits: no.
@@ -32,7 +31,7 @@ pub unsafe extern "C" fn cuh_driver_path(
     // SAFETY: the caller's buffer has that size.
     unsafe {
         returning_text("cuh_driver_path", (buffer, size, out_length), || {
-            Ok(crate::driver_path()?.into_os_string().into_vec())
+            Ok(crate::driver_path()?.into_os_string().into_encoded_bytes())
         })
     }
 }

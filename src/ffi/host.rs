@@ -1,7 +1,6 @@
 //! Garbage-collected hosts.
 
 use std::ffi::c_void;
-use std::os::fd::{AsFd, AsRawFd};
 
 use super::boundary::*;
 use super::{closure, cuh_callback, cuh_context, cuh_owner, cuh_stream};
@@ -31,10 +30,10 @@ pub extern "C" fn cuh_host_create(out: Option<&mut MaybeUninit<cuh_host>>) -> cu
 ///
 /// Owns: nothing: the descriptor is valid while the handle is held.
 /// Waits: no.
-/// Fails: in the common ways only.
+/// Fails: CUH_ERROR_UNSUPPORTED on Windows.
 #[unsafe(no_mangle)]
 pub extern "C" fn cuh_host_fd(host: cuh_host, out: Option<&mut MaybeUninit<i32>>) -> cuh_status {
-    returning("cuh_host_fd", out, || Ok(get(host)?.as_fd().as_raw_fd()))
+    returning("cuh_host_fd", out, || get(host)?.0.signal.number())
 }
 
 /// Moves up to `capacity` waiting tokens into `tokens`, oldest first.

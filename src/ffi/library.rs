@@ -1,13 +1,13 @@
 //! Libraries and kernels.
 
-use std::ffi::{OsStr, c_char, c_void};
-use std::os::unix::ffi::OsStrExt;
+use std::ffi::{c_char, c_void};
 
 use smallvec::SmallVec;
 
 use super::boundary::*;
 use super::cuh_stream;
 use crate::error::check_flags;
+use crate::os::files::path_from_c;
 use crate::raw::{CUkern_st, CUlib_st};
 use crate::{AnyHandle, KernelHandle, LaunchConfig, LibraryHandle, Result};
 
@@ -134,7 +134,7 @@ pub unsafe extern "C" fn cuh_library_load_file(
     // SAFETY: the caller's promise.
     unsafe {
         returning_library("cuh_library_load_file", (log, log_size), out, || {
-            LibraryHandle::load_file(OsStr::from_bytes(string(path, "the path")?.to_bytes()))
+            LibraryHandle::load_file(path_from_c(string(path, "the path")?))
         })
     }
 }

@@ -5,7 +5,7 @@ pub const CUH_VERSION_MAJOR: u32 = 0;
 /// The header's minor version.
 pub const CUH_VERSION_MINOR: u32 = 1;
 /// The header's patch version.
-pub const CUH_VERSION_PATCH: u32 = 1;
+pub const CUH_VERSION_PATCH: u32 = 2;
 /// The header's version as one number, for comparing with cuh_version.
 pub const CUH_VERSION: u32 = CUH_VERSION_MAJOR * 1000000 + CUH_VERSION_MINOR * 1000 + CUH_VERSION_PATCH;
 

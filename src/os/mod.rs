@@ -1,4 +1,6 @@
-//! What the operating system provides: the life of the process, and threads.
+//! What the operating system provides. No other module knows the platform.
 
+pub(crate) mod descriptor;
+pub(crate) mod files;
 pub(crate) mod process;
 pub(crate) mod threads;
