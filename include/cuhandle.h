@@ -89,6 +89,10 @@ struct DLManagedTensorVersioned;
 /// A bug in the library, which was caught.
 #define CUH_ERROR_INTERNAL -14
 
+/// Cast to any handle type, this is never a handle, nor NULL, which an optional argument takes for "none". A
+/// binding can keep it in an object that has been closed: every call answers CUH_ERROR_INVALID_HANDLE.
+#define CUH_CLOSED_HANDLE 1
+
 /// Stands for every kind, where a call takes a kind.
 #define CUH_KIND_ANY 0
 
@@ -237,6 +241,26 @@ struct DLManagedTensorVersioned;
 /// Memory from cuMemAllocAsync or cuMemAllocFromPoolAsync, outside a capture.
 #define CUH_ALLOCATED_BY_MEM_ALLOC_ASYNC 3
 
+/// A flag of cuh_jit_options: keep line numbers, for profilers.
+#define CUH_JIT_LINE_INFO 1
+
+/// A flag of cuh_jit_options: keep what a debugger needs.
+#define CUH_JIT_DEBUG_INFO 2
+
+/// A flag of cuh_jit_options: do not optimize.
+#define CUH_JIT_UNOPTIMIZED 4
+
+/// A flag of cuh_launch_config: a 0 in the grid means no blocks, so that the launch does nothing. Give all
+/// three dimensions then.
+#define CUH_GRID_MAY_BE_EMPTY 1
+
+/// A flag of cuh_launch_attributes: all the blocks run at once, so that the whole grid can synchronize.
+#define CUH_LAUNCH_COOPERATIVE 1
+
+/// A flag of cuh_launch_attributes: the kernel may begin before the previous one on the stream has ended, and
+/// waits for that itself.
+#define CUH_LAUNCH_PROGRAMMATIC 2
+
 /// The pool has pinned host memory that the device can access. It needs CUDA 12.2.
 #define CUH_POOL_PINNED_HOST 1
 
@@ -314,6 +338,567 @@ struct DLManagedTensorVersioned;
 
 /// Kernels can gather from the array, which has two dimensions.
 #define CUH_ARRAY_TEXTURE_GATHER 8
+
+/// From here on come the driver's CUDA_ERROR_ statuses.
+#define CUH_CUDA_ERROR_INVALID_VALUE 1
+
+#define CUH_CUDA_ERROR_OUT_OF_MEMORY 2
+
+#define CUH_CUDA_ERROR_NOT_INITIALIZED 3
+
+#define CUH_CUDA_ERROR_DEINITIALIZED 4
+
+#define CUH_CUDA_ERROR_PROFILER_DISABLED 5
+
+#define CUH_CUDA_ERROR_PROFILER_NOT_INITIALIZED 6
+
+#define CUH_CUDA_ERROR_PROFILER_ALREADY_STARTED 7
+
+#define CUH_CUDA_ERROR_PROFILER_ALREADY_STOPPED 8
+
+#define CUH_CUDA_ERROR_STUB_LIBRARY 34
+
+#define CUH_CUDA_ERROR_CALL_REQUIRES_NEWER_DRIVER 36
+
+#define CUH_CUDA_ERROR_DEVICE_UNAVAILABLE 46
+
+#define CUH_CUDA_ERROR_NO_DEVICE 100
+
+#define CUH_CUDA_ERROR_INVALID_DEVICE 101
+
+#define CUH_CUDA_ERROR_DEVICE_NOT_LICENSED 102
+
+#define CUH_CUDA_ERROR_INVALID_IMAGE 200
+
+#define CUH_CUDA_ERROR_INVALID_CONTEXT 201
+
+#define CUH_CUDA_ERROR_CONTEXT_ALREADY_CURRENT 202
+
+#define CUH_CUDA_ERROR_MAP_FAILED 205
+
+#define CUH_CUDA_ERROR_UNMAP_FAILED 206
+
+#define CUH_CUDA_ERROR_ARRAY_IS_MAPPED 207
+
+#define CUH_CUDA_ERROR_ALREADY_MAPPED 208
+
+#define CUH_CUDA_ERROR_NO_BINARY_FOR_GPU 209
+
+#define CUH_CUDA_ERROR_ALREADY_ACQUIRED 210
+
+#define CUH_CUDA_ERROR_NOT_MAPPED 211
+
+#define CUH_CUDA_ERROR_NOT_MAPPED_AS_ARRAY 212
+
+#define CUH_CUDA_ERROR_NOT_MAPPED_AS_POINTER 213
+
+#define CUH_CUDA_ERROR_ECC_UNCORRECTABLE 214
+
+#define CUH_CUDA_ERROR_UNSUPPORTED_LIMIT 215
+
+#define CUH_CUDA_ERROR_CONTEXT_ALREADY_IN_USE 216
+
+#define CUH_CUDA_ERROR_PEER_ACCESS_UNSUPPORTED 217
+
+#define CUH_CUDA_ERROR_INVALID_PTX 218
+
+#define CUH_CUDA_ERROR_INVALID_GRAPHICS_CONTEXT 219
+
+#define CUH_CUDA_ERROR_NVLINK_UNCORRECTABLE 220
+
+#define CUH_CUDA_ERROR_JIT_COMPILER_NOT_FOUND 221
+
+#define CUH_CUDA_ERROR_UNSUPPORTED_PTX_VERSION 222
+
+#define CUH_CUDA_ERROR_JIT_COMPILATION_DISABLED 223
+
+#define CUH_CUDA_ERROR_UNSUPPORTED_EXEC_AFFINITY 224
+
+#define CUH_CUDA_ERROR_UNSUPPORTED_DEVSIDE_SYNC 225
+
+#define CUH_CUDA_ERROR_CONTAINED 226
+
+#define CUH_CUDA_ERROR_INVALID_SOURCE 300
+
+#define CUH_CUDA_ERROR_FILE_NOT_FOUND 301
+
+#define CUH_CUDA_ERROR_SHARED_OBJECT_SYMBOL_NOT_FOUND 302
+
+#define CUH_CUDA_ERROR_SHARED_OBJECT_INIT_FAILED 303
+
+#define CUH_CUDA_ERROR_OPERATING_SYSTEM 304
+
+#define CUH_CUDA_ERROR_INVALID_HANDLE 400
+
+#define CUH_CUDA_ERROR_ILLEGAL_STATE 401
+
+#define CUH_CUDA_ERROR_LOSSY_QUERY 402
+
+#define CUH_CUDA_ERROR_NOT_FOUND 500
+
+#define CUH_CUDA_ERROR_NOT_READY 600
+
+#define CUH_CUDA_ERROR_ILLEGAL_ADDRESS 700
+
+#define CUH_CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES 701
+
+#define CUH_CUDA_ERROR_LAUNCH_TIMEOUT 702
+
+#define CUH_CUDA_ERROR_LAUNCH_INCOMPATIBLE_TEXTURING 703
+
+#define CUH_CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED 704
+
+#define CUH_CUDA_ERROR_PEER_ACCESS_NOT_ENABLED 705
+
+#define CUH_CUDA_ERROR_PRIMARY_CONTEXT_ACTIVE 708
+
+#define CUH_CUDA_ERROR_CONTEXT_IS_DESTROYED 709
+
+#define CUH_CUDA_ERROR_ASSERT 710
+
+#define CUH_CUDA_ERROR_TOO_MANY_PEERS 711
+
+#define CUH_CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED 712
+
+#define CUH_CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED 713
+
+#define CUH_CUDA_ERROR_HARDWARE_STACK_ERROR 714
+
+#define CUH_CUDA_ERROR_ILLEGAL_INSTRUCTION 715
+
+#define CUH_CUDA_ERROR_MISALIGNED_ADDRESS 716
+
+#define CUH_CUDA_ERROR_INVALID_ADDRESS_SPACE 717
+
+#define CUH_CUDA_ERROR_INVALID_PC 718
+
+#define CUH_CUDA_ERROR_LAUNCH_FAILED 719
+
+#define CUH_CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE 720
+
+#define CUH_CUDA_ERROR_TENSOR_MEMORY_LEAK 721
+
+#define CUH_CUDA_ERROR_NOT_PERMITTED 800
+
+#define CUH_CUDA_ERROR_NOT_SUPPORTED 801
+
+#define CUH_CUDA_ERROR_SYSTEM_NOT_READY 802
+
+#define CUH_CUDA_ERROR_SYSTEM_DRIVER_MISMATCH 803
+
+#define CUH_CUDA_ERROR_COMPAT_NOT_SUPPORTED_ON_DEVICE 804
+
+#define CUH_CUDA_ERROR_MPS_CONNECTION_FAILED 805
+
+#define CUH_CUDA_ERROR_MPS_RPC_FAILURE 806
+
+#define CUH_CUDA_ERROR_MPS_SERVER_NOT_READY 807
+
+#define CUH_CUDA_ERROR_MPS_MAX_CLIENTS_REACHED 808
+
+#define CUH_CUDA_ERROR_MPS_MAX_CONNECTIONS_REACHED 809
+
+#define CUH_CUDA_ERROR_MPS_CLIENT_TERMINATED 810
+
+#define CUH_CUDA_ERROR_CDP_NOT_SUPPORTED 811
+
+#define CUH_CUDA_ERROR_CDP_VERSION_MISMATCH 812
+
+#define CUH_CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED 900
+
+#define CUH_CUDA_ERROR_STREAM_CAPTURE_INVALIDATED 901
+
+#define CUH_CUDA_ERROR_STREAM_CAPTURE_MERGE 902
+
+#define CUH_CUDA_ERROR_STREAM_CAPTURE_UNMATCHED 903
+
+#define CUH_CUDA_ERROR_STREAM_CAPTURE_UNJOINED 904
+
+#define CUH_CUDA_ERROR_STREAM_CAPTURE_ISOLATION 905
+
+#define CUH_CUDA_ERROR_STREAM_CAPTURE_IMPLICIT 906
+
+#define CUH_CUDA_ERROR_CAPTURED_EVENT 907
+
+#define CUH_CUDA_ERROR_STREAM_CAPTURE_WRONG_THREAD 908
+
+#define CUH_CUDA_ERROR_TIMEOUT 909
+
+#define CUH_CUDA_ERROR_GRAPH_EXEC_UPDATE_FAILURE 910
+
+#define CUH_CUDA_ERROR_EXTERNAL_DEVICE 911
+
+#define CUH_CUDA_ERROR_INVALID_CLUSTER_SIZE 912
+
+#define CUH_CUDA_ERROR_FUNCTION_NOT_LOADED 913
+
+#define CUH_CUDA_ERROR_INVALID_RESOURCE_TYPE 914
+
+#define CUH_CUDA_ERROR_INVALID_RESOURCE_CONFIGURATION 915
+
+#define CUH_CUDA_ERROR_KEY_ROTATION 916
+
+#define CUH_CUDA_ERROR_UNKNOWN 999
+
+/// From here on come the driver's CU_DEVICE_ATTRIBUTE_ values.
+#define CUH_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK 1
+
+#define CUH_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X 2
+
+#define CUH_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Y 3
+
+#define CUH_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Z 4
+
+#define CUH_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X 5
+
+#define CUH_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Y 6
+
+#define CUH_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Z 7
+
+#define CUH_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK 8
+
+#define CUH_DEVICE_ATTRIBUTE_TOTAL_CONSTANT_MEMORY 9
+
+#define CUH_DEVICE_ATTRIBUTE_WARP_SIZE 10
+
+#define CUH_DEVICE_ATTRIBUTE_MAX_PITCH 11
+
+#define CUH_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_BLOCK 12
+
+#define CUH_DEVICE_ATTRIBUTE_CLOCK_RATE 13
+
+#define CUH_DEVICE_ATTRIBUTE_TEXTURE_ALIGNMENT 14
+
+#define CUH_DEVICE_ATTRIBUTE_GPU_OVERLAP 15
+
+#define CUH_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT 16
+
+#define CUH_DEVICE_ATTRIBUTE_KERNEL_EXEC_TIMEOUT 17
+
+#define CUH_DEVICE_ATTRIBUTE_INTEGRATED 18
+
+#define CUH_DEVICE_ATTRIBUTE_CAN_MAP_HOST_MEMORY 19
+
+#define CUH_DEVICE_ATTRIBUTE_COMPUTE_MODE 20
+
+#define CUH_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE1D_WIDTH 21
+
+#define CUH_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE2D_WIDTH 22
+
+#define CUH_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE2D_HEIGHT 23
+
+#define CUH_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE3D_WIDTH 24
+
+#define CUH_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE3D_HEIGHT 25
+
+#define CUH_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE3D_DEPTH 26
+
+#define CUH_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE2D_LAYERED_WIDTH 27
+
+#define CUH_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE2D_LAYERED_HEIGHT 28
+
+#define CUH_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE2D_LAYERED_LAYERS 29
+
+#define CUH_DEVICE_ATTRIBUTE_SURFACE_ALIGNMENT 30
+
+#define CUH_DEVICE_ATTRIBUTE_CONCURRENT_KERNELS 31
+
+#define CUH_DEVICE_ATTRIBUTE_ECC_ENABLED 32
+
+#define CUH_DEVICE_ATTRIBUTE_PCI_BUS_ID 33
+
+#define CUH_DEVICE_ATTRIBUTE_PCI_DEVICE_ID 34
+
+#define CUH_DEVICE_ATTRIBUTE_TCC_DRIVER 35
+
+#define CUH_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE 36
+
+#define CUH_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH 37
+
+#define CUH_DEVICE_ATTRIBUTE_L2_CACHE_SIZE 38
+
+#define CUH_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR 39
+
+#define CUH_DEVICE_ATTRIBUTE_ASYNC_ENGINE_COUNT 40
+
+#define CUH_DEVICE_ATTRIBUTE_UNIFIED_ADDRESSING 41
+
+#define CUH_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE1D_LAYERED_WIDTH 42
+
+#define CUH_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE1D_LAYERED_LAYERS 43
+
+#define CUH_DEVICE_ATTRIBUTE_CAN_TEX2D_GATHER 44
+
+#define CUH_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE2D_GATHER_WIDTH 45
+
+#define CUH_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE2D_GATHER_HEIGHT 46
+
+#define CUH_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE3D_WIDTH_ALTERNATE 47
+
+#define CUH_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE3D_HEIGHT_ALTERNATE 48
+
+#define CUH_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE3D_DEPTH_ALTERNATE 49
+
+#define CUH_DEVICE_ATTRIBUTE_PCI_DOMAIN_ID 50
+
+#define CUH_DEVICE_ATTRIBUTE_TEXTURE_PITCH_ALIGNMENT 51
+
+#define CUH_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURECUBEMAP_WIDTH 52
+
+#define CUH_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURECUBEMAP_LAYERED_WIDTH 53
+
+#define CUH_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURECUBEMAP_LAYERED_LAYERS 54
+
+#define CUH_DEVICE_ATTRIBUTE_MAXIMUM_SURFACE1D_WIDTH 55
+
+#define CUH_DEVICE_ATTRIBUTE_MAXIMUM_SURFACE2D_WIDTH 56
+
+#define CUH_DEVICE_ATTRIBUTE_MAXIMUM_SURFACE2D_HEIGHT 57
+
+#define CUH_DEVICE_ATTRIBUTE_MAXIMUM_SURFACE3D_WIDTH 58
+
+#define CUH_DEVICE_ATTRIBUTE_MAXIMUM_SURFACE3D_HEIGHT 59
+
+#define CUH_DEVICE_ATTRIBUTE_MAXIMUM_SURFACE3D_DEPTH 60
+
+#define CUH_DEVICE_ATTRIBUTE_MAXIMUM_SURFACE1D_LAYERED_WIDTH 61
+
+#define CUH_DEVICE_ATTRIBUTE_MAXIMUM_SURFACE1D_LAYERED_LAYERS 62
+
+#define CUH_DEVICE_ATTRIBUTE_MAXIMUM_SURFACE2D_LAYERED_WIDTH 63
+
+#define CUH_DEVICE_ATTRIBUTE_MAXIMUM_SURFACE2D_LAYERED_HEIGHT 64
+
+#define CUH_DEVICE_ATTRIBUTE_MAXIMUM_SURFACE2D_LAYERED_LAYERS 65
+
+#define CUH_DEVICE_ATTRIBUTE_MAXIMUM_SURFACECUBEMAP_WIDTH 66
+
+#define CUH_DEVICE_ATTRIBUTE_MAXIMUM_SURFACECUBEMAP_LAYERED_WIDTH 67
+
+#define CUH_DEVICE_ATTRIBUTE_MAXIMUM_SURFACECUBEMAP_LAYERED_LAYERS 68
+
+#define CUH_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE1D_LINEAR_WIDTH 69
+
+#define CUH_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE2D_LINEAR_WIDTH 70
+
+#define CUH_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE2D_LINEAR_HEIGHT 71
+
+#define CUH_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE2D_LINEAR_PITCH 72
+
+#define CUH_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE2D_MIPMAPPED_WIDTH 73
+
+#define CUH_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE2D_MIPMAPPED_HEIGHT 74
+
+#define CUH_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR 75
+
+#define CUH_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR 76
+
+#define CUH_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE1D_MIPMAPPED_WIDTH 77
+
+#define CUH_DEVICE_ATTRIBUTE_STREAM_PRIORITIES_SUPPORTED 78
+
+#define CUH_DEVICE_ATTRIBUTE_GLOBAL_L1_CACHE_SUPPORTED 79
+
+#define CUH_DEVICE_ATTRIBUTE_LOCAL_L1_CACHE_SUPPORTED 80
+
+#define CUH_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR 81
+
+#define CUH_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_MULTIPROCESSOR 82
+
+#define CUH_DEVICE_ATTRIBUTE_MANAGED_MEMORY 83
+
+#define CUH_DEVICE_ATTRIBUTE_MULTI_GPU_BOARD 84
+
+#define CUH_DEVICE_ATTRIBUTE_MULTI_GPU_BOARD_GROUP_ID 85
+
+#define CUH_DEVICE_ATTRIBUTE_HOST_NATIVE_ATOMIC_SUPPORTED 86
+
+#define CUH_DEVICE_ATTRIBUTE_SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO 87
+
+#define CUH_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS 88
+
+#define CUH_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS 89
+
+#define CUH_DEVICE_ATTRIBUTE_COMPUTE_PREEMPTION_SUPPORTED 90
+
+#define CUH_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM 91
+
+#define CUH_DEVICE_ATTRIBUTE_CAN_USE_STREAM_MEM_OPS_V1 92
+
+#define CUH_DEVICE_ATTRIBUTE_CAN_USE_64_BIT_STREAM_MEM_OPS_V1 93
+
+#define CUH_DEVICE_ATTRIBUTE_CAN_USE_STREAM_WAIT_VALUE_NOR_V1 94
+
+#define CUH_DEVICE_ATTRIBUTE_COOPERATIVE_LAUNCH 95
+
+#define CUH_DEVICE_ATTRIBUTE_COOPERATIVE_MULTI_DEVICE_LAUNCH 96
+
+#define CUH_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN 97
+
+#define CUH_DEVICE_ATTRIBUTE_CAN_FLUSH_REMOTE_WRITES 98
+
+#define CUH_DEVICE_ATTRIBUTE_HOST_REGISTER_SUPPORTED 99
+
+#define CUH_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS_USES_HOST_PAGE_TABLES 100
+
+#define CUH_DEVICE_ATTRIBUTE_DIRECT_MANAGED_MEM_ACCESS_FROM_HOST 101
+
+#define CUH_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED 102
+
+#define CUH_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED 103
+
+#define CUH_DEVICE_ATTRIBUTE_HANDLE_TYPE_WIN32_HANDLE_SUPPORTED 104
+
+#define CUH_DEVICE_ATTRIBUTE_HANDLE_TYPE_WIN32_KMT_HANDLE_SUPPORTED 105
+
+#define CUH_DEVICE_ATTRIBUTE_MAX_BLOCKS_PER_MULTIPROCESSOR 106
+
+#define CUH_DEVICE_ATTRIBUTE_GENERIC_COMPRESSION_SUPPORTED 107
+
+#define CUH_DEVICE_ATTRIBUTE_MAX_PERSISTING_L2_CACHE_SIZE 108
+
+#define CUH_DEVICE_ATTRIBUTE_MAX_ACCESS_POLICY_WINDOW_SIZE 109
+
+#define CUH_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED 110
+
+#define CUH_DEVICE_ATTRIBUTE_RESERVED_SHARED_MEMORY_PER_BLOCK 111
+
+#define CUH_DEVICE_ATTRIBUTE_SPARSE_CUDA_ARRAY_SUPPORTED 112
+
+#define CUH_DEVICE_ATTRIBUTE_READ_ONLY_HOST_REGISTER_SUPPORTED 113
+
+#define CUH_DEVICE_ATTRIBUTE_TIMELINE_SEMAPHORE_INTEROP_SUPPORTED 114
+
+#define CUH_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED 115
+
+#define CUH_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_SUPPORTED 116
+
+#define CUH_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_FLUSH_WRITES_OPTIONS 117
+
+#define CUH_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WRITES_ORDERING 118
+
+#define CUH_DEVICE_ATTRIBUTE_MEMPOOL_SUPPORTED_HANDLE_TYPES 119
+
+#define CUH_DEVICE_ATTRIBUTE_CLUSTER_LAUNCH 120
+
+#define CUH_DEVICE_ATTRIBUTE_DEFERRED_MAPPING_CUDA_ARRAY_SUPPORTED 121
+
+#define CUH_DEVICE_ATTRIBUTE_CAN_USE_64_BIT_STREAM_MEM_OPS 122
+
+#define CUH_DEVICE_ATTRIBUTE_CAN_USE_STREAM_WAIT_VALUE_NOR 123
+
+#define CUH_DEVICE_ATTRIBUTE_DMA_BUF_SUPPORTED 124
+
+#define CUH_DEVICE_ATTRIBUTE_IPC_EVENT_SUPPORTED 125
+
+#define CUH_DEVICE_ATTRIBUTE_MEM_SYNC_DOMAIN_COUNT 126
+
+#define CUH_DEVICE_ATTRIBUTE_TENSOR_MAP_ACCESS_SUPPORTED 127
+
+#define CUH_DEVICE_ATTRIBUTE_HANDLE_TYPE_FABRIC_SUPPORTED 128
+
+#define CUH_DEVICE_ATTRIBUTE_UNIFIED_FUNCTION_POINTERS 129
+
+#define CUH_DEVICE_ATTRIBUTE_NUMA_CONFIG 130
+
+#define CUH_DEVICE_ATTRIBUTE_NUMA_ID 131
+
+#define CUH_DEVICE_ATTRIBUTE_MULTICAST_SUPPORTED 132
+
+#define CUH_DEVICE_ATTRIBUTE_MPS_ENABLED 133
+
+#define CUH_DEVICE_ATTRIBUTE_HOST_NUMA_ID 134
+
+#define CUH_DEVICE_ATTRIBUTE_D3D12_CIG_SUPPORTED 135
+
+#define CUH_DEVICE_ATTRIBUTE_MEM_DECOMPRESS_ALGORITHM_MASK 136
+
+#define CUH_DEVICE_ATTRIBUTE_MEM_DECOMPRESS_MAXIMUM_LENGTH 137
+
+#define CUH_DEVICE_ATTRIBUTE_VULKAN_CIG_SUPPORTED 138
+
+#define CUH_DEVICE_ATTRIBUTE_GPU_PCI_DEVICE_ID 139
+
+#define CUH_DEVICE_ATTRIBUTE_GPU_PCI_SUBSYSTEM_ID 140
+
+#define CUH_DEVICE_ATTRIBUTE_HOST_NUMA_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED 141
+
+#define CUH_DEVICE_ATTRIBUTE_HOST_NUMA_MEMORY_POOLS_SUPPORTED 142
+
+#define CUH_DEVICE_ATTRIBUTE_HOST_NUMA_MULTINODE_IPC_SUPPORTED 143
+
+#define CUH_DEVICE_ATTRIBUTE_HOST_MEMORY_POOLS_SUPPORTED 144
+
+#define CUH_DEVICE_ATTRIBUTE_HOST_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED 145
+
+#define CUH_DEVICE_ATTRIBUTE_HOST_ALLOC_DMA_BUF_SUPPORTED 146
+
+#define CUH_DEVICE_ATTRIBUTE_ONLY_PARTIAL_HOST_NATIVE_ATOMIC_SUPPORTED 147
+
+/// From here on come the driver's CU_FUNC_ATTRIBUTE_ values.
+#define CUH_KERNEL_ATTRIBUTE_MAX_THREADS_PER_BLOCK 0
+
+#define CUH_KERNEL_ATTRIBUTE_SHARED_SIZE_BYTES 1
+
+#define CUH_KERNEL_ATTRIBUTE_CONST_SIZE_BYTES 2
+
+#define CUH_KERNEL_ATTRIBUTE_LOCAL_SIZE_BYTES 3
+
+#define CUH_KERNEL_ATTRIBUTE_NUM_REGS 4
+
+#define CUH_KERNEL_ATTRIBUTE_PTX_VERSION 5
+
+#define CUH_KERNEL_ATTRIBUTE_BINARY_VERSION 6
+
+#define CUH_KERNEL_ATTRIBUTE_CACHE_MODE_CA 7
+
+#define CUH_KERNEL_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES 8
+
+#define CUH_KERNEL_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT 9
+
+#define CUH_KERNEL_ATTRIBUTE_CLUSTER_SIZE_MUST_BE_SET 10
+
+#define CUH_KERNEL_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH 11
+
+#define CUH_KERNEL_ATTRIBUTE_REQUIRED_CLUSTER_HEIGHT 12
+
+#define CUH_KERNEL_ATTRIBUTE_REQUIRED_CLUSTER_DEPTH 13
+
+#define CUH_KERNEL_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED 14
+
+#define CUH_KERNEL_ATTRIBUTE_CLUSTER_SCHEDULING_POLICY_PREFERENCE 15
+
+/// From here on come the driver's CU_GRAPH_NODE_TYPE_ values.
+#define CUH_NODE_TYPE_KERNEL 0
+
+#define CUH_NODE_TYPE_MEMCPY 1
+
+#define CUH_NODE_TYPE_MEMSET 2
+
+#define CUH_NODE_TYPE_HOST 3
+
+#define CUH_NODE_TYPE_GRAPH 4
+
+#define CUH_NODE_TYPE_EMPTY 5
+
+#define CUH_NODE_TYPE_WAIT_EVENT 6
+
+#define CUH_NODE_TYPE_EVENT_RECORD 7
+
+#define CUH_NODE_TYPE_EXT_SEMAS_SIGNAL 8
+
+#define CUH_NODE_TYPE_EXT_SEMAS_WAIT 9
+
+#define CUH_NODE_TYPE_MEM_ALLOC 10
+
+#define CUH_NODE_TYPE_MEM_FREE 11
+
+#define CUH_NODE_TYPE_BATCH_MEM_OP 12
+
+#define CUH_NODE_TYPE_CONDITIONAL 13
+
+/// From here on come the driver's CUDA_GRAPH_INSTANTIATE_FLAG_ values.
+#define CUH_INSTANTIATE_AUTO_FREE_ON_LAUNCH 1
 
 /// No messages.
 #define CUH_LOG_OFF 0
@@ -484,6 +1069,10 @@ typedef const struct cuh_stream_s *cuh_stream;
 /// An event. It holds its context.
 typedef const struct cuh_event_s *cuh_event;
 
+/// Queues work of the caller's on `stream`, and returns CUH_OK or the status to pass on. It must not throw or
+/// jump out.
+typedef cuh_status (*cuh_work_fn)(void *user, struct CUstream_st *stream);
+
 /// A language runtime that cannot be called on just any thread, or at just any time. It gets tokens back
 /// through a queue that it polls, and its callbacks can be cut off before it dies.
 typedef const struct cuh_host_s *cuh_host;
@@ -504,7 +1093,18 @@ typedef const struct cuh_pool_s *cuh_pool;
 /// Device code, usable in every context.
 typedef const struct cuh_library_s *cuh_library;
 
-/// A kernel, which runs in the context of whichever stream it is launched on. It holds its library.
+/// How PTX is compiled.
+typedef struct cuh_jit_options {
+    /// The size of this struct.
+    size_t struct_size;
+    /// CUH_JIT_ flags.
+    uint32_t flags;
+    /// The most registers that a thread may use.
+    uint32_t max_registers;
+} cuh_jit_options;
+
+/// A kernel, which runs in the context of whichever stream it is launched on. It holds its library
+/// or its module.
 typedef const struct cuh_kernel_s *cuh_kernel;
 
 /// The shape of a launch. A dimension of 0 means 1.
@@ -517,9 +1117,20 @@ typedef struct cuh_launch_config {
     uint32_t block[3];
     /// Dynamic shared memory for each block.
     uint32_t shared_memory_bytes;
-    /// None are defined: 0.
+    /// CUH_GRID_ flags.
     uint32_t flags;
 } cuh_launch_config;
+
+/// How a launch is scheduled.
+typedef struct cuh_launch_attributes {
+    /// The size of this struct.
+    size_t struct_size;
+    /// CUH_LAUNCH_ flags.
+    uint32_t flags;
+    /// The number of blocks in a cluster along x, y and z, which must divide the grid. Unless all are 0, a 0
+    /// means 1.
+    uint32_t cluster[3];
+} cuh_launch_attributes;
 
 /// How to create a pool.
 typedef struct cuh_pool_options {
@@ -845,6 +1456,17 @@ cuh_status cuh_driver_version(int32_t *out);
 /// Fails: in the common ways only.
 cuh_status cuh_driver_path(char *buffer, size_t size, size_t *out_length);
 
+/// Any entry point of the driver in use, so that a binding needs no loader of its own. `name` has no suffix
+/// such as _v2, and the signature is the one that it had in CUDA `version`, given as 1000 * major + 10 * minor.
+/// Call it inside cuh_context_invoke if it needs a context, or inside cuh_stream_submit if it queues work.
+///
+/// Owns: nothing: the address is valid until exit.
+/// Waits: no.
+/// Fails: CUDA_ERROR_NOT_FOUND. CUH_ERROR_UNSUPPORTED if the driver is older than `version`.
+cuh_status cuh_driver_proc_address(const char *name,
+                                   int32_t version,
+                                   void **out);
+
 /// How many devices there are. They are numbered from 0.
 ///
 /// Owns: nothing.
@@ -1111,6 +1733,21 @@ cuh_status cuh_stream_wait_event(cuh_stream stream, cuh_event event);
 /// Waits: yes, but only while a launch queue of the context is full.
 /// Fails: CUH_ERROR_CAPTURING if a capture would wait for work outside it.
 cuh_status cuh_stream_wait_stream(cuh_stream stream, cuh_stream other);
+
+/// Runs `work` with the raw stream and with its context current: a launch, a copy or a library call of your
+/// own. `uses` names the handles, of any kind, that it needs. `work` may allocate and queue more work through
+/// us, but must not begin, join or end a capture.
+///
+/// Optional: `user`, `uses` if `use_count` is 0.
+/// Owns: each of `uses` outlives what `work` has queued, even if that fails, or in a capture the graph.
+/// Waits: yes, while a launch queue of the context is full, or if the work does.
+/// Calls back: `work`, on this thread.
+/// Fails: with the status of `work`.
+cuh_status cuh_stream_submit(cuh_stream stream,
+                             cuh_work_fn work,
+                             void *user,
+                             const cuh_handle *uses,
+                             size_t use_count);
 
 /// Keeps `handle` alive until the work queued so far is done; in a capture, for as long as the graph.
 ///
@@ -1467,6 +2104,40 @@ cuh_status cuh_device_ptr_write(cuh_device_ptr ptr,
 /// stream.
 cuh_status cuh_device_ptr_read(cuh_device_ptr ptr, size_t offset, void *to, size_t size, cuh_stream stream);
 
+/// Pinned host memory that no queued work still uses, so the host may write it at once. Release it as soon
+/// as its copies are queued: it is reused only after them. Unlike cuh_device_ptr_alloc_pinned it never stalls
+/// the context, and it belongs to the primary context of the stream's device. cuh_flush frees what is unused.
+///
+/// Owns: `out` carries a reference, and holds `stream` as its deallocation stream.
+/// Waits: yes, but only if it must pin more memory while a launch queue of the context is full.
+/// Fails: CUDA_ERROR_OUT_OF_MEMORY.
+cuh_status cuh_device_ptr_alloc_staging(cuh_stream stream, size_t size, cuh_device_ptr *out);
+
+/// Queues a copy of `size` bytes into the buffer, through staging memory, so `from` is free again at once. In
+/// a capture, each launch of the graph copies the bytes as they are now.
+///
+/// Optional: `from` if `size` is 0.
+/// Owns: `ptr` outlives the copy, or in a capture the graph.
+/// Waits: yes, but only while a launch queue of the context is full.
+/// Fails: CUH_ERROR_INVALID_ARGUMENT for a range that exceeds the buffer. CUDA_ERROR_OUT_OF_MEMORY.
+cuh_status cuh_device_ptr_write_async(cuh_device_ptr ptr,
+                                      size_t offset,
+                                      const void *from,
+                                      size_t size,
+                                      cuh_stream stream);
+
+/// Queues a copy of `size` bytes of the buffer into new staging memory. The host may read that, at its
+/// address, once the stream has got this far: after an event, a notification or a host function.
+///
+/// Owns: `out` carries a reference. `ptr` outlives the copy, or in a capture the graph.
+/// Waits: yes, but only while a launch queue of the context is full.
+/// Fails: CUH_ERROR_INVALID_ARGUMENT for a range that exceeds the buffer. CUDA_ERROR_OUT_OF_MEMORY.
+cuh_status cuh_device_ptr_read_async(cuh_device_ptr ptr,
+                                     size_t offset,
+                                     size_t size,
+                                     cuh_stream stream,
+                                     cuh_device_ptr *out);
+
 /// Loads PTX, a cubin or a fatbin. PTX need not end in NUL. If it does not compile, the compiler's log is
 /// copied to `log` as by snprintf, and is in the error message too.
 ///
@@ -1476,6 +2147,19 @@ cuh_status cuh_device_ptr_read(cuh_device_ptr ptr, size_t offset, void *to, size
 /// Fails: with the driver's status for code that it rejects. CUDA_ERROR_INVALID_IMAGE for a cubin or fatbin
 /// that is cut short.
 cuh_status cuh_library_load(const void *code, size_t size, char *log, size_t log_size, cuh_library *out);
+
+/// Like cuh_library_load, with options for compiling PTX.
+///
+/// Optional: `options`, `log`.
+/// Owns: `out` carries a reference. The code is copied.
+/// Waits: yes, it can, and compiling takes a while.
+/// Fails: as cuh_library_load does.
+cuh_status cuh_library_load_with(const void *code,
+                                 size_t size,
+                                 const struct cuh_jit_options *options,
+                                 char *log,
+                                 size_t log_size,
+                                 cuh_library *out);
 
 /// Like cuh_library_load, from a file.
 ///
@@ -1507,6 +2191,16 @@ cuh_status cuh_library_adopt(struct CUlib_st *raw, cuh_library *out);
 /// Fails: in the common ways only.
 cuh_status cuh_library_raw(cuh_library library, struct CUlib_st **out);
 
+/// A buffer over the global variable of this name, of which each context has its own.
+///
+/// Owns: `out` carries a reference, and holds `library` and `context`.
+/// Waits: yes, it can, if the driver loads the code into the context now.
+/// Fails: CUDA_ERROR_NOT_FOUND.
+cuh_status cuh_library_global(cuh_library library,
+                              cuh_context context,
+                              const char *name,
+                              cuh_device_ptr *out);
+
 /// The kernel of this name, as the compiler mangled it.
 ///
 /// Owns: `out` carries a reference, and holds `library`.
@@ -1523,7 +2217,7 @@ cuh_status cuh_library_kernel(cuh_library library, const char *name, cuh_kernel 
 /// Fails: in the common ways only.
 cuh_status cuh_kernel_borrow(struct CUkern_st *raw, cuh_handle keep_alive, cuh_kernel *out);
 
-/// The driver's CUkernel.
+/// The driver's CUkernel. That of a module's kernel is really a CUfunction.
 ///
 /// Owns: nothing: the raw value is valid while the handle is held.
 /// Waits: no.
@@ -1545,6 +2239,14 @@ cuh_status cuh_kernel_get_attribute(cuh_kernel kernel, int32_t device, int32_t a
 /// range.
 cuh_status cuh_kernel_set_attribute(cuh_kernel kernel, int32_t device, int32_t attribute, int32_t value);
 
+/// The size of each of the kernel's parameters, as many as fit, and how many there are. It needs CUDA 12.4.
+///
+/// Optional: `out_sizes` if `capacity` is 0.
+/// Owns: nothing.
+/// Waits: yes, it can the first time, if the driver loads the kernel.
+/// Fails: in the common ways only.
+cuh_status cuh_kernel_parameters(cuh_kernel kernel, size_t *out_sizes, size_t capacity, size_t *out_count);
+
 /// Queues the kernel on `stream`. `parameters` has a pointer to the value of each, as for cuLaunchKernel.
 /// `uses` names the handles, of any kind, that the kernel needs. With no `config`, it runs as one thread.
 ///
@@ -1552,13 +2254,29 @@ cuh_status cuh_kernel_set_attribute(cuh_kernel kernel, int32_t device, int32_t a
 /// Owns: the kernel and each of `uses` outlive the launch, or in a capture the graph. The parameters are
 /// copied.
 /// Waits: yes, while a launch queue of the context is full, or the driver loads the kernel on its first launch.
-/// Fails: CUDA_ERROR_INVALID_VALUE for a shape that the device refuses.
+/// Fails: CUDA_ERROR_INVALID_VALUE for a shape that the device refuses. CUH_ERROR_WRONG_CONTEXT for the kernel of
+/// another context's module.
 cuh_status cuh_kernel_launch(cuh_kernel kernel,
                              cuh_stream stream,
                              const struct cuh_launch_config *config,
                              void **parameters,
                              const cuh_handle *uses,
                              size_t use_count);
+
+/// Like cuh_kernel_launch, with attributes. To put such a launch into a graph, capture it.
+///
+/// Optional: `config`, `attributes`, `parameters` if the kernel has none, `uses` if `use_count` is 0.
+/// Owns: the kernel and each of `uses` outlive the launch, or in a capture the graph. The parameters are
+/// copied.
+/// Waits: yes, as cuh_kernel_launch does.
+/// Fails: as cuh_kernel_launch does. CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE. CUDA_ERROR_INVALID_CLUSTER_SIZE.
+cuh_status cuh_kernel_launch_with(cuh_kernel kernel,
+                                  cuh_stream stream,
+                                  const struct cuh_launch_config *config,
+                                  const struct cuh_launch_attributes *attributes,
+                                  void **parameters,
+                                  const cuh_handle *uses,
+                                  size_t use_count);
 
 /// Creates a pool for `device`. It keeps its memory until it is trimmed or released.
 ///
@@ -2761,6 +3479,16 @@ cuh_status cuh_host_fd(cuh_host host, int32_t *out);
 /// Fails: in the common ways only.
 cuh_status cuh_host_poll(cuh_host host, uint64_t *tokens, size_t capacity, size_t *out_count);
 
+/// Takes the oldest token, waiting for one if need be: for runtimes that cannot poll a descriptor, and for
+/// those that want a notification's status. That is the fault or the CUH_ERROR_CONTEXT_LOST that has ended
+/// its work, or else CUH_OK. A negative timeout means none.
+///
+/// Optional: `out_status`.
+/// Owns: nothing.
+/// Waits: yes, for a token.
+/// Fails: CUH_ERROR_TIMEOUT.
+cuh_status cuh_host_wait(cuh_host host, int64_t timeout_ms, uint64_t *out_token, cuh_status *out_status);
+
 /// An owner that calls nothing: after its last release, `token` comes out of cuh_host_poll. After a failure
 /// it does not.
 ///
@@ -2783,8 +3511,8 @@ cuh_status cuh_host_callback_owner(cuh_host host,
                                    cuh_owner *out);
 
 /// Hands `token` back when `stream` has done the work queued so far, or a fault or a reset has ended that
-/// work. It comes within a few milliseconds, or after cuh_defer_end, and not always in order with the
-/// stream's other tokens. After a failure it does not come.
+/// work; cuh_host_wait tells which. It comes within a few milliseconds, even while releases are deferred,
+/// and not always in order with the stream's other tokens. After a failure it does not come.
 ///
 /// Owns: nothing.
 /// Waits: yes, but only while a launch queue of the context is full.
@@ -3128,6 +3856,13 @@ cuh_status cuh_module_context(cuh_module module, cuh_context *out);
 /// Waits: yes, it can, if the driver loads the function now.
 /// Fails: CUDA_ERROR_NOT_FOUND.
 cuh_status cuh_module_raw_function(cuh_module module, const char *name, struct CUfunc_st **out);
+
+/// The kernel of this name, as the compiler mangled it, for the streams of the module's context.
+///
+/// Owns: `out` carries a reference, and holds `module`.
+/// Waits: yes, it can, if the driver loads the function now.
+/// Fails: CUDA_ERROR_NOT_FOUND.
+cuh_status cuh_module_kernel(cuh_module module, const char *name, cuh_kernel *out);
 
 /// A buffer over the global variable of this name.
 ///

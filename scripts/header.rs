@@ -4,8 +4,19 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 /// The modules of `src/ffi` that a reader of the header wants first. The rest follow by name.
-const FIRST_IN_HEADER: [&str; 9] =
-    ["version", "handle", "device", "context", "stream", "event", "device_ptr", "library", "pool"];
+const FIRST_IN_HEADER: [&str; 11] = [
+    "version",
+    "handle",
+    "device",
+    "context",
+    "stream",
+    "event",
+    "device_ptr",
+    "staging",
+    "library",
+    "kernel",
+    "pool",
+];
 
 /// The files that the header is made from, in its order.
 fn header_sources() -> Vec<PathBuf> {

@@ -65,6 +65,11 @@ impl Error {
         self
     }
 
+    pub(crate) fn within(mut self, outer: impl fmt::Display) -> Error {
+        self.0.cause = format!("{outer}: {}", self.0.cause).into();
+        self
+    }
+
     pub(crate) fn with_compiler_log(mut self, log: String) -> Error {
         if log.is_empty() {
             return self;

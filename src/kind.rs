@@ -2,6 +2,10 @@
 
 use std::fmt;
 
+/// Cast to any handle type, this is never a handle, nor NULL, which an optional argument takes for "none". A
+/// binding can keep it in an object that has been closed: every call answers CUH_ERROR_INVALID_HANDLE.
+pub const CUH_CLOSED_HANDLE: u64 = 1;
+
 /// Stands for every kind, where a call takes a kind.
 pub const CUH_KIND_ANY: i32 = 0;
 /// The kind of a context.

@@ -46,7 +46,7 @@ pub use crate::core::capture::CaptureMode;
 pub use crate::core::context::{ContextFlags, ContextHandle, SmPartitions, Undo, sm_partitions};
 pub use crate::core::device::{
     MemoryUsage, device_attribute, device_count, device_name, device_total_memory, device_uuid, driver_path,
-    driver_version, memory_usage,
+    driver_proc_address, driver_version, memory_usage,
 };
 pub use crate::core::event::{EventFlags, EventHandle};
 pub use crate::core::host::HostHandle;
@@ -59,11 +59,14 @@ pub use crate::families::array::{
 };
 pub use crate::families::dlpack;
 pub use crate::families::graph::{
-    CaptureGuard, Condition, Conditional, GraphExecHandle, GraphHandle, GraphNodeHandle, NodeWork,
+    CaptureGuard, Condition, Conditional, GraphExecHandle, GraphHandle, GraphNodeHandle, InstantiateFlags,
+    NodeKind, NodeWork,
 };
 pub use crate::families::graphics::GraphicsResourceHandle;
 pub use crate::families::ipc::IpcDescriptor;
-pub use crate::families::library::{KernelHandle, LaunchConfig, LibraryHandle};
+pub use crate::families::library::{
+    JitFlags, JitOptions, KernelHandle, LaunchAttributes, LaunchConfig, LibraryHandle,
+};
 pub use crate::families::linker::{LinkInput, LinkerHandle};
 pub use crate::families::module::ModuleHandle;
 pub use crate::families::texture::{

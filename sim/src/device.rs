@@ -69,6 +69,11 @@ pub fn refund_deferred(state: &mut State) {
         .for_each(|(device, bytes)| refund(state, device, bytes));
 }
 
+/// How many blocks of `threads` a multiprocessor runs at once.
+pub fn resident_blocks(threads: u32) -> u32 {
+    (2048 / threads.max(1).next_multiple_of(32)).min(32)
+}
+
 entry_points!(
     #[since(2000, PLAIN)]
     fn cuDeviceGetCount(sim: &mut Sim, count: Out<i32>) -> Result {

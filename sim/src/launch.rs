@@ -23,6 +23,8 @@ pub const FAMILY: Family = Family::of(ENTRIES);
 
 const EXTRA_END: usize = 0;
 const EXTRA_BUFFER: usize = 1;
+const TOO_LARGE_TO_COOPERATE: Code = Code(720);
+const COOPERATIVE: i32 = 2;
 const CLUSTER_DIMENSION: i32 = 4;
 
 /// Registered functions, by name.
@@ -65,6 +67,13 @@ impl Attribute {
     /// Most only tune how a grid is scheduled, which means nothing to a host function.
     fn check(&self, shape: Shape) -> Result {
         match self.id {
+            COOPERATIVE => {
+                // SAFETY: with this id, the value begins with a flag.
+                let is_on = unsafe { self.value.as_ptr().cast::<u32>().read() } != 0;
+                let count = |sizes: [u32; 3]| sizes.into_iter().fold(1, u32::saturating_mul);
+                let room = device::MULTIPROCESSORS * device::resident_blocks(count(shape.block).min(1 << 16));
+                require(!is_on || count(shape.grid) <= room, TOO_LARGE_TO_COOPERATE)
+            }
             CLUSTER_DIMENSION => {
                 // SAFETY: with this id, the value begins with three sizes.
                 let cluster = unsafe { self.value.as_ptr().cast::<[u32; 3]>().read() };

@@ -1,9 +1,8 @@
-//! Modules: code that is loaded into one context, with its global variables, which begin as zeros.
+//! Modules: code that is loaded into one context.
 
-use crate::library::{self, ErrorLog, Kernel};
+use crate::library::{self, ErrorLog, Globals, Kernel};
 use crate::machine::prelude::*;
-use crate::machine::regions::{self, Kind};
-use crate::{context, memory, ptx};
+use crate::{context, device, memory, ptx};
 
 pub const FAMILY: Family = Family {
     entries: ENTRIES,
@@ -16,37 +15,21 @@ pub type Own = Table<Module>;
 pub struct Module {
     context: Raw,
     functions: Vec<Raw>,
-    globals: Vec<Global>,
-}
-
-struct Global {
-    name: String,
-    address: u64,
-    size: usize,
+    globals: Globals,
 }
 
 /// It waits for the streams of the context, as the real one does.
 fn load(sim: &mut Sim, image: &str, log: ErrorLog) -> Result<Raw> {
     let (context, entries) = (context::current(sim)?.root, log.compile(sim, image)?);
     memory::wait_to_free(sim, context)?;
-    let mut module = Module { context, functions: Vec::new(), globals: Vec::new() };
-    for (name, size) in ptx::globals(image) {
-        match memory::allocate(sim, Kind::Other(c"module"), size) {
-            Ok(region) => {
-                // SAFETY: the region has just been allocated, with this size.
-                unsafe { (region.address as *mut u8).write_bytes(0, size) };
-                module.globals.push(Global { name, address: sim.regions.insert(region), size });
-            }
-            Err(code) => return unload(sim, module).and(Err(code)),
-        }
-    }
+    let globals = Globals::allocate(sim, &ptx::globals(image))?;
     let insert = |entry| sim.library.kernels.insert(Kernel::new(entry, None, Some(context)));
-    module.functions = entries.into_iter().map(insert).collect();
-    Ok(sim.module.insert(module))
+    let functions = entries.into_iter().map(insert).collect();
+    Ok(sim.module.insert(Module { context, functions, globals }))
 }
 
 fn unload(state: &mut State, module: Module) -> Result {
-    module.globals.iter().for_each(|global| regions::free_now(state, global.address));
+    module.globals.free(state);
     module.functions.into_iter().try_for_each(|function| library::unload_kernel(state, function))
 }
 
@@ -92,11 +75,43 @@ entry_points!(
         module: Raw,
         name: Text,
     ) -> Result {
-        let name = name.get()?;
-        let global =
-            sim.module.get(module)?.globals.iter().find(|global| global.name == name).ok_or(NOT_FOUND)?;
-        address.set(global.address);
-        size.set(global.size);
-        Ok(())
+        sim.module.get(module)?.globals.find(&name.get()?, address, size)
+    }
+
+    #[since(2020, CONTEXT)]
+    fn cuFuncGetAttribute(sim: &mut Sim, value: Out<i32>, which: i32, function: Raw) -> Result {
+        let device = context::current(sim)?.device;
+        value.set(sim.library.kernels.get(function)?.attribute(device, which)?)
+    }
+
+    #[since(9000, CONTEXT)]
+    fn cuFuncSetAttribute(sim: &mut Sim, function: Raw, which: i32, value: i32) -> Result {
+        let device = context::current(sim)?.device;
+        sim.library.kernels.get_mut(function)?.set_attribute(device, which, value)
+    }
+
+    #[since(12040, CONTEXT)]
+    fn cuFuncGetParamInfo(
+        sim: &mut Sim,
+        function: Raw,
+        index: usize,
+        offset: Out<usize>,
+        size: MaybeOut<usize>,
+    ) -> Result {
+        sim.library.kernels.get(function)?.describe_parameter(index, offset, size)
+    }
+
+    /// Only threads and blocks limit it, as on an H100 for a kernel with few registers.
+    #[since(6050, CONTEXT)]
+    fn cuOccupancyMaxActiveBlocksPerMultiprocessor(
+        sim: &mut Sim,
+        blocks: Out<i32>,
+        function: Raw,
+        threads: i32,
+        _shared_bytes: usize,
+    ) -> Result {
+        sim.library.kernels.get(function)?;
+        require(threads > 0, INVALID_VALUE)?;
+        blocks.set(device::resident_blocks(threads as u32) as i32)
     }
 );

@@ -12,9 +12,13 @@ pub(crate) trait Handle: Into<AnyHandle> + AsRef<AnyHandle> {
 /// Declares `$handle`, a counted reference to a `$resource` of kind `$kind`.
 macro_rules! handle {
     ($(#[$doc:meta])* $handle:ident($resource:ty) = $kind:ident) => {
+        handle!($(#[$doc])* $handle($resource) = $kind, open to pub(crate));
+    };
+    ($(#[$doc:meta])* $handle:ident($resource:ty) = $kind:ident, open to $visibility:vis) => {
         $(#[$doc])*
         #[derive(Clone)]
-        pub struct $handle(pub(crate) crate::runtime::table::Shared<$resource>);
+        #[repr(transparent)]
+        pub struct $handle($visibility crate::runtime::table::Shared<$resource>);
 
         impl crate::runtime::table::Family for $resource {
             const KIND: crate::Kind = crate::Kind::$kind;

@@ -17,6 +17,15 @@ pub fn driver_path() -> Result<PathBuf> {
     Ok(driver::load()?.path.clone())
 }
 
+/// Any entry point of the driver in use, by its name without a suffix such as `_v2`, with the signature that it had
+/// in CUDA `version`. It is for calls that have no lifetime to manage, such as occupancy, limits and advice.
+pub fn driver_proc_address(
+    name: &std::ffi::CStr,
+    version: i32,
+) -> Result<std::ptr::NonNull<std::ffi::c_void>> {
+    driver::load()?.proc_address(name, version)
+}
+
 /// How many devices the driver sees. They are numbered from 0.
 pub fn device_count() -> Result<i32> {
     let mut count = 0;

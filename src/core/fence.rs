@@ -5,17 +5,17 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Acquire;
 use std::time::Instant;
 
-use crate::Result;
 use crate::core::capture::{Capture, Clear, Steady};
 use crate::core::event::{EventFlags, EventHandle};
-use crate::core::stream::{Stream, StreamHandle};
+use crate::core::stream::{BoundStream, Stream};
 use crate::core::timeline::Position;
 use crate::os::process;
 use crate::runtime::diagnostics::log;
 use crate::runtime::gate::{Guard, STALLS};
 use crate::runtime::release::{Site, Wait};
 use crate::runtime::scope::relaxed;
-use crate::runtime::{registry, wait_until};
+use crate::runtime::wait_until;
+use crate::{Result, Status};
 
 /// Everything that one submission uses shares one.
 #[derive(Clone)]
@@ -57,6 +57,18 @@ impl Fence {
         let fence = Fence::record(clear)?;
         // Other code may have begun a capture just now. The record does it no harm, but a query would.
         Ok(stream.look()?.is_ok().then_some(fence))
+    }
+
+    /// How the work before it has ended, if it has.
+    pub fn outcome(&self) -> Result<Option<Status>> {
+        let event = &self.0.event.0;
+        if event.context.0.is_lost()? {
+            return Ok(Some(Status::CONTEXT_LOST));
+        }
+        match relaxed(|| event.query()) {
+            Err(error) if event.context.0.note_fault(&error) => Ok(Some(error.status())),
+            answer => Ok(answer?.then_some(Status::OK)),
+        }
     }
 
     /// Work that a reset or a fault has ended counts as done.
@@ -118,17 +130,16 @@ fn skip_on_error<T>(outcome: Result<T>) -> Option<T> {
 }
 
 /// The streams that are sure to be alive, and on which a fence holds back no other stream.
-pub(crate) fn streams_that_can_be_fenced(wanted: impl Fn(&Stream) -> bool) -> Vec<StreamHandle> {
-    let all = registry::all::<Stream>(None).into_iter();
-    all.filter(|stream| !stream.is_default() && stream.is_assured() && wanted(stream))
-        .map(StreamHandle)
+pub(crate) fn streams_that_can_be_fenced(wanted: impl Fn(&Stream) -> bool) -> Vec<BoundStream> {
+    BoundStream::all()
+        .filter(|stream| !stream.0.is_default() && stream.0.is_assured() && wanted(&stream.0))
         .collect()
 }
 
 /// Waits for what `streams` have queued so far, without being inside the driver meanwhile. It skips those
 /// that it cannot fence, so it only ever saves time or memory: nothing may rely on it for safety.
-pub(crate) fn wait_for_streams(streams: impl IntoIterator<Item = StreamHandle>, deadline: Option<Instant>) {
-    let fence = |stream: StreamHandle| Fence::if_possible(&stream.0.try_steady()?);
+pub(crate) fn wait_for_streams(streams: impl IntoIterator<Item = BoundStream>, deadline: Option<Instant>) {
+    let fence = |stream: BoundStream| Fence::if_possible(&stream.0.try_steady()?);
     let fences: Vec<Fence> = streams.into_iter().filter_map(fence).collect();
     let give_up = || !process::is_running() || deadline.is_some_and(|deadline| Instant::now() >= deadline);
     for fence in fences {

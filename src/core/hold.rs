@@ -47,12 +47,6 @@ impl Hold {
         Ok(Vacancy::new()?.fill_uncounted(Hold::default()))
     }
 
-    /// A hold that lasts until `stream` has done the work queued so far.
-    pub fn until_done(stream: Clear<'_>) -> Result<Shared<Hold>> {
-        let hold = Hold::new()?;
-        hold.outlast(stream).map(|_| hold)
-    }
-
     pub fn keep(&self, handle: &AnyHandle) {
         self.handles.keep(handle.clone());
     }

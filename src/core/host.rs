@@ -5,12 +5,12 @@ use std::sync::{Condvar, Mutex, PoisonError};
 use std::time::Duration;
 
 use crate::core::context::ContextHandle;
-use crate::core::hold::Hold;
+use crate::core::fence::Fence;
 use crate::core::owner::{Owner, OwnerHandle};
 use crate::core::stream::StreamHandle;
 use crate::os::descriptor::{AsFd, BorrowedFd, Readiness};
 use crate::os::process;
-use crate::runtime::release::{Site, Wait};
+use crate::runtime::release::{Lane, Site, Wait, errand};
 use crate::runtime::table::{Description, Lifecycle, Vacancy};
 use crate::runtime::{lock, thread};
 use crate::{Error, Result, Status};
@@ -18,19 +18,30 @@ use crate::{Error, Result, Status};
 handle! {
     /// A garbage-collected runtime. It gets tokens back through a queue that it polls, and its callbacks can be cut
     /// off before it dies.
+    ///
+    /// ```no_run
+    /// # use cuhandle::*;
+    /// # let context = ContextHandle::primary(0)?;
+    /// # let stream = StreamHandle::create(&context, StreamFlags::NON_BLOCKING, 0)?;
+    /// let host = HostHandle::new()?;
+    /// host.notify(&stream, 7)?;
+    /// assert_eq!(host.wait(None)?, (7, Status::OK));
+    /// # Ok::<(), Error>(())
+    /// ```
     HostHandle(Host) = HOST
 }
 
 pub(crate) struct Host {
     state: Mutex<State>,
     callback_ended: Condvar,
+    token_came: Condvar,
     /// Set exactly while there are tokens. It changes only under the lock.
     pub signal: Readiness,
 }
 
 #[derive(Default)]
 struct State {
-    tokens: VecDeque<u64>,
+    tokens: VecDeque<(u64, Status)>,
     detached: bool,
     /// The thread of each callback in progress.
     in_callback: Vec<u64>,
@@ -40,7 +51,12 @@ impl HostHandle {
     /// Creates a host. It needs no driver.
     pub fn new() -> Result<HostHandle> {
         let (vacancy, signal) = (Vacancy::new()?, Readiness::new()?);
-        Ok(HostHandle(vacancy.fill(Host { state: Mutex::default(), callback_ended: Condvar::new(), signal })))
+        Ok(HostHandle(vacancy.fill(Host {
+            state: Mutex::default(),
+            callback_ended: Condvar::new(),
+            token_came: Condvar::new(),
+            signal,
+        })))
     }
 
     /// An owner that calls nothing: after its last release, `token` comes out of [`poll`](Self::poll).
@@ -60,13 +76,31 @@ impl HostHandle {
     /// Hands `token` back when `stream` has done the work queued so far, or a fault or reset has ended that work.
     /// It refuses a capturing stream. After a failure the token does not come.
     pub fn notify(&self, stream: &StreamHandle, token: u64) -> Result<()> {
-        let vacancy = Vacancy::new()?;
-        let hold = stream.submit([], |submission| match submission.clear {
-            Some(clear) => Hold::until_done(clear),
+        let fence = stream.enqueue([], |submission| match submission.clear {
+            Some(clear) => Fence::record(clear),
             None => Err(Error::capturing("a capturing stream never gets anywhere")),
         })?;
-        hold.keep(vacancy.fill_uncounted(Owner::Token(self.clone(), token)).as_any());
-        Ok(())
+        let host = self.clone();
+        errand("to notify a host", move |site| {
+            site.permit_notice()?;
+            let status = fence.outcome()?.ok_or(Wait::Lane(Lane::Notices))?;
+            host.0.hand_back(token, status);
+            Ok(())
+        })
+    }
+
+    /// Takes the oldest token, waiting for one if need be. The status is how a notification's work has ended: with
+    /// a kernel's fault, with [`Status::CONTEXT_LOST`], or well.
+    ///
+    /// # Errors
+    /// [`Status::TIMEOUT`].
+    pub fn wait(&self, timeout: Option<Duration>) -> Result<(u64, Status)> {
+        process::check()?;
+        let (timeout, has_none) =
+            (timeout.unwrap_or(Duration::MAX), |state: &mut State| state.tokens.is_empty());
+        let waited = self.0.token_came.wait_timeout_while(lock(&self.0.state), timeout, has_none);
+        let taken = self.0.take(&mut waited.unwrap_or_else(PoisonError::into_inner).0, 1).pop();
+        taken.ok_or_else(|| Error::new(Status::TIMEOUT, "no token has come"))
     }
 
     /// Moves waiting tokens into `tokens`, oldest first, and returns how many. It does not block.
@@ -78,13 +112,7 @@ impl HostHandle {
 
     pub(crate) fn take_tokens(&self, most: usize) -> Result<Vec<u64>> {
         process::check()?;
-        let mut state = lock(&self.0.state);
-        let count = most.min(state.tokens.len());
-        let taken = state.tokens.drain(..count).collect();
-        if state.tokens.is_empty() {
-            self.0.signal.clear();
-        }
-        Ok(taken)
+        Ok(self.0.take(&mut lock(&self.0.state), most).into_iter().map(|(token, _)| token).collect())
     }
 
     /// Runs `callback` on this thread, unless the host is detached. [`detach`](Self::detach) waits for it.
@@ -143,9 +171,18 @@ impl AsFd for HostHandle {
 }
 
 impl Host {
-    pub fn hand_back(&self, token: u64) {
+    fn take(&self, state: &mut State, most: usize) -> Vec<(u64, Status)> {
+        let taken = state.tokens.drain(..most.min(state.tokens.len())).collect();
+        if state.tokens.is_empty() {
+            self.signal.clear();
+        }
+        taken
+    }
+
+    pub fn hand_back(&self, token: u64, status: Status) {
         let mut state = lock(&self.state);
-        state.tokens.push_back(token);
+        state.tokens.push_back((token, status));
+        self.token_came.notify_one();
         if state.tokens.len() == 1 {
             self.signal.set();
         }

@@ -12,6 +12,15 @@ use crate::runtime::table::{Description, Lifecycle, Vacancy};
 
 handle! {
     /// A handle for something of the caller's, to use as a keep-alive or to hold on a stream.
+    ///
+    /// ```no_run
+    /// # use cuhandle::*;
+    /// # let context = ContextHandle::primary(0)?;
+    /// # let stream = StreamHandle::create(&context, StreamFlags::NON_BLOCKING, 0)?;
+    /// let data = vec![0u8; 1024];
+    /// stream.hold(OwnerHandle::new(None, move || drop(data))?)?;
+    /// # Ok::<(), Error>(())
+    /// ```
     OwnerHandle(Owner) = OWNER
 }
 
@@ -63,7 +72,7 @@ impl Lifecycle for Owner {
                     _ = HostHandle::run_for(host.as_ref(), call)
                 })
             }
-            Owner::Token(host, token) => site.permit().map(|()| host.0.hand_back(*token)),
+            Owner::Token(host, token) => site.permit().map(|()| host.0.hand_back(*token, crate::Status::OK)),
         }
     }
 

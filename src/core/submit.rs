@@ -1,20 +1,21 @@
 //! The one way work is queued on a stream, such that what it uses outlives it.
 
 use std::cell::OnceCell;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
 use smallvec::SmallVec;
 
 use crate::core::capture::{Capture, Clear, Steady};
 use crate::core::fence::Fence;
 use crate::core::hold::Hold;
-use crate::core::stream::StreamHandle;
+use crate::core::stream::{BoundStream, StreamHandle};
 use crate::core::uses::{Order, Uses};
 use crate::driver::{self, CUstream};
 use crate::runtime::Lock;
 use crate::runtime::table::Shared;
 use crate::{AnyHandle, Error, Result};
 
-/// A bound stream that is ready for work, and that no capture will begin or end on through us.
+/// A stream that is ready for work, and that no capture will begin or end on through us.
 pub(crate) struct Submission<'a> {
     pub stream: &'a Steady<'a>,
     /// `None` in an active capture.
@@ -52,21 +53,67 @@ impl Submission<'_> {
     }
 }
 
+/// Whose code queues the work.
+#[derive(Clone, Copy, PartialEq)]
+enum Author {
+    Library,
+    /// It may call us, and the driver in any way.
+    Caller,
+}
+
 impl StreamHandle {
+    /// Runs `work` with the raw stream and with its context current, and makes each of `uses` outlive what that has
+    /// queued, even if it fails; in a capture, the graph. It is for launches, copies and library calls of your own.
+    ///
+    /// `work` may allocate and queue more work. It must not begin, join or end a capture: our calls that would
+    /// answer [`Status::WOULD_DEADLOCK`](crate::Status::WOULD_DEADLOCK).
+    pub fn submit<T>(&self, uses: &[&AnyHandle], work: impl FnOnce(CUstream) -> Result<T>) -> Result<T> {
+        self.submit_all(uses.iter().copied(), work)
+    }
+
+    pub(crate) fn submit_all<'h, T>(
+        &self,
+        uses: impl Iterator<Item = &'h AnyHandle> + Clone,
+        work: impl FnOnce(CUstream) -> Result<T>,
+    ) -> Result<T> {
+        let mut panic = None;
+        let outcome = self.enqueue_as(Author::Caller, uses, |submission| {
+            let run = || submission.stream.context().0.enter_itself(|| work(submission.raw()));
+            // What it has queued before a panic needs its record too.
+            catch_unwind(AssertUnwindSafe(|| submission.stream.lend_to_caller(run))).unwrap_or_else(
+                |payload| {
+                    panic = Some(payload);
+                    Err(Error::new(crate::Status::INTERNAL, "the work panicked"))
+                },
+            )
+        });
+        panic.map_or(outcome, |payload| resume_unwind(payload))
+    }
+
     /// Runs `work`, which queues something on this stream, and makes each of `uses` outlive that. It
     /// records one event at most.
-    pub(crate) fn submit<'h, T>(
+    pub(crate) fn enqueue<'h, T>(
         &self,
         uses: impl IntoIterator<Item = &'h AnyHandle, IntoIter: Clone>,
         work: impl FnOnce(&Submission<'_>) -> Result<T>,
     ) -> Result<T> {
-        let (stream, uses) = (self.bound()?, uses.into_iter());
+        self.enqueue_as(Author::Library, uses.into_iter(), work)
+    }
+
+    #[inline(always)]
+    fn enqueue_as<'h, T>(
+        &self,
+        author: Author,
+        uses: impl Iterator<Item = &'h AnyHandle> + Clone,
+        work: impl FnOnce(&Submission<'_>) -> Result<T>,
+    ) -> Result<T> {
+        let stream = self.bound()?;
         uses.clone().try_for_each(|handle| handle.resource().check())?;
         let steady = stream.0.steady_to_queue();
         steady.enter(|| match steady.look()? {
             Ok(clear) => queue(&stream, &steady, clear, uses, work),
             Err(Capture::Elsewhere) => Err(Capture::legacy_refusal()),
-            Err(Capture::Active) => capture(&steady, uses, work),
+            Err(Capture::Active) => capture(author, &steady, uses, work),
             Err(_) => Err(voided()),
         })
     }
@@ -80,7 +127,7 @@ fn order_of(handle: &AnyHandle) -> Option<&Lock<Order>> {
 
 #[inline(always)]
 fn queue<'h, T>(
-    handle: &StreamHandle,
+    handle: &BoundStream,
     stream: &Steady<'_>,
     clear: Clear<'_>,
     uses: impl Iterator<Item = &'h AnyHandle>,
@@ -111,6 +158,7 @@ fn queue<'h, T>(
 }
 
 fn capture<'h, T>(
+    author: Author,
     stream: &Steady<'_>,
     uses: impl Iterator<Item = &'h AnyHandle>,
     work: impl FnOnce(&Submission<'_>) -> Result<T>,
@@ -124,7 +172,8 @@ fn capture<'h, T>(
         }
     }
     let channel = stream.channel();
-    let turn = channel.take_turn();
+    // A release may need the turn, so no caller's code runs with it.
+    let turn = (author == Author::Library).then(|| channel.take_turn());
     let outcome = work(&submission);
     drop(turn);
     for (handle, order) in temporaries {

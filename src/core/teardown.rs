@@ -110,7 +110,7 @@ impl<'a> Teardown<'a> {
             })
         };
         let outcome = match self.context.filter(|_| self.enter) {
-            Some(context) => context.enter(attempt),
+            Some(context) => context.enter_itself(attempt),
             None => attempt(),
         };
         match outcome {

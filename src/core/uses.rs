@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 use crate::core::context::ContextHandle;
 use crate::core::fence::Fence;
-use crate::core::stream::{Stream, StreamHandle};
+use crate::core::stream::{BoundStream, Stream};
 use crate::core::teardown::{Cost, Teardown};
 use crate::core::timeline::Timeline;
 use crate::runtime::diagnostics::log;
@@ -28,13 +28,13 @@ pub(crate) const UNORDERED: u64 = 0;
 /// One particular stream: bound to its context and, if it is the per-thread stream, to its thread.
 #[derive(Clone, PartialEq)]
 pub(crate) struct StreamOnThread {
-    pub stream: StreamHandle,
+    pub stream: BoundStream,
     pub thread: u64,
 }
 
 /// How a stream can be reached from here and now.
 pub(crate) enum Reach<'a> {
-    Through(Cow<'a, StreamHandle>),
+    Through(Cow<'a, BoundStream>),
     /// It was borrowed with no keep-alive, and may have been destroyed.
     Untouchable,
     /// A reset or a fault has ended its work.
@@ -42,14 +42,13 @@ pub(crate) enum Reach<'a> {
 }
 
 impl StreamOnThread {
-    /// `stream` is bound.
     #[inline(always)]
-    pub fn here(stream: StreamHandle) -> StreamOnThread {
+    pub fn here(stream: BoundStream) -> StreamOnThread {
         StreamOnThread { thread: thread_of(&stream.0), stream }
     }
 
     #[inline(always)]
-    pub fn is(&self, stream: &StreamHandle) -> bool {
+    pub fn is(&self, stream: &BoundStream) -> bool {
         self.stream == *stream && self.thread == thread_of(&stream.0)
     }
 
@@ -71,7 +70,7 @@ impl StreamOnThread {
             Reach::Dead
         } else if self.thread != thread_of(&self.stream.0) {
             // Another thread's default stream cannot be named, but the legacy stream waits for it.
-            Reach::Through(Cow::Owned(StreamHandle::legacy_of(self.context())?))
+            Reach::Through(Cow::Owned(BoundStream::legacy(self.context())?))
         } else if caller_vouches || self.stream.0.is_assured() {
             Reach::Through(Cow::Borrowed(&self.stream))
         } else {
@@ -317,7 +316,7 @@ pub(crate) fn wait_for_context(context: &ContextHandle, site: &Site) -> Result<(
         return Ok(());
     }
     let mut outcome = Ok(());
-    Teardown::new(Cost::Waits).inside(&context.0).run(site, || {
+    Teardown::new(Cost::Waits).inside(context.0.root()).run(site, || {
         outcome = free_a_pinned_byte();
         Ok(())
     })?;

@@ -1,15 +1,15 @@
 //! Opens the driver on first use and resolves every entry point.
 
-use std::ffi::{OsString, c_char, c_void};
+use std::ffi::{CStr, CString, OsString, c_char, c_void};
 use std::path::PathBuf;
-use std::ptr::null_mut;
+use std::ptr::{NonNull, null_mut};
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{Mutex, Once, OnceLock, PoisonError};
 
 use libloading::Library;
 
-use super::api::{self, CUDA_ERROR_STUB_LIBRARY};
+use super::api::{self, CUDA_ERROR_NOT_FOUND, CUDA_ERROR_STUB_LIBRARY};
 use crate::os::threads::Uncancellable;
 use crate::os::{files, process};
 use crate::{Error, Result, Status};
@@ -22,6 +22,27 @@ static LOADED: OnceLock<Driver> = OnceLock::new();
 pub(crate) struct Driver {
     pub path: PathBuf,
     pub version: i32,
+    get_proc_address: GetProcAddress,
+}
+
+impl Driver {
+    /// The entry point `name`, with the signature that it had in CUDA `version`.
+    pub fn proc_address(&self, name: &CStr, version: i32) -> Result<NonNull<c_void>> {
+        if version > self.version {
+            let (have, need) = (dotted(self.version), dotted(version));
+            return Err(Error::new(Status::UNSUPPORTED, format!("the driver has CUDA {have}, not {need}")));
+        }
+        let (mut address, mut found) = (null_mut(), 0);
+        // SAFETY: the name ends in NUL, and the outputs are references.
+        let code = unsafe { (self.get_proc_address)(name.as_ptr(), &mut address, version, 0, &mut found) };
+        NonNull::new(address).filter(|_| code == 0).ok_or_else(|| match code {
+            0 | CUDA_ERROR_NOT_FOUND => {
+                let cause = format!("the driver has no {name:?} for CUDA {}", dotted(version));
+                Error::new(Status::from_code(CUDA_ERROR_NOT_FOUND), cause)
+            }
+            code => Error::driver("cuGetProcAddress", code),
+        })
+    }
 }
 
 /// One entry point. Its address is null until the driver is loaded, and stays so if the driver lacks it.
@@ -127,18 +148,15 @@ fn open(file: OsString) -> Result<Driver> {
     answered("cuInit", unsafe { init(0) })?;
     process::watch_exit();
 
-    for entry in api::entry_points().filter(|entry| entry.version <= version) {
-        let (name, mut address, mut found) = (format!("{}\0", entry.name()), null_mut(), 0);
-        // SAFETY: the name ends in NUL, and the outputs are references.
-        if unsafe { get_proc_address(name.as_ptr().cast(), &mut address, entry.version, 0, &mut found) } == 0
-        {
-            entry.address.store(address, Release);
+    let path = files::library_that_holds(init as *const c_void).unwrap_or_else(|| file.into());
+    let driver = Driver { path, version, get_proc_address };
+    for entry in api::entry_points() {
+        let name = CString::new(entry.name()).expect("a name has no NUL");
+        if let Ok(address) = driver.proc_address(&name, entry.version) {
+            entry.address.store(address.as_ptr(), Release);
         }
     }
-    Ok(Driver {
-        path: files::library_that_holds(init as *const c_void).unwrap_or_else(|| file.into()),
-        version,
-    })
+    Ok(driver)
 }
 
 fn dotted(version: i32) -> String {

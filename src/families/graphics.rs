@@ -4,7 +4,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::SeqCst;
 
 use crate::core::context::{Member, MemberKind, member_methods};
-use crate::core::stream::StreamHandle;
+use crate::core::stream::{BoundStream, StreamHandle};
 use crate::core::teardown::{Cost, Teardown};
 use crate::driver::{self, CUgraphicsResource, CUgraphicsResource_st, CUstream};
 use crate::memory::buffer::{Backing, Buffer, DevicePtrHandle, Location, Origin};
@@ -18,6 +18,18 @@ const CHANGING: u64 = 1;
 handle! {
     /// A buffer of a graphics API that is registered with a context, which it holds. An adopted one is
     /// unregistered in the background, after its mapped buffer has gone.
+    ///
+    /// ```no_run
+    /// # use cuhandle::*;
+    /// # let context = ContextHandle::primary(0)?;
+    /// # let stream = StreamHandle::create(&context, StreamFlags::NON_BLOCKING, 0)?;
+    /// # let registered = std::ptr::null_mut();
+    /// // SAFETY: it has just come from cuGraphicsGLRegisterBuffer.
+    /// let resource = unsafe { GraphicsResourceHandle::adopt(&context, registered) }?;
+    /// let buffer = resource.map(&stream)?;
+    /// buffer.fill(0, buffer.size(), 0, &stream)?;
+    /// # Ok::<(), Error>(())
+    /// ```
     GraphicsResourceHandle(Member<Graphics>) = GRAPHICS_RESOURCE
 }
 
@@ -76,8 +88,8 @@ impl GraphicsResourceHandle {
     }
 }
 
-fn in_context_of<T>(stream: &StreamHandle, operation: impl FnOnce(CUstream) -> Result<T>) -> Result<T> {
-    stream.outside_capture(|raw| stream.0.context().0.enter(|| operation(raw)))
+fn in_context_of<T>(stream: &BoundStream, operation: impl FnOnce(CUstream) -> Result<T>) -> Result<T> {
+    stream.outside_capture(|raw| stream.0.enter_to_copy(|| operation(raw)))
 }
 
 fn not_mapped() -> Error {

@@ -7,15 +7,22 @@ use crate::Result;
 use crate::core::context::{ContextHandle, Member, MemberKind, member_methods};
 use crate::core::teardown::Cost;
 use crate::driver::{self, CUfunction, CUmod_st, CUmodule};
-use crate::families::library::{CompilerLog, image};
-use crate::memory::buffer::{Backing, Buffer, DevicePtrHandle, Origin};
+use crate::families::library::{CompilerLog, KernelHandle, global, image};
+use crate::memory::buffer::DevicePtrHandle;
 use crate::memory::shortage::Need;
-use crate::runtime::release::{Site, Wait};
-use crate::runtime::table::{Description, Lifecycle, Vacancy};
 
 handle! {
     /// Device code in one context, which it holds. Unloading it waits for the GPU, so that happens in the
     /// background. New code is better off with a [`LibraryHandle`](crate::LibraryHandle).
+    ///
+    /// ```no_run
+    /// # use cuhandle::*;
+    /// # let context = ContextHandle::primary(0)?;
+    /// # let ptx = b".version 7.0\n.target sm_52\n.address_size 64\n.visible .entry nop() { ret; }";
+    /// // SAFETY: it is PTX.
+    /// let kernel = unsafe { ModuleHandle::load(&context, ptx) }?.kernel(c"nop")?;
+    /// # Ok::<(), Error>(())
+    /// ```
     ModuleHandle(Member<Module>) = MODULE
 }
 
@@ -56,14 +63,21 @@ impl ModuleHandle {
         Ok(function)
     }
 
+    /// The kernel of this name, as the compiler mangled it, for the streams of this context. It holds the module.
+    pub fn kernel(&self, name: &CStr) -> Result<KernelHandle> {
+        // SAFETY: the function is of that context, and lives as long as its module.
+        unsafe {
+            KernelHandle::find(self.raw_function(name)?.cast(), Some(&self.0.context), Some(self.as_ref()))
+        }
+    }
+
     /// A buffer over the global variable of this name. It holds the module.
     pub fn global(&self, name: &CStr) -> Result<DevicePtrHandle> {
-        let (mut address, mut size) = (0, 0);
         // SAFETY: the module is alive, and the name ends in NUL.
-        let get = |raw| unsafe { driver::cuModuleGetGlobal(&mut address, &mut size, raw, name.as_ptr()) };
-        self.0.with_raw(get).map_err(|error| error.because(format_args!("for {name:?}")))?;
-        let origin = Origin::Backed(Box::new(Global(self.clone())));
-        Ok(DevicePtrHandle(Vacancy::new()?.fill(Buffer::new(address, size, origin, None, None))))
+        let get = |address: &mut _, size: &mut _| unsafe {
+            driver::cuModuleGetGlobal(address, size, self.0.raw.0, name.as_ptr())
+        };
+        global::buffer_over(name, self.as_ref(), &self.0.context, get)
     }
 }
 
@@ -74,22 +88,5 @@ impl MemberKind for Module {
     unsafe fn destroy(&self, raw: CUmodule) -> Result<()> {
         // SAFETY: the caller's promise.
         unsafe { driver::cuModuleUnload(raw) }
-    }
-}
-
-/// A global variable, which goes with its module.
-struct Global(ModuleHandle);
-
-impl Backing for Global {
-    fn free(&mut self, _: u64, _: usize, _: &Site) -> Result<(), Wait> {
-        Ok(())
-    }
-
-    fn describe(&self, description: &mut Description) {
-        description.holds([&self.0]);
-    }
-
-    fn check(&self) -> Result<()> {
-        self.0.0.check()
     }
 }

@@ -8,6 +8,8 @@ use std::ops::Deref;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
+use smallvec::SmallVec;
+
 pub(super) use super::{cuh_handle, cuh_status};
 use crate::core::declare::Handle;
 use crate::os::process;
@@ -84,12 +86,16 @@ pub(super) fn message_for(status: Status) -> String {
     }
 }
 
-/// What a caller's callback returned.
-pub(super) fn callback_status(status: cuh_status, what: &'static str) -> Result<()> {
-    if status == super::CUH_OK {
-        Ok(())
-    } else {
-        Err(Error::new(Status::from_code(status), format!("{what} failed")))
+/// Runs a caller's callback. If that passes on the status of a call of ours, the error keeps the call's message.
+pub(super) fn call_back(what: &'static str, callback: impl FnOnce() -> cuh_status) -> Result<()> {
+    let replace = |failure| LATEST_FAILURE.try_with(|latest| latest.replace(failure)).ok().flatten();
+    let earlier = replace(None);
+    let status = Status::from_code(callback());
+    let inner = replace(earlier).filter(|(_, error)| error.status() == status);
+    match inner {
+        _ if status == Status::OK => Ok(()),
+        Some((name, error)) => Err(error.within(format_args!("{what} failed: {name}"))),
+        None => Err(Error::new(status, format!("{what} failed"))),
     }
 }
 
@@ -170,6 +176,18 @@ pub fn from_c(value: cuh_handle) -> Result<AnyHandle> {
 
 pub(super) fn from_c_optional(value: cuh_handle) -> Result<Option<AnyHandle>> {
     (!value.is_null()).then(|| from_c(value)).transpose()
+}
+
+/// The resources behind an array of handles.
+///
+/// # Safety
+/// As for `slice`.
+pub(super) unsafe fn from_c_array(
+    handles: *const cuh_handle,
+    count: usize,
+) -> Result<SmallVec<[AnyHandle; 8]>> {
+    // SAFETY: the caller's promise.
+    unsafe { slice(handles, count, "the array of handles") }?.iter().map(|handle| from_c(*handle)).collect()
 }
 
 /// Turns a Rust reference into one that C code releases with `cuh_release`.

@@ -211,7 +211,7 @@ pub unsafe extern "C" fn cuh_context_invoke(
     entry("cuh_context_invoke", || {
         let operation = required(operation, "the operation")?;
         // SAFETY: the caller's promise.
-        get(context)?.invoke(|| callback_status(unsafe { operation(user) }, "the operation"))
+        get(context)?.invoke(|| call_back("the operation", || unsafe { operation(user) }))
     })
 }
 
@@ -236,7 +236,7 @@ pub unsafe extern "C" fn cuh_context_invoke_or_undo(
         check_flags(flags, CUH_UNDO_NEEDS_CONTEXT)?;
         let when = if flags == 0 { Undo::Anywhere } else { Undo::NeedsContext };
         // SAFETY: the caller's promise.
-        let run = |step: unsafe extern "C" fn(_) -> _, what| callback_status(unsafe { step(user) }, what);
+        let run = |step: unsafe extern "C" fn(_) -> _, what| call_back(what, || unsafe { step(user) });
         let undo =
             |()| run(undo, "the undo").unwrap_or_else(|error| log::failure("an operation is leaked", &error));
         get(context)?.invoke_or_undo(|| run(operation, "the operation"), undo, when)

@@ -1,6 +1,6 @@
 //! Devices and the driver.
 
-use std::ffi::c_char;
+use std::ffi::{c_char, c_void};
 
 use super::boundary::*;
 
@@ -34,6 +34,25 @@ pub unsafe extern "C" fn cuh_driver_path(
             Ok(crate::driver_path()?.into_os_string().into_encoded_bytes())
         })
     }
+}
+
+/// Any entry point of the driver in use, so that a binding needs no loader of its own. `name` has no suffix
+/// such as _v2, and the signature is the one that it had in CUDA `version`, given as 1000 * major + 10 * minor.
+/// Call it inside cuh_context_invoke if it needs a context, or inside cuh_stream_submit if it queues work.
+///
+/// Owns: nothing: the address is valid until exit.
+/// Waits: no.
+/// Fails: CUDA_ERROR_NOT_FOUND. CUH_ERROR_UNSUPPORTED if the driver is older than `version`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn cuh_driver_proc_address(
+    name: *const c_char,
+    version: i32,
+    out: Option<&mut MaybeUninit<*mut c_void>>,
+) -> cuh_status {
+    returning("cuh_driver_proc_address", out, || {
+        // SAFETY: the caller's promise.
+        Ok(crate::driver_proc_address(unsafe { string(name, "the name") }?, version)?.as_ptr())
+    })
 }
 
 /// How many devices there are. They are numbered from 0.

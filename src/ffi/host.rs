@@ -60,6 +60,29 @@ pub unsafe extern "C" fn cuh_host_poll(
     })
 }
 
+/// Takes the oldest token, waiting for one if need be: for runtimes that cannot poll a descriptor, and for
+/// those that want a notification's status. That is the fault or the CUH_ERROR_CONTEXT_LOST that has ended
+/// its work, or else CUH_OK. A negative timeout means none.
+///
+/// Optional: `out_status`.
+/// Owns: nothing.
+/// Waits: yes, for a token.
+/// Fails: CUH_ERROR_TIMEOUT.
+#[unsafe(no_mangle)]
+pub extern "C" fn cuh_host_wait(
+    host: cuh_host,
+    timeout_ms: i64,
+    out_token: Option<&mut MaybeUninit<u64>>,
+    out_status: Option<&mut MaybeUninit<cuh_status>>,
+) -> cuh_status {
+    let out_status = zeroed(out_status);
+    returning("cuh_host_wait", out_token, || {
+        let (token, status) = get(host)?.wait(timeout(timeout_ms))?;
+        set(out_status, status.code());
+        Ok(token)
+    })
+}
+
 /// An owner that calls nothing: after its last release, `token` comes out of cuh_host_poll. After a failure
 /// it does not.
 ///
@@ -98,8 +121,8 @@ pub unsafe extern "C" fn cuh_host_callback_owner(
 }
 
 /// Hands `token` back when `stream` has done the work queued so far, or a fault or a reset has ended that
-/// work. It comes within a few milliseconds, or after cuh_defer_end, and not always in order with the
-/// stream's other tokens. After a failure it does not come.
+/// work; cuh_host_wait tells which. It comes within a few milliseconds, even while releases are deferred,
+/// and not always in order with the stream's other tokens. After a failure it does not come.
 ///
 /// Owns: nothing.
 /// Waits: yes, but only while a launch queue of the context is full.

@@ -1,15 +1,13 @@
-//! Libraries and kernels.
+//! Libraries.
 
 use std::ffi::{c_char, c_void};
 
-use smallvec::SmallVec;
-
 use super::boundary::*;
-use super::cuh_stream;
+use super::{cuh_context, cuh_device_ptr};
 use crate::error::check_flags;
 use crate::os::files::path_from_c;
-use crate::raw::{CUkern_st, CUlib_st};
-use crate::{AnyHandle, KernelHandle, LaunchConfig, LibraryHandle, Result};
+use crate::raw::CUlib_st;
+use crate::{JitFlags, JitOptions, LibraryHandle, Result};
 
 /// What a `cuh_library` points to, in name only.
 pub struct cuh_library_s(());
@@ -20,50 +18,24 @@ impl Opaque for cuh_library_s {
     type Handle = LibraryHandle;
 }
 
-/// What a `cuh_kernel` points to, in name only.
-pub struct cuh_kernel_s(());
-/// A kernel, which runs in the context of whichever stream it is launched on. It holds its library.
-pub type cuh_kernel = *const cuh_kernel_s;
+/// A flag of cuh_jit_options: keep line numbers, for profilers.
+pub const CUH_JIT_LINE_INFO: u32 = 1;
+/// A flag of cuh_jit_options: keep what a debugger needs.
+pub const CUH_JIT_DEBUG_INFO: u32 = 2;
+/// A flag of cuh_jit_options: do not optimize.
+pub const CUH_JIT_UNOPTIMIZED: u32 = 4;
 
-impl Opaque for cuh_kernel_s {
-    type Handle = KernelHandle;
-}
-
-/// The shape of a launch. A dimension of 0 means 1.
+/// How PTX is compiled.
 #[repr(C)]
-#[derive(Clone, Copy)]
-pub struct cuh_launch_config {
+#[derive(Clone, Copy, Default)]
+#[non_exhaustive]
+pub struct cuh_jit_options {
     /// The size of this struct.
     pub struct_size: usize,
-    /// The number of blocks along x, y and z.
-    pub grid: [u32; 3],
-    /// The number of threads in a block along x, y and z.
-    pub block: [u32; 3],
-    /// Dynamic shared memory for each block.
-    pub shared_memory_bytes: u32,
-    /// None are defined: 0.
+    /// CUH_JIT_ flags.
     pub flags: u32,
-}
-
-/// # Safety
-/// As for `read_options`.
-pub(super) unsafe fn launch_config(config: *const cuh_launch_config) -> Result<LaunchConfig> {
-    // SAFETY: the caller's promise.
-    let cuh_launch_config { grid, block, shared_memory_bytes, flags, .. } = unsafe { read_options(config) }?;
-    check_flags(flags, 0)?;
-    Ok(LaunchConfig { grid: grid.map(|n| n.max(1)), block: block.map(|n| n.max(1)), shared_memory_bytes })
-}
-
-/// The resources behind an array of handles.
-///
-/// # Safety
-/// As for `slice`.
-pub(super) unsafe fn from_c_array(
-    handles: *const cuh_handle,
-    count: usize,
-) -> Result<SmallVec<[AnyHandle; 8]>> {
-    // SAFETY: the caller's promise.
-    unsafe { slice(handles, count, "the array of handles") }?.iter().map(|handle| from_c(*handle)).collect()
+    /// The most registers that a thread may use.
+    pub max_registers: u32,
 }
 
 /// # Safety
@@ -114,6 +86,32 @@ pub unsafe extern "C" fn cuh_library_load(
     unsafe {
         returning_library("cuh_library_load", (log, log_size), out, || {
             LibraryHandle::load(slice(code.cast(), size, "the code")?)
+        })
+    }
+}
+
+/// Like cuh_library_load, with options for compiling PTX.
+///
+/// Optional: `options`, `log`.
+/// Owns: `out` carries a reference. The code is copied.
+/// Waits: yes, it can, and compiling takes a while.
+/// Fails: as cuh_library_load does.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn cuh_library_load_with(
+    code: *const c_void,
+    size: usize,
+    options: *const cuh_jit_options,
+    log: *mut c_char,
+    log_size: usize,
+    out: Option<&mut MaybeUninit<cuh_library>>,
+) -> cuh_status {
+    // SAFETY: the caller's promise.
+    unsafe {
+        returning_library("cuh_library_load_with", (log, log_size), out, || {
+            let cuh_jit_options { flags, max_registers, .. } = read_options(options)?;
+            check_flags(flags, JitFlags::all().bits())?;
+            let options = JitOptions { flags: JitFlags::from_bits_retain(flags), max_registers };
+            LibraryHandle::load_with(slice(code.cast(), size, "the code")?, &options)
         })
     }
 }
@@ -184,106 +182,20 @@ pub extern "C" fn cuh_library_raw(
     returning("cuh_library_raw", out, || Ok(get(library)?.raw()))
 }
 
-/// The kernel of this name, as the compiler mangled it.
+/// A buffer over the global variable of this name, of which each context has its own.
 ///
-/// Owns: `out` carries a reference, and holds `library`.
-/// Waits: no.
+/// Owns: `out` carries a reference, and holds `library` and `context`.
+/// Waits: yes, it can, if the driver loads the code into the context now.
 /// Fails: CUDA_ERROR_NOT_FOUND.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn cuh_library_kernel(
+pub unsafe extern "C" fn cuh_library_global(
     library: cuh_library,
+    context: cuh_context,
     name: *const c_char,
-    out: Option<&mut MaybeUninit<cuh_kernel>>,
+    out: Option<&mut MaybeUninit<cuh_device_ptr>>,
 ) -> cuh_status {
-    // SAFETY: the caller's promise.
-    returning("cuh_library_kernel", out, || give(get(library)?.kernel(unsafe { string(name, "the name") }?)?))
-}
-
-/// A handle for `raw`. If `raw` is known, it is the known handle, with the keep-alive added. A kernel goes
-/// with its library, so there is none to adopt.
-///
-/// Optional: `keep_alive`.
-/// Owns: `out` carries a reference, and holds `keep_alive`.
-/// Waits: no.
-/// Fails: in the common ways only.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn cuh_kernel_borrow(
-    raw: *mut CUkern_st,
-    keep_alive: cuh_handle,
-    out: Option<&mut MaybeUninit<cuh_kernel>>,
-) -> cuh_status {
-    returning("cuh_kernel_borrow", out, || {
+    returning("cuh_library_global", out, || {
         // SAFETY: the caller's promise.
-        give_borrowed(keep_alive, || unsafe { KernelHandle::borrow(raw, None) })
-    })
-}
-
-/// The driver's CUkernel.
-///
-/// Owns: nothing: the raw value is valid while the handle is held.
-/// Waits: no.
-/// Fails: in the common ways only.
-#[unsafe(no_mangle)]
-pub extern "C" fn cuh_kernel_raw(
-    kernel: cuh_kernel,
-    out: Option<&mut MaybeUninit<*mut CUkern_st>>,
-) -> cuh_status {
-    returning("cuh_kernel_raw", out, || Ok(get(kernel)?.raw()))
-}
-
-/// One of the driver's CU_FUNC_ATTRIBUTE_ values, on `device`.
-///
-/// Owns: nothing.
-/// Waits: no.
-/// Fails: CUDA_ERROR_INVALID_DEVICE. CUDA_ERROR_INVALID_VALUE for an unknown attribute.
-#[unsafe(no_mangle)]
-pub extern "C" fn cuh_kernel_get_attribute(
-    kernel: cuh_kernel,
-    device: i32,
-    attribute: i32,
-    out: Option<&mut MaybeUninit<i32>>,
-) -> cuh_status {
-    returning("cuh_kernel_get_attribute", out, || get(kernel)?.attribute(device, attribute))
-}
-
-/// Sets a writable attribute on `device`, such as the limit of dynamic shared memory.
-///
-/// Owns: nothing.
-/// Waits: no.
-/// Fails: CUDA_ERROR_INVALID_DEVICE. CUDA_ERROR_INVALID_VALUE for a read-only attribute or a value out of
-/// range.
-#[unsafe(no_mangle)]
-pub extern "C" fn cuh_kernel_set_attribute(
-    kernel: cuh_kernel,
-    device: i32,
-    attribute: i32,
-    value: i32,
-) -> cuh_status {
-    entry("cuh_kernel_set_attribute", || get(kernel)?.set_attribute(device, attribute, value))
-}
-
-/// Queues the kernel on `stream`. `parameters` has a pointer to the value of each, as for cuLaunchKernel.
-/// `uses` names the handles, of any kind, that the kernel needs. With no `config`, it runs as one thread.
-///
-/// Optional: `config`, `parameters` if the kernel has none, `uses` if `use_count` is 0.
-/// Owns: the kernel and each of `uses` outlive the launch, or in a capture the graph. The parameters are
-/// copied.
-/// Waits: yes, while a launch queue of the context is full, or the driver loads the kernel on its first launch.
-/// Fails: CUDA_ERROR_INVALID_VALUE for a shape that the device refuses.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn cuh_kernel_launch(
-    kernel: cuh_kernel,
-    stream: cuh_stream,
-    config: *const cuh_launch_config,
-    parameters: *mut *mut c_void,
-    uses: *const cuh_handle,
-    use_count: usize,
-) -> cuh_status {
-    entry("cuh_kernel_launch", || {
-        // SAFETY: the caller's promise.
-        unsafe {
-            let (config, uses) = (launch_config(config)?, from_c_array(uses, use_count)?);
-            get(kernel)?.launch_raw(&*get(stream)?, &config, parameters.cast_const().cast(), uses.iter())
-        }
+        give(get(library)?.global(&*get(context)?, unsafe { string(name, "the name") }?)?)
     })
 }

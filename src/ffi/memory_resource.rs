@@ -62,13 +62,9 @@ unsafe impl Allocator for ForeignAllocator {
     fn allocate(&self, size: usize) -> Result<u64> {
         let mut address = 0;
         // SAFETY: the caller gave this function with this pointer.
-        let status = HostHandle::run_for(self.host.as_ref(), || unsafe {
-            (self.allocate)(self.user.get(), size, &mut address)
-        });
-        callback_status(
-            status.ok_or_else(|| Error::invalid("the allocator's host is detached"))?,
-            "the allocator",
-        )?;
+        let allocate = || unsafe { (self.allocate)(self.user.get(), size, &mut address) };
+        HostHandle::run_for(self.host.as_ref(), || call_back("the allocator", allocate))
+            .ok_or_else(|| Error::invalid("the allocator's host is detached"))??;
         Ok(address)
     }
 

@@ -4,7 +4,7 @@ use std::ffi::{c_char, c_void};
 
 use super::boundary::*;
 use super::library::with_compiler_log;
-use super::{cuh_context, cuh_device_ptr};
+use super::{cuh_context, cuh_device_ptr, cuh_kernel};
 use crate::ModuleHandle;
 use crate::raw::{CUfunc_st, CUmod_st};
 
@@ -120,6 +120,21 @@ pub unsafe extern "C" fn cuh_module_raw_function(
         // SAFETY: the caller's promise.
         get(module)?.raw_function(unsafe { string(name, "the name") }?)
     })
+}
+
+/// The kernel of this name, as the compiler mangled it, for the streams of the module's context.
+///
+/// Owns: `out` carries a reference, and holds `module`.
+/// Waits: yes, it can, if the driver loads the function now.
+/// Fails: CUDA_ERROR_NOT_FOUND.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn cuh_module_kernel(
+    module: cuh_module,
+    name: *const c_char,
+    out: Option<&mut MaybeUninit<cuh_kernel>>,
+) -> cuh_status {
+    // SAFETY: the caller's promise.
+    returning("cuh_module_kernel", out, || give(get(module)?.kernel(unsafe { string(name, "the name") }?)?))
 }
 
 /// A buffer over the global variable of this name.

@@ -213,6 +213,37 @@ pub extern "C" fn cuh_stream_wait_stream(stream: cuh_stream, other: cuh_stream) 
     entry("cuh_stream_wait_stream", || get(stream)?.wait_stream(&*get(other)?))
 }
 
+/// Queues work of the caller's on `stream`, and returns CUH_OK or the status to pass on. It must not throw or
+/// jump out.
+pub type cuh_work_fn =
+    Option<unsafe extern "C" fn(user: *mut c_void, stream: *mut CUstream_st) -> cuh_status>;
+
+/// Runs `work` with the raw stream and with its context current: a launch, a copy or a library call of your
+/// own. `uses` names the handles, of any kind, that it needs. `work` may allocate and queue more work through
+/// us, but must not begin, join or end a capture.
+///
+/// Optional: `user`, `uses` if `use_count` is 0.
+/// Owns: each of `uses` outlives what `work` has queued, even if that fails, or in a capture the graph.
+/// Waits: yes, while a launch queue of the context is full, or if the work does.
+/// Calls back: `work`, on this thread.
+/// Fails: with the status of `work`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn cuh_stream_submit(
+    stream: cuh_stream,
+    work: cuh_work_fn,
+    user: *mut c_void,
+    uses: *const cuh_handle,
+    use_count: usize,
+) -> cuh_status {
+    entry("cuh_stream_submit", || {
+        // SAFETY: the caller's promise.
+        unsafe {
+            let (work, uses) = (required(work, "the work")?, from_c_array(uses, use_count)?);
+            get(stream)?.submit_all(uses.iter(), |raw| call_back("the work", || work(user, raw)))
+        }
+    })
+}
+
 /// Keeps `handle` alive until the work queued so far is done; in a capture, for as long as the graph.
 ///
 /// Owns: takes a reference of its own to `handle`.

@@ -1,7 +1,7 @@
 //! Buffers that are known by address alone, for adapters to other allocators' interfaces.
 
 use crate::core::context::ContextHandle;
-use crate::core::stream::{LEGACY, PER_THREAD, StreamHandle};
+use crate::core::stream::{BoundStream, LEGACY, PER_THREAD, StreamHandle};
 use crate::core::uses::StreamOnThread;
 use crate::driver::CUstream;
 use crate::memory::buffer::{DevicePtrHandle, check_alignment};
@@ -47,7 +47,7 @@ pub(crate) unsafe fn allocate(device: i32, stream: CUstream, size: usize, alignm
     check_device_of(&stream, device)?;
     Ok(enter(match check_alignment(alignment)? {
         true if is_clear => DevicePtrHandle::alloc_as_found(stream, false, size),
-        true => DevicePtrHandle::alloc_on(stream, size),
+        true => DevicePtrHandle::alloc_on(stream.into(), size),
         false => DevicePtrHandle::alloc_aligned(&stream, size, alignment),
     }?))
 }
@@ -61,13 +61,13 @@ pub(crate) fn allocate_on(device: i32, stream: Option<StreamHandle>, size: usize
                 .inspect(|buffer| buffer.free_after_all_of(&context))
         }
         Some(stream) => {
-            check_device_of(&stream, device).and_then(|()| DevicePtrHandle::alloc_on(stream, size))
+            check_device_of(&stream, device).and_then(|()| DevicePtrHandle::alloc_on_bound(stream, size))
         }
     }?))
 }
 
 #[inline(always)]
-fn check_device_of(stream: &StreamHandle, device: i32) -> Result<()> {
+fn check_device_of(stream: &BoundStream, device: i32) -> Result<()> {
     if stream.0.context().device() == device {
         return Ok(());
     }
@@ -156,13 +156,13 @@ impl DevicePtrHandle {
 /// # Safety
 /// `raw` is a stream, which outlasts the frees that name it or that follow its work.
 #[inline(always)]
-unsafe fn runtime_stream(device: i32, raw: CUstream) -> Result<(StreamHandle, bool)> {
+unsafe fn runtime_stream(device: i32, raw: CUstream) -> Result<(BoundStream, bool)> {
     match raw.addr() {
         which @ ..=PER_THREAD => {
             let context = ContextHandle::primary_uncounted(device)?;
-            Ok((StreamHandle::default_of(which.max(LEGACY), Some(&context))?, which != PER_THREAD))
+            Ok((BoundStream::default_of(which.max(LEGACY), &context)?, which != PER_THREAD))
         }
         // SAFETY: the caller's promise.
-        _ => unsafe { StreamHandle::named(raw) },
+        _ => unsafe { BoundStream::named(raw) },
     }
 }

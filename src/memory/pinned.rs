@@ -53,19 +53,33 @@ impl PinnedHeap {
         Ok(heaps.last().cloned())
     }
 
+    /// For a call that may wait, and so can keep the unused memory in bounds.
     pub fn allocate(self: &Arc<Self>, size: u64) -> Result<Piece> {
-        let take =
-            || lock(&self.state).idle.take(size, size).map(|range| Piece { heap: self.clone(), range });
-        if let Some(piece) = take().or_else(|| hurry(Some(UNORDERED)).then(take)?) {
+        if let Some(piece) = self.reuse(size) {
             return Ok(piece);
         }
-        self.context.invoke(|| {
+        if lock(&self.state).idle.bytes() > MOST_UNUSED {
+            let _stall = STALLS.close();
+            self.context.within(|| relaxed(|| self.free_unused()))?;
+        }
+        self.grow(size, size)
+    }
+
+    /// For a call that must not stall. It frees nothing, so it rounds segments up for later requests to fit.
+    pub fn allocate_promptly(self: &Arc<Self>, size: u64) -> Result<Piece> {
+        self.reuse(size).map_or_else(|| self.grow(size, size.next_power_of_two()), Ok)
+    }
+
+    fn reuse(self: &Arc<Self>, size: u64) -> Option<Piece> {
+        let take =
+            || lock(&self.state).idle.take(size, size).map(|range| Piece { heap: self.clone(), range });
+        take().or_else(|| hurry(Some(UNORDERED)).then(take)?)
+    }
+
+    fn grow(self: &Arc<Self>, size: u64, segment_size: u64) -> Result<Piece> {
+        let (whole, mut pointer) = (segment_size.max(SMALLEST_SEGMENT), null_mut());
+        self.context.within(|| {
             relaxed(|| {
-                if lock(&self.state).idle.bytes() > MOST_UNUSED {
-                    let _stall = STALLS.close();
-                    self.free_unused()?;
-                }
-                let (whole, mut pointer) = (size.max(SMALLEST_SEGMENT), null_mut());
                 driver::cuMemAllocHost(&mut pointer, whole as usize)?;
                 let mut state = lock(&self.state);
                 let segment = state.segments.add(pointer as u64, whole);

@@ -1,10 +1,11 @@
 //! Memory resources: one interface to every source of buffers.
 
+use crate::runtime::scope::relaxed;
 use std::mem::ManuallyDrop;
 
 use crate::core::context::ContextHandle;
 use crate::core::device::device_index;
-use crate::core::stream::StreamHandle;
+use crate::core::stream::{BoundStream, StreamHandle};
 use crate::core::teardown::run_user_code;
 use crate::memory::buffer::{Backing, Buffer, DevicePtrHandle, Location, Origin, home_in};
 use crate::memory::ledger;
@@ -16,6 +17,15 @@ use crate::{Error, Result, Status, driver};
 
 handle! {
     /// A source of buffers, for code that should not care which.
+    ///
+    /// ```no_run
+    /// # use cuhandle::*;
+    /// # let context = ContextHandle::primary(0)?;
+    /// # let stream = StreamHandle::create(&context, StreamFlags::NON_BLOCKING, 0)?;
+    /// let resource = MemoryResourceHandle::for_device(0, MemoryKind::Pinned)?;
+    /// assert!(resource.alloc(Some(&stream), 4096)?.location()?.is_host_accessible());
+    /// # Ok::<(), Error>(())
+    /// ```
     MemoryResourceHandle(MemoryResource) = MEMORY_RESOURCE
 }
 
@@ -126,7 +136,7 @@ impl MemoryResourceHandle {
             (Source::Context(context, kind), _) => synchronous(context, *kind),
             (Source::Pool(pool), Some(stream)) => DevicePtrHandle::alloc_from_pool(pool, stream, size),
             (Source::Pool(pool), None) => {
-                let legacy = StreamHandle::legacy_of(&ContextHandle::primary_uncounted(pool.0.device)?)?;
+                let legacy = BoundStream::legacy(&ContextHandle::primary_uncounted(pool.0.device)?)?;
                 DevicePtrHandle::alloc_from_pool(pool, &legacy, size)
             }
             (Source::Custom(context, _), _) => self.alloc_custom(context, home_in(context, stream)?, size),
@@ -136,7 +146,7 @@ impl MemoryResourceHandle {
     fn alloc_custom(
         &self,
         context: &ContextHandle,
-        home: StreamHandle,
+        home: BoundStream,
         size: usize,
     ) -> Result<DevicePtrHandle> {
         if size == 0 {
@@ -159,7 +169,11 @@ impl MemoryResourceHandle {
             }
         };
         Need::in_context(&context.0, self.0.location, size)
-            .meet(|| ledger::admit(self.0.location, size as u64, || context.construct(allocate)))?
+            .meet(|| {
+                ledger::admit(self.0.location, size as u64, || {
+                    context.invoke(|| relaxed(|| allocate(Vacancy::new()?)))
+                })
+            })?
             .held_if_capturing(&home)
     }
 }

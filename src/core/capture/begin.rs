@@ -1,14 +1,13 @@
 //! Beginning, joining and ending captures.
 
 use std::ptr::null_mut;
-use std::sync::atomic::Ordering::SeqCst;
 
 use super::gate::Steady;
 use super::open::{self, Open, Participant};
-use super::{Capture, Counted, abandoned};
+use super::{Capture, abandoned};
 use crate::core::context::ContextHandle;
 use crate::core::hold::Hold;
-use crate::core::stream::{Stream, StreamHandle};
+use crate::core::stream::{BoundStream, Stream, StreamHandle};
 use crate::driver::{self, CUgraph, CUstream};
 use crate::runtime::diagnostics::log;
 use crate::runtime::registry::{self, Key};
@@ -58,11 +57,11 @@ impl Stream {
     pub fn start_capturing<T>(&self, start: impl FnOnce(&Steady<'_>) -> Result<T>) -> Result<T> {
         let captures = &self.context().0.captures;
         let blocks_legacy = !self.is_legacy() && !self.is_known_not_to_block();
-        let legacy = blocks_legacy.then(|| StreamHandle::legacy_of(self.context())).transpose()?;
+        let legacy = blocks_legacy.then(|| BoundStream::legacy(self.context())).transpose()?;
         let others = Vec::from_iter(legacy.iter().map(|legacy| &*legacy.0));
         self.expect_captures();
-        let _beginning = Counted::new(&captures.beginning);
-        let (steady, _others) = self.close_gates(&others, || captures.synchronizing.load(SeqCst) == 0);
+        let _beginning = captures.beginning.count_in();
+        let (steady, _others) = self.close_gates(&others, || captures.synchronizing.are_none())?;
         self.enter(|| start(&steady))
     }
 
@@ -72,7 +71,7 @@ impl Stream {
         let joined: Vec<Shared<Stream>> =
             joined.iter().filter_map(|other| registry::find(other.key)).collect();
         let (steady, _others) =
-            self.close_gates(&Vec::from_iter(joined.iter().map(|other| &**other)), || true);
+            self.close_gates(&Vec::from_iter(joined.iter().map(|other| &**other)), || true)?;
         self.enter(|| end(&steady))
     }
 

@@ -1,33 +1,29 @@
 //! A stream's gate, and the proofs that a call has passed it and has found no capture.
 
+use std::cell::Cell;
 use std::ops::Deref;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::time::{Duration, Instant};
 
-use super::{Capture, Counted};
-use crate::Result;
+use super::Capture;
+use super::passes::{CLOSURE, Counted, Gate, PASS, QUEUING, Share};
 use crate::core::stream::Stream;
 use crate::runtime::gate::{DEFERRALS, Guard, NoUserCode};
 use crate::runtime::release::{self, Site, Wait};
 use crate::runtime::wait_until;
-
-// The parts of a gate's state.
-const PASS: u64 = 1;
-const QUEUING: u64 = 1 << 32;
-const CLOSED: u64 = 1 << 63;
+use crate::{Error, Result, Status};
 
 /// A pass can last as long as the GPU's work. So a gate that does not empty in this time is opened again for as long.
 const TURN: Duration = Duration::from_millis(1);
 
-#[derive(Default)]
-pub(crate) struct Gate(AtomicU64);
+thread_local! {
+    /// Whether this thread is running a caller's code with a pass, which it could never wait out.
+    static IS_IN_CALLERS_WORK: Cell<bool> = const { Cell::new(false) };
+}
 
-/// A bound stream on which no capture begins or ends through us, for as long as this lasts.
+/// A stream on which no capture begins or ends through us, for as long as this lasts.
 pub(crate) struct Steady<'a> {
     stream: &'a Stream,
-    /// What it has added to the gate's state.
-    added: u64,
+    share: Share,
     _queuing: Option<Counted<'a>>,
     _holds_deferrals_off: Option<Guard>,
     _no_user_code: NoUserCode,
@@ -56,11 +52,24 @@ impl Deref for Clear<'_> {
 impl Drop for Steady<'_> {
     #[inline(always)]
     fn drop(&mut self) {
-        self.stream.gate().inspect(|gate| _ = gate.0.fetch_sub(self.added, Release));
+        self.stream.gate().inspect(|gate| gate.leave(self.share));
     }
 }
 
 impl Steady<'_> {
+    /// Runs a caller's code, which gets the raw stream.
+    pub fn lend_to_caller<T>(&self, code: impl FnOnce() -> T) -> T {
+        struct Restore(bool);
+        impl Drop for Restore {
+            fn drop(&mut self) {
+                IS_IN_CALLERS_WORK.set(self.0);
+            }
+        }
+        self.expose();
+        let _restore = Restore(IS_IN_CALLERS_WORK.replace(true));
+        code()
+    }
+
     /// The capture status, and the proof if there is none.
     #[inline(always)]
     pub fn look(&self) -> Result<Result<Clear<'_>, Capture>> {
@@ -80,16 +89,15 @@ impl Stream {
     }
 
     #[inline(always)]
-    fn try_pass(&self, added: u64) -> Option<Steady<'_>> {
-        let is_open = self.gate().is_none_or(|gate| gate.0.fetch_add(added, Acquire) & CLOSED == 0);
-        Some(self.as_passed(added)).filter(|_| is_open)
+    fn try_pass(&self, share: Share) -> Option<Steady<'_>> {
+        self.gate().is_none_or(|gate| gate.try_pass(share)).then(|| self.as_passed(share))
     }
 
     #[inline(always)]
-    fn as_passed(&self, added: u64) -> Steady<'_> {
+    fn as_passed(&self, share: Share) -> Steady<'_> {
         Steady {
             stream: self,
-            added,
+            share,
             _queuing: None,
             _holds_deferrals_off: None,
             _no_user_code: NoUserCode::new(),
@@ -97,12 +105,12 @@ impl Stream {
     }
 
     #[inline(always)]
-    fn pass(&self, added: u64) -> Steady<'_> {
+    fn pass(&self, share: Share) -> Steady<'_> {
         loop {
-            if let Some(steady) = self.try_pass(added) {
+            if let Some(steady) = self.try_pass(share) {
                 return steady;
             }
-            wait_until(|| self.gate().is_none_or(|gate| gate.0.load(Relaxed) & CLOSED == 0));
+            wait_until(|| self.gate().is_none_or(Gate::is_open));
         }
     }
 
@@ -114,8 +122,8 @@ impl Stream {
     /// `steady`, for a call that queues work. A full queue can hold that up, and with it other calls in the context.
     #[inline(always)]
     pub fn steady_to_queue(&self) -> Steady<'_> {
-        let mut steady = self.pass(PASS + QUEUING);
-        steady._queuing = Some(Counted::new(&self.context().0.root().queuing));
+        let mut steady = self.pass(QUEUING);
+        steady._queuing = Some(self.context().0.root().queuing.count_in());
         steady
     }
 
@@ -141,7 +149,7 @@ impl Stream {
     pub fn is_queuing(&self) -> bool {
         match self.is_legacy() {
             true => self.context().0.is_queuing(),
-            false => self.captures.gate.0.load(Relaxed) & !CLOSED >= QUEUING,
+            false => self.captures.gate.has_queuing_pass(),
         }
     }
 
@@ -150,23 +158,28 @@ impl Stream {
         &'a self,
         others: &[&'a Stream],
         is_ready: impl Fn() -> bool,
-    ) -> (Steady<'a>, Vec<Steady<'a>>) {
+    ) -> Result<(Steady<'a>, Vec<Steady<'a>>)> {
+        if IS_IN_CALLERS_WORK.get() {
+            return Err(Error::new(
+                Status::WOULD_DEADLOCK,
+                "submitted work cannot begin, join or end a capture",
+            ));
+        }
         let close = |stream: &'a Stream| {
-            let was_open = stream.gate().is_none_or(|gate| gate.0.fetch_or(CLOSED, Acquire) & CLOSED == 0);
-            was_open.then(|| stream.as_passed(CLOSED))
+            let was_open = stream.gate().is_none_or(Gate::try_close);
+            was_open.then(|| stream.as_passed(CLOSURE))
         };
         loop {
             let closed: Option<Vec<_>> = others.iter().copied().chain([self]).map(close).collect();
             if let Some(mut closed) = closed {
-                let is_empty =
-                    |steady: &Steady<'_>| steady.gate().is_none_or(|gate| gate.0.load(Acquire) == CLOSED);
+                let is_empty = |steady: &Steady<'_>| steady.gate().is_none_or(Gate::is_empty);
                 let (deadline, mut is_clear) = (Instant::now() + TURN, false);
                 wait_until(|| {
                     is_clear = closed.iter().all(is_empty) && is_ready();
                     is_clear || Instant::now() >= deadline
                 });
                 if is_clear {
-                    return (closed.pop().expect("its own is the last"), closed);
+                    return Ok((closed.pop().expect("its own is the last"), closed));
                 }
             }
             std::thread::sleep(TURN);

@@ -8,18 +8,21 @@ mod abandoned;
 mod begin;
 mod gate;
 mod open;
+mod passes;
 
 use std::ptr::null_mut;
-use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicU32};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{self, AtomicBool};
 
 pub use begin::CaptureMode;
 pub(crate) use begin::{Ended, Target};
-pub(crate) use gate::{Clear, Gate, Steady};
+pub(crate) use gate::{Clear, Steady};
+use passes::Gate;
+pub(crate) use passes::Threads;
 use smallvec::SmallVec;
 
 use crate::core::context::ContextHandle;
-use crate::core::stream::{Stream, StreamHandle};
+use crate::core::stream::{BoundStream, Stream, StreamHandle};
 use crate::driver::{self, CUgraph, CUgraphNode, CUstream};
 use crate::runtime::registry;
 use crate::runtime::scope::relaxed;
@@ -69,24 +72,8 @@ pub(crate) struct StreamCaptures {
 pub(crate) struct ContextCaptures {
     legacy_gate: Gate,
     /// How many threads are in `cuCtxSynchronize`, which would void any capture, and how many are about to begin one.
-    synchronizing: AtomicU32,
-    beginning: AtomicU32,
-}
-
-/// Counts a thread until it is dropped.
-pub(crate) struct Counted<'a>(&'a AtomicU32);
-
-impl Counted<'_> {
-    pub fn new(count: &AtomicU32) -> Counted<'_> {
-        count.fetch_add(1, SeqCst);
-        Counted(count)
-    }
-}
-
-impl Drop for Counted<'_> {
-    fn drop(&mut self) {
-        self.0.fetch_sub(1, SeqCst);
-    }
+    synchronizing: Threads,
+    beginning: Threads,
 }
 
 impl Stream {
@@ -102,13 +89,13 @@ impl Stream {
         self.captures.is_possible.store(true, Relaxed);
     }
 
-    /// The capture status of a bound stream. Asking harms nothing.
+    /// Its capture status. Asking harms nothing.
     #[inline(always)]
     pub fn capture(&self) -> Result<Capture> {
         if self.is_default() { self.capture_of_default() } else { self.ask_capture() }
     }
 
-    /// Whether a bound stream is itself in a capture, asking no more than need be. Its context is alive.
+    /// Whether it is itself in a capture, asking no more than need be. Its context is alive.
     #[inline(always)]
     pub fn has_capture(&self) -> Result<bool> {
         Ok(self.may_capture() && !self.is_legacy() && self.capture()? != Capture::None)
@@ -201,12 +188,12 @@ impl ContextHandle {
     /// [`Status::CAPTURING`](crate::Status::CAPTURING) while a stream that we know of is capturing there.
     /// We cannot see other code's captures on its own non-blocking streams, and this call voids those.
     pub fn synchronize(&self) -> Result<()> {
-        let (captures, legacy) = (&self.0.captures, StreamHandle::legacy_of(self)?);
+        let (captures, legacy) = (&self.0.captures, BoundStream::legacy(self)?);
         let is_capturing = |stream: &Stream| stream.capture().map(|capture| capture != Capture::None);
         self.invoke(|| {
             // A capture that is not beginning yet will wait for this.
-            let _synchronizing = Counted::new(&captures.synchronizing);
-            let mut capturing = captures.beginning.load(SeqCst) > 0 || is_capturing(&legacy.0)?;
+            let _synchronizing = captures.synchronizing.count_in();
+            let mut capturing = !captures.beginning.are_none() || is_capturing(&legacy.0)?;
             for stream in registry::all::<Stream>(Some(self.0.id)) {
                 let reachable = stream.is_assured()
                     || open::began_on(&stream).is_some() && !Stream::only_lingers(&stream);

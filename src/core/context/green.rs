@@ -8,7 +8,7 @@ use crate::core::declare::{Raw, non_null};
 use crate::core::device::{check_device, device_attribute};
 use crate::core::stream::{LEGACY, PER_THREAD, StreamHandle};
 use crate::core::teardown::{Cost, Teardown};
-use crate::driver::{self, CUcontext, CUdevResource, CUgreenCtx, CUgreenCtx_st};
+use crate::driver::{self, CUcontext, CUdevResource, CUgreenCtx, CUgreenCtx_st, CUstream};
 use crate::runtime::release::{Site, Wait};
 use crate::runtime::scope::relaxed;
 use crate::runtime::table::Vacancy;
@@ -158,6 +158,16 @@ impl Green {
             return Ok(None);
         }
         Ok(Some(Green { raw: Raw(raw), primary: ContextHandle::primary_uncounted(device)? }))
+    }
+
+    /// `None` on CUDA 12.4, which can create one only in the current context.
+    pub fn create_stream(&self, flags: u32, priority: i32) -> Result<Option<CUstream>> {
+        let mut stream = null_mut();
+        // SAFETY: the green context is alive.
+        match unsafe { driver::cuGreenCtxStreamCreate(&mut stream, self.raw.0, flags, priority) } {
+            Err(error) if error.status() == Status::UNSUPPORTED => Ok(None),
+            outcome => outcome.map(|()| Some(stream)),
+        }
     }
 
     /// The last step of the release of `context`, which is this one and is ours.

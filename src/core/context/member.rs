@@ -95,7 +95,7 @@ where
 
     /// Runs driver calls on the raw value: inside its context, and such that they spoil no capture.
     pub fn with_raw<T>(&self, operation: impl FnOnce(*mut K::Target) -> Result<T>) -> Result<T> {
-        self.context.invoke(|| relaxed(|| operation(self.raw.0)))
+        self.context.within(|| relaxed(|| operation(self.raw.0)))
     }
 }
 

@@ -19,7 +19,7 @@ pub(crate) use member::{Member, MemberKind, member_methods};
 pub use owned::ContextFlags;
 use owned::is_primary;
 
-use crate::core::capture::ContextCaptures;
+use crate::core::capture::{ContextCaptures, Threads};
 use crate::core::declare::{Raw, non_null};
 use crate::core::device::{check_device, device_index};
 use crate::core::event::SpareEvents;
@@ -40,6 +40,16 @@ use crate::{AnyHandle, Error, Result, Status};
 
 handle! {
     /// A CUDA context. Calls on it, and on what was made in it, work whichever context is current.
+    ///
+    /// ```no_run
+    /// # use cuhandle::*;
+    /// let context = ContextHandle::primary(0)?;
+    /// let version = context.invoke(|| {
+    ///     // The context is current here, for calls of your own.
+    ///     driver_version()
+    /// })?;
+    /// # Ok::<(), Error>(())
+    /// ```
     ContextHandle(Context) = CONTEXT
 }
 
@@ -57,7 +67,7 @@ pub(crate) struct Context {
     pub spare_events: SpareEvents,
     pub captures: ContextCaptures,
     /// How many threads are queuing work through us, in it or in its green contexts.
-    pub queuing: CachePadded<AtomicU32>,
+    pub queuing: CachePadded<Threads>,
     /// In a primary context, its legacy and its per-thread stream.
     pub default_streams: [OnceLock<StreamHandle>; 2],
     /// The last batch of waiting frees for which its streams were waited for.
@@ -216,7 +226,7 @@ impl ContextHandle {
     /// The least and the greatest stream priority. The greatest is the lower number.
     pub fn stream_priority_range(&self) -> Result<(i32, i32)> {
         let (mut least, mut greatest) = (0, 0);
-        self.invoke(|| driver::cuCtxGetStreamPriorityRange(&mut least, &mut greatest))?;
+        self.within(|| driver::cuCtxGetStreamPriorityRange(&mut least, &mut greatest))?;
         Ok((least, greatest))
     }
 
@@ -268,7 +278,13 @@ impl ContextHandle {
     /// Makes a resource that needs this context to be current. `make` fills the vacancy as soon as the
     /// driver has succeeded, so that any later failure drops the handle, which is the undo.
     pub(crate) fn construct<T>(&self, make: impl FnOnce(Vacancy) -> Result<T>) -> Result<T> {
-        self.invoke(|| relaxed(|| make(Vacancy::new()?)))
+        self.within(|| relaxed(|| make(Vacancy::new()?)))
+    }
+
+    /// Checks it, and then runs `operation` as [`Context::enter`] does.
+    pub(crate) fn within<T>(&self, operation: impl FnOnce() -> Result<T>) -> Result<T> {
+        self.0.check()?;
+        self.0.enter(operation)
     }
 }
 
@@ -377,7 +393,7 @@ impl Context {
     /// Whether a thread may be waiting for room in one of its queues, which holds up the making and destroying of
     /// events, streams and executables (`full_queue` in the probe).
     pub fn is_queuing(&self) -> bool {
-        self.root().queuing.load(Relaxed) > 0
+        !self.root().queuing.are_none()
     }
 
     /// While this lasts, a release's driver calls in it are held up neither by our frees nor by our launches.
@@ -393,11 +409,29 @@ impl Context {
         Ok(scope::current_context()? == self.raw.0)
     }
 
-    /// Runs `operation` with it current. The caller has just checked it.
+    /// Runs `operation` with it current, or for a green context its primary one, which shares all that is made in it.
+    /// Up to CUDA 13.0, a green context may be current on only one thread at a time.
     #[inline]
     pub fn enter<T>(&self, operation: impl FnOnce() -> Result<T>) -> Result<T> {
+        self.root().enter_itself(operation)
+    }
+
+    /// `enter`, for a caller's code and for a default stream, to which the difference matters.
+    #[inline]
+    pub fn enter_itself<T>(&self, operation: impl FnOnce() -> Result<T>) -> Result<T> {
         // SAFETY: the caller has just found it alive.
         unsafe { scope::in_context(self.raw.0, operation, drop) }
+    }
+
+    /// Creates a stream, and gives it to `own` at once.
+    pub fn create_stream<T>(&self, flags: u32, priority: i32, own: impl FnOnce(CUstream) -> T) -> Result<T> {
+        if let Some(raw) =
+            self.green.as_ref().map_or(Ok(None), |green| green.create_stream(flags, priority))?
+        {
+            return Ok(own(raw));
+        }
+        let mut raw = null_mut();
+        self.enter_itself(|| driver::cuStreamCreateWithPriority(&mut raw, flags, priority).map(|()| own(raw)))
     }
 
     pub fn side_stream_if_made(&self) -> Option<CUstream> {

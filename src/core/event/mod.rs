@@ -27,6 +27,16 @@ use crate::{AnyHandle, Error, Result, Status};
 
 handle! {
     /// A CUDA event. It holds its context.
+    ///
+    /// ```no_run
+    /// # use cuhandle::*;
+    /// # let context = ContextHandle::primary(0)?;
+    /// # let stream = StreamHandle::create(&context, StreamFlags::NON_BLOCKING, 0)?;
+    /// let event = EventHandle::create(&context, EventFlags::DISABLE_TIMING)?;
+    /// event.record(&stream)?;
+    /// event.synchronize()?;
+    /// # Ok::<(), Error>(())
+    /// ```
     EventHandle(Event) = EVENT
 }
 
@@ -191,7 +201,7 @@ impl EventHandle {
 
     /// Marks the work that `stream`, which must be of the event's context, has queued so far.
     pub fn record(&self, stream: &StreamHandle) -> Result<()> {
-        stream.submit([], |submission| {
+        stream.enqueue([], |submission| {
             let past =
                 submission.stream.channel().timeline.past().filter(|_| submission.capture() == Capture::None);
             if *submission.stream.context() == self.0.context {
@@ -231,7 +241,7 @@ impl EventHandle {
                 self.0.observe(|end| unsafe { driver::cuEventElapsedTime(&mut milliseconds, start, end) })
             })
         };
-        self.0.context.invoke(|| relaxed(ask))?;
+        self.0.context.within(|| relaxed(ask))?;
         Ok(milliseconds)
     }
 }

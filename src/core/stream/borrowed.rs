@@ -5,7 +5,7 @@ use std::ptr::null_mut;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::{LEGACY, PER_THREAD, Stream, StreamHandle};
+use super::{BoundStream, LEGACY, PER_THREAD, Stream, StreamHandle};
 use crate::core::capture::Clear;
 use crate::core::context::ContextHandle;
 use crate::driver::{self, CUstream};
@@ -26,7 +26,7 @@ impl StreamHandle {
             0 | LEGACY => StreamHandle::default_of(LEGACY, None),
             PER_THREAD => StreamHandle::default_of(PER_THREAD, None),
             // SAFETY: the caller's promise.
-            _ => unsafe { StreamHandle::find(raw) },
+            _ => unsafe { BoundStream::find(raw) }.map(StreamHandle::from),
         }?;
         stream.0.expose();
         stream.as_ref().count_as_live();
@@ -49,10 +49,12 @@ impl StreamHandle {
             stream.0.stop_lingering_if_assured();
         })
     }
+}
 
+impl BoundStream {
     /// # Safety
     /// `raw` is a created stream.
-    unsafe fn find(raw: CUstream) -> Result<StreamHandle> {
+    unsafe fn find(raw: CUstream) -> Result<BoundStream> {
         let _whole = Uncancellable::new();
         // SAFETY: the caller's promise, and the driver's for the context.
         let context = unsafe { context_of(raw).and_then(|context| ContextHandle::find(context)) };
@@ -82,18 +84,18 @@ impl StreamHandle {
         }
         let known = Some(known).filter(|known| id != 0 && is_same(known));
         let stream =
-            StreamHandle(known.map_or_else(|| registry::find_or_insert(key, is_same, || new(id)), Ok)?);
+            BoundStream(known.map_or_else(|| registry::find_or_insert(key, is_same, || new(id)), Ok)?);
         stream.0.channel.tenant.get().inspect(|_| stream.linger());
         Ok(stream)
     }
 
-    /// [`borrow`](Self::borrow) of a created stream, for a caller who will not show the handle. It is quick for
+    /// [`StreamHandle::borrow`] of a created stream, for a caller who will not show the handle. It is quick for
     /// a stream that this thread has named before, and also says whether it has found that not to be capturing.
     ///
     /// # Safety
     /// As for `borrow` with no keep-alive.
     #[inline(always)]
-    pub(crate) unsafe fn named(raw: CUstream) -> Result<(StreamHandle, bool)> {
+    pub(crate) unsafe fn named(raw: CUstream) -> Result<(BoundStream, bool)> {
         thread_local! {
             static RECENT: [Cell<Option<&'static Slot>>; 64] = const { [const { Cell::new(None) }; 64] };
         }
@@ -109,10 +111,10 @@ impl StreamHandle {
                     .look()?
                     .map_or(Ok(false), |clear| ask_id(clear).map(|id| id == known.id.load(Relaxed)))?
             {
-                return Ok((StreamHandle(known), true));
+                return Ok((BoundStream(known), true));
             }
             // SAFETY: the caller's promise.
-            let stream = unsafe { StreamHandle::find(raw) }?;
+            let stream = unsafe { BoundStream::find(raw) }?;
             place.set(Some(stream.as_ref().slot()));
             Ok((stream, false))
         })

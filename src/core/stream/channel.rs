@@ -66,7 +66,7 @@ thread_local! {
 }
 
 impl Stream {
-    /// The channel that this thread's work on a bound stream goes to.
+    /// The channel that this thread's work on it goes to.
     #[inline(always)]
     pub fn channel(&self) -> ChannelRef<'_> {
         match self.is_per_thread() {

@@ -1,15 +1,17 @@
 //! Streams: making, borrowing and destroying them.
 
 mod borrowed;
+mod bound;
 mod channel;
 mod work;
 
-use std::borrow::Cow;
-use std::ptr::{null_mut, without_provenance_mut};
+use std::ptr::without_provenance_mut;
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
+pub(crate) use bound::BoundStream;
+use bound::current_context;
 pub(crate) use channel::{Channel, Tenant};
 
 use crate::core::capture::{Capture, StreamCaptures};
@@ -30,7 +32,18 @@ pub(crate) const PER_THREAD: usize = 2;
 
 handle! {
     /// A CUDA stream. It holds its context, except for an unbound default stream, which follows the current one.
-    StreamHandle(Stream) = STREAM
+    ///
+    /// ```no_run
+    /// # use cuhandle::*;
+    /// # let context = ContextHandle::primary(0)?;
+    /// let stream = StreamHandle::create(&context, StreamFlags::NON_BLOCKING, 0)?;
+    /// let other = StreamHandle::create(&context, StreamFlags::NON_BLOCKING, 0)?;
+    /// stream.launch_host_function_once(|| println!("first"))?;
+    /// other.wait_stream(&stream)?;
+    /// other.synchronize()?;
+    /// # Ok::<(), Error>(())
+    /// ```
+    StreamHandle(Stream) = STREAM, open to pub(self)
 }
 
 bitflags::bitflags! {
@@ -71,16 +84,16 @@ impl StreamHandle {
         if context.0.green.is_some() && !flags.contains(StreamFlags::NON_BLOCKING) {
             return Err(Error::invalid("a stream of a green context must be non-blocking"));
         }
-        context.invoke(|| {
-            let (vacancy, mut raw) = (Vacancy::new()?, null_mut());
-            driver::cuStreamCreateWithPriority(&mut raw, flags.bits(), priority)?;
+        context.0.check()?;
+        let vacancy = Vacancy::new()?;
+        context.0.create_stream(flags.bits(), priority, |raw| {
             let stream = Stream::new(raw, Some(context.clone()));
             let stream = vacancy.fill(Stream { ownership: Ownership::owned(), flags: Some(flags), ..stream });
             let key = Key::within(context.0.id, raw);
             // A borrowed stream that had this address has been destroyed, and could never be found again.
             registry::find::<Stream>(key).inspect(|gone| gone.stop_lingering());
             registry::insert(key, &stream);
-            Ok(StreamHandle(stream))
+            StreamHandle(stream)
         })
     }
 
@@ -94,16 +107,12 @@ impl StreamHandle {
         StreamHandle::default_for_caller(PER_THREAD, context)
     }
 
-    pub(crate) fn legacy_of(context: &ContextHandle) -> Result<StreamHandle> {
-        StreamHandle::default_of(LEGACY, Some(context))
-    }
-
     fn default_for_caller(which: usize, context: Option<&ContextHandle>) -> Result<StreamHandle> {
         context.map_or(Ok(()), |context| context.0.check_unless_in_callback())?;
         StreamHandle::default_of(which, context).inspect(|stream| stream.as_ref().count_as_live())
     }
 
-    pub(crate) fn default_of(which: usize, context: Option<&ContextHandle>) -> Result<StreamHandle> {
+    fn default_of(which: usize, context: Option<&ContextHandle>) -> Result<StreamHandle> {
         if which == PER_THREAD && context.is_some_and(|context| context.0.green.is_some()) {
             return Err(Error::new(Status::UNSUPPORTED, "a green context has no per-thread stream"));
         }
@@ -168,52 +177,6 @@ impl StreamHandle {
         self.outside_capture(|raw| unsafe { driver::cuStreamGetFlags(raw, &mut flags) })?;
         Ok(StreamFlags::from_bits_retain(flags))
     }
-
-    /// This stream with a context, which is checked to be alive. Every use of a stream starts here.
-    #[inline]
-    pub(crate) fn bound(&self) -> Result<Cow<'_, StreamHandle>> {
-        match &self.0.context {
-            Some(context) => context.0.check().map(|()| Cow::Borrowed(self)),
-            None => self.bind_to_current().map(Cow::Owned),
-        }
-    }
-
-    /// `bound`, reusing this reference.
-    #[inline(always)]
-    pub(crate) fn into_bound(self) -> Result<StreamHandle> {
-        match &self.0.context {
-            Some(context) => context.0.check().map(|()| self),
-            None => self.bind_to_current(),
-        }
-    }
-
-    /// `bound`, for a stream that is only stored for now, which is fine in a host function too.
-    pub(crate) fn bound_for_later(&self) -> Result<StreamHandle> {
-        match &self.0.context {
-            Some(context) => context.0.check_unless_in_callback().map(|()| self.clone()),
-            None => self.bind_to_current(),
-        }
-    }
-
-    /// `bound`, for work on something of `context` that other contexts cannot use.
-    pub(crate) fn bound_to_share_with(&self, context: &ContextHandle) -> Result<Cow<'_, StreamHandle>> {
-        context.0.check()?;
-        let stream = self.bound()?;
-        context.0.check_shares_with(&stream.0.context().0, "the stream")?;
-        Ok(stream)
-    }
-
-    #[inline(never)]
-    fn bind_to_current(&self) -> Result<StreamHandle> {
-        StreamHandle::default_of(self.0.raw.0.addr(), Some(&current_context()?))
-    }
-}
-
-fn current_context() -> Result<ContextHandle> {
-    ContextHandle::current_uncounted()?.ok_or_else(|| {
-        let status = Status::from_code(driver::CUDA_ERROR_INVALID_CONTEXT);
-        Error::new(status, "an unbound default stream needs a current context, and there is none")
-    })
 }
 
 impl Stream {
@@ -234,7 +197,7 @@ impl Stream {
         }
     }
 
-    /// Finds a bound stream in the registry.
+    /// Finds it in the registry.
     pub fn key(&self) -> Key {
         Key::within(self.context().0.id, self.raw.0)
     }
@@ -247,7 +210,7 @@ impl Stream {
         self.flags.is_some_and(|flags| flags.contains(StreamFlags::NON_BLOCKING))
     }
 
-    fn expose(&self) {
+    pub fn expose(&self) {
         self.exposed.store(true, Relaxed);
         self.expect_captures();
     }
@@ -266,26 +229,32 @@ impl Stream {
         self.raw.0.addr() == PER_THREAD
     }
 
-    pub fn is_bound(&self) -> bool {
-        self.context.is_some()
-    }
-
     /// Whether it exists for as long as we hold it and its context lives.
     #[inline]
     pub fn is_assured(&self) -> bool {
         self.ownership.is_assured() || self.is_default()
     }
 
-    /// The context of a bound stream.
-    #[inline]
-    pub fn context(&self) -> &ContextHandle {
-        self.context.as_ref().expect("the stream is bound")
+    /// Whether other threads, or later calls, may find it out of reach.
+    pub fn is_fleeting(&self) -> bool {
+        !self.is_assured() || self.is_per_thread()
     }
 
-    /// Runs driver calls on a bound stream. Only a default stream needs its context to be current.
+    #[inline]
+    pub fn context(&self) -> &ContextHandle {
+        self.context.as_ref().expect("other modules see a stream only through a BoundStream")
+    }
+
+    /// Runs driver calls on it. Only a default stream needs its context to be current.
     #[inline]
     pub fn enter<T>(&self, operation: impl FnOnce() -> Result<T>) -> Result<T> {
-        if self.is_default() { self.context().0.enter(operation) } else { operation() }
+        if self.is_default() { self.context().0.enter_itself(operation) } else { operation() }
+    }
+
+    /// `enter`, for a copy. The driver's documentation wants a context current for those of pool memory.
+    #[inline]
+    pub fn enter_to_copy<T>(&self, operation: impl FnOnce() -> Result<T>) -> Result<T> {
+        if self.is_default() { self.enter(operation) } else { self.context().0.enter(operation) }
     }
 }
 

@@ -4,6 +4,7 @@ use super::StreamHandle;
 use crate::core::capture::{Capture, Clear, Steady};
 use crate::core::event::{EventHandle, Recorded, is_ready};
 use crate::core::host_function::{call_host_function, host_function};
+use crate::runtime::Lock;
 use crate::runtime::scope::relaxed;
 use crate::{AnyHandle, Error, Result, driver};
 
@@ -96,16 +97,26 @@ impl StreamHandle {
 
     /// Keeps `handle` alive until the work queued so far is done; in a capture, for as long as the graph.
     pub fn hold(&self, handle: impl AsRef<AnyHandle>) -> Result<()> {
-        self.submit([], |submission| submission.hold(handle.as_ref()))
+        self.enqueue([], |submission| submission.hold(handle.as_ref()))
     }
 
     /// Queues `function` to run on a thread of the driver's, once for each launch if it is captured. It must not
     /// call CUDA, but may drop handles. It is dropped when it can no longer run, and never inside the driver.
     pub fn launch_host_function(&self, function: impl Fn() + Send + Sync + 'static) -> Result<()> {
         let (owner, argument) = host_function(function)?;
-        self.submit([owner.as_ref()], |submission| {
+        self.enqueue([owner.as_ref()], |submission| {
             // SAFETY: the stream is alive, and the callback takes any argument.
             unsafe { driver::cuLaunchHostFunc(submission.raw(), call_host_function, argument) }
+        })
+    }
+
+    /// Like [`launch_host_function`](Self::launch_host_function), for a function that can run only once. If it is
+    /// captured, it runs in the first launch that gets to it.
+    pub fn launch_host_function_once(&self, function: impl FnOnce() + Send + 'static) -> Result<()> {
+        let function = Lock::new(Some(function));
+        self.launch_host_function(move || {
+            let taken = function.lock().take();
+            taken.into_iter().for_each(|function| function());
         })
     }
 }

@@ -25,6 +25,9 @@ entry_points! {
     ) = 2010;
     unsafe fn cuModuleUnload(module: CUmodule) = 2000;
     unsafe fn cuModuleGetFunction(function: &mut CUfunction, module: CUmodule, name: *const c_char) = 2000;
+    unsafe fn cuFuncGetAttribute(value: &mut i32, attribute: i32, function: CUfunction) = 2020;
+    unsafe fn cuFuncSetAttribute(function: CUfunction, attribute: i32, value: i32) = 9000;
+    unsafe fn cuFuncGetParamInfo(function: CUfunction, index: usize, offset: &mut usize, size: &mut usize) = 12040;
     unsafe fn cuModuleGetGlobal(address: &mut u64, size: &mut usize, module: CUmodule, name: *const c_char) = 3020;
 }
 

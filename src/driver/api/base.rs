@@ -94,6 +94,11 @@ entry_points! {
     unsafe fn cuLibraryGetKernelCount(count: &mut u32, library: CUlibrary) = 12040;
     unsafe fn cuKernelGetAttribute(value: &mut i32, attribute: i32, kernel: CUkernel, device: i32) = 12000;
     unsafe fn cuKernelSetAttribute(attribute: i32, value: i32, kernel: CUkernel, device: i32) = 12000;
+    unsafe fn cuKernelGetParamInfo(kernel: CUkernel, index: usize, offset: &mut usize, size: &mut usize) = 12040;
+    unsafe fn cuLibraryGetGlobal(address: &mut u64, size: &mut usize, library: CUlibrary, name: *const c_char) = 12000;
+    unsafe fn cuLaunchKernelEx(
+        config: &CUlaunchConfig, function: CUfunction, parameters: *mut *mut c_void, extra: *mut *mut c_void,
+    ) = 11060;
     unsafe fn cuLaunchKernel(
         function: CUfunction, grid_x: u32, grid_y: u32, grid_z: u32, block_x: u32, block_y: u32, block_z: u32,
         shared_bytes: u32, stream: CUstream, parameters: *mut *mut c_void, extra: *mut *mut c_void,
@@ -161,11 +166,32 @@ constants! {
     CU_POINTER_ATTRIBUTE_IS_MANAGED: i32 = 8;
     CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL: i32 = 9;
 
+    CU_JIT_MAX_REGISTERS: i32 = 0;
     CU_JIT_ERROR_LOG_BUFFER: i32 = 5;
     CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES: i32 = 6;
+    CU_JIT_OPTIMIZATION_LEVEL: i32 = 7;
+    CU_JIT_GENERATE_DEBUG_INFO: i32 = 11;
+    CU_JIT_GENERATE_LINE_INFO: i32 = 13;
+
+    CU_LAUNCH_ATTRIBUTE_COOPERATIVE: i32 = 2;
+    CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION: i32 = 4;
+    CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION: i32 = 6;
 }
 
 structs! {
+    CUlaunchAttribute {
+        id: i32,
+        pad: [u8; 4],
+        value: [u32; 16],
+    }
+    CUlaunchConfig {
+        grid @ "gridDimX": [u32; 3],
+        block @ "blockDimX": [u32; 3],
+        sharedMemBytes: u32,
+        hStream: CUstream,
+        attrs: *const CUlaunchAttribute,
+        numAttrs: u32,
+    }
     CUmemLocation {
         kind @ "type": i32,
         id: i32,

@@ -21,6 +21,7 @@ entry_points! {
     unsafe fn cuGreenCtxCreate(green: &mut CUgreenCtx, description: *mut c_void, device: i32, flags: u32) = 12040;
     unsafe fn cuGreenCtxDestroy(green: CUgreenCtx) = 12040;
     unsafe fn cuCtxFromGreenCtx(context: &mut CUcontext, green: CUgreenCtx) = 12040;
+    unsafe fn cuGreenCtxStreamCreate(stream: &mut CUstream, green: CUgreenCtx, flags: u32, priority: i32) = 12050;
     unsafe fn cuStreamGetGreenCtx(stream: CUstream, green: &mut CUgreenCtx) = 12040;
 }
 

@@ -79,7 +79,7 @@ impl Block {
     }
 
     fn in_buffer(&self, buffer: &DevicePtrHandle, offset: usize) -> Result<End> {
-        Ok(self.in_memory(driver::CU_MEMORYTYPE_UNIFIED, buffer.0.range_to_copy(offset, self.span)?))
+        Ok(self.in_memory(driver::CU_MEMORYTYPE_UNIFIED, buffer.0.span(offset, self.span)?.for_one_copy()?))
     }
 
     fn in_host_memory(&self, pointer: *const u8, size: usize) -> Result<End> {
@@ -220,13 +220,9 @@ impl ArrayHandle {
 
     /// `copy` is between this array and `other`.
     fn queue(&self, copy: CUDA_MEMCPY3D, other: &AnyHandle, stream: &StreamHandle) -> Result<()> {
-        stream.bound_to_share_with(&self.0.context)?.submit([self.as_ref(), other], |submission| {
+        stream.bound_to_share_with(&self.0.context)?.enqueue([self.as_ref(), other], |submission| {
             // SAFETY: both ends were checked to lie within resources that outlive the work.
-            submission
-                .stream
-                .context()
-                .0
-                .enter(|| unsafe { driver::cuMemcpy3DAsync(&copy, submission.raw()) })
+            submission.stream.enter_to_copy(|| unsafe { driver::cuMemcpy3DAsync(&copy, submission.raw()) })
         })
     }
 

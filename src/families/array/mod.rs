@@ -18,11 +18,30 @@ use crate::{Error, Result};
 
 handle! {
     /// A CUDA array. It holds its context. Destroying it waits for the GPU, so that happens in the background.
+    ///
+    /// ```no_run
+    /// # use cuhandle::*;
+    /// # let context = ContextHandle::primary(0)?;
+    /// # let stream = StreamHandle::create(&context, StreamFlags::NON_BLOCKING, 0)?;
+    /// let shape = ArrayShape::new([64, 64, 0], ArrayFormat::F32);
+    /// let array = ArrayHandle::create(&context, &shape)?;
+    /// array.write(&ArrayRegion::default(), &[0; 64 * 64 * 4], &stream)?;
+    /// # Ok::<(), Error>(())
+    /// ```
     ArrayHandle(Member<Array>) = ARRAY
 }
 
 handle! {
     /// An array at several resolutions. It holds its context, and is destroyed in the background.
+    ///
+    /// ```no_run
+    /// # use cuhandle::*;
+    /// # let context = ContextHandle::primary(0)?;
+    /// let shape = ArrayShape::new([64, 64, 0], ArrayFormat::F32);
+    /// let mipmap = MipmappedArrayHandle::create(&context, &shape, 3)?;
+    /// assert_eq!(mipmap.level(2)?.shape()?.extent, [16, 16, 0]);
+    /// # Ok::<(), Error>(())
+    /// ```
     MipmappedArrayHandle(Member<Mipmap>) = MIPMAPPED_ARRAY
 }
 

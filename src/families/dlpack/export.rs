@@ -46,7 +46,10 @@ pub fn export<M: ManagedTensor>(
         byte_offset: 0,
     };
     let managed = M::new(tensor, layout.flags(), delete::<M>)?;
-    let producer = producer.cloned().map_or_else(|| buffer.home_from_here(), |stream| Ok(Some(stream)))?;
+    let producer = match producer {
+        Some(stream) => Some(stream.clone()),
+        None => buffer.home_from_here()?.map(Into::into),
+    };
     let loan = lend(buffer, location, producer.as_ref(), consumer)?.into();
     Ok(NonNull::from(Box::leak(Box::new(Exported { managed, layout, loan }))).cast())
 }

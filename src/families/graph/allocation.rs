@@ -125,7 +125,8 @@ impl GraphHandle {
                 Error::invalid("the node is not an allocation that was added through this library")
             })
         })?;
-        let address = buffer.downcast_ref::<Buffer>().expect("an allocation uses its buffer").range(0, 0)?;
+        let address =
+            buffer.downcast_ref::<Buffer>().expect("an allocation uses its buffer").span(0, 0)?.exposed();
         let add = |graph, after: &[_]| {
             let mut node = null_mut();
             // SAFETY: `add_node` gives a live graph and its nodes.

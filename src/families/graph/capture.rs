@@ -7,7 +7,7 @@ use super::work::array;
 use super::{Graph, GraphHandle};
 use crate::core::capture::{CaptureMode, Ended, Target};
 use crate::core::hold::Hold;
-use crate::core::stream::StreamHandle;
+use crate::core::stream::{BoundStream, StreamHandle};
 use crate::memory::graph_memory::{GraphMemoryHandle, Scratch};
 use crate::runtime::diagnostics::log;
 use crate::runtime::lock;
@@ -31,7 +31,7 @@ impl CaptureGuard {
         memory: Option<&GraphMemoryHandle>,
         begin: impl FnOnce(&StreamHandle) -> Result<()>,
     ) -> Result<CaptureGuard> {
-        let stream = stream.bound()?.into_owned();
+        let stream = StreamHandle::from(stream.bound()?.into_owned());
         let memory_before = memory.map(|_| stream.graph_memory()).transpose()?;
         memory.map_or(Ok(()), |memory| stream.set_graph_memory(Some(memory)))?;
         let mut guard = CaptureGuard { stream, memory_before, is_open: false };
@@ -129,7 +129,7 @@ impl StreamHandle {
     /// # Errors
     /// [`Status::CAPTURING`](crate::Status::CAPTURING) on a thread that may not end it; the capture goes on.
     pub fn end_capture(&self) -> Result<GraphHandle> {
-        self.ending(StreamHandle::end_in_graph)
+        self.ending(|stream| stream.end_in_graph())
     }
 
     /// Ends the capture that began on this stream, on any thread, and lets go of what it has recorded. It does
@@ -145,7 +145,7 @@ impl StreamHandle {
     }
 
     /// Runs `end`. If that ends the capture without making its pages shared, they never will be.
-    fn ending<T>(&self, end: impl FnOnce(&StreamHandle) -> Result<T>) -> Result<T> {
+    fn ending<T>(&self, end: impl FnOnce(&BoundStream) -> Result<T>) -> Result<T> {
         let stream = self.bound()?;
         let (begun, outcome) = (stream.0.capture_begun(), end(&stream));
         if let Some(id) = begun.filter(|_| stream.0.capture_begun() != begun) {

@@ -28,6 +28,17 @@ use crate::{AnyHandle, Error, Result};
 
 handle! {
     /// A graph made ready to launch. It holds what its graph held, and so does each launch until it is done.
+    ///
+    /// ```no_run
+    /// # use cuhandle::*;
+    /// # let context = ContextHandle::primary(0)?;
+    /// # let stream = StreamHandle::create(&context, StreamFlags::NON_BLOCKING, 0)?;
+    /// # let graph = GraphHandle::create(&context)?;
+    /// let exec = graph.instantiate_with(InstantiateFlags::empty())?;
+    /// drop(graph);
+    /// exec.launch(&stream)?;
+    /// # Ok::<(), Error>(())
+    /// ```
     GraphExecHandle(GraphExec) = GRAPH_EXEC
 }
 
@@ -122,7 +133,25 @@ impl GraphExec {
     }
 }
 
+bitflags::bitflags! {
+    /// The driver's `CUDA_GRAPH_INSTANTIATE_FLAG_` values.
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+    pub struct InstantiateFlags: u32 {
+        /// A launch first frees what the allocation nodes have left from the one before.
+        const AUTO_FREE_ON_LAUNCH = driver::CUDA_GRAPH_INSTANTIATE_FLAG_AUTO_FREE_ON_LAUNCH;
+        /// Kernels can launch it.
+        const DEVICE_LAUNCH = driver::CUDA_GRAPH_INSTANTIATE_FLAG_DEVICE_LAUNCH;
+        /// Each kernel runs at its node's priority, and not at the stream's.
+        const USE_NODE_PRIORITY = driver::CUDA_GRAPH_INSTANTIATE_FLAG_USE_NODE_PRIORITY;
+    }
+}
+
 impl GraphHandle {
+    /// [`instantiate`](Self::instantiate), with typed flags.
+    pub fn instantiate_with(&self, flags: InstantiateFlags) -> Result<GraphExecHandle> {
+        self.instantiate(flags.bits())
+    }
+
     /// Makes an executable in the graph's context. `flags` are the driver's `CUDA_GRAPH_INSTANTIATE_FLAG_` values.
     pub fn instantiate(&self, flags: u32) -> Result<GraphExecHandle> {
         Need::unsized_on(self.context().device()).meet(|| self.try_to_instantiate(flags))
@@ -201,7 +230,7 @@ impl GraphExecHandle {
     fn try_to_launch(&self, stream: &StreamHandle) -> Result<()> {
         self.0.context.0.check()?;
         let mut state = lock(&self.0.state);
-        stream.submit([], |submission| {
+        stream.enqueue([], |submission| {
             let stream = submission
                 .clear
                 .ok_or_else(|| Error::capturing("a graph cannot be launched into a capture"))?;

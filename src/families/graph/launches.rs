@@ -45,7 +45,7 @@ impl Launches {
     /// `exec` is alive, and of `context`.
     pub unsafe fn add_unseen(&self, exec: CUgraphExec, context: &ContextHandle) {
         let follow = || {
-            let stream = StreamHandle::create(context, StreamFlags::NON_BLOCKING, 0)?;
+            let stream = StreamHandle::create(context, StreamFlags::NON_BLOCKING, 0)?.into_bound()?;
             // SAFETY: both are alive.
             relaxed(|| unsafe { driver::cuGraphUpload(exec, stream.0.raw.0) })?;
             let steady = stream.0.steady();

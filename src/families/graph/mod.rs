@@ -21,8 +21,8 @@ use std::sync::{Mutex, MutexGuard};
 pub use capture::CaptureGuard;
 pub use conditional::{Condition, Conditional};
 use contents::{Contents, Path};
-pub use exec::GraphExecHandle;
-pub use node::GraphNodeHandle;
+pub use exec::{GraphExecHandle, InstantiateFlags};
+pub use node::{GraphNodeHandle, NodeKind};
 pub use work::NodeWork;
 
 use crate::core::context::ContextHandle;
@@ -47,6 +47,17 @@ handle! {
     ///
     /// A child graph holds the outermost graph that it is in. Once it has been removed from that, calls on it fail
     /// with [`Status::INVALID_HANDLE`](crate::Status::INVALID_HANDLE).
+    ///
+    /// ```no_run
+    /// # use cuhandle::*;
+    /// # let context = ContextHandle::primary(0)?;
+    /// # let stream = StreamHandle::create(&context, StreamFlags::NON_BLOCKING, 0)?;
+    /// let capture = stream.capture(CaptureMode::Global, None)?;
+    /// // The graph holds this buffer.
+    /// DevicePtrHandle::alloc(&stream, 256)?.fill(0, 256, 7, &stream)?;
+    /// let graph: GraphHandle = capture.end()?;
+    /// # Ok::<(), Error>(())
+    /// ```
     GraphHandle(Graph) = GRAPH
 }
 

@@ -16,12 +16,52 @@ use crate::{AnyHandle, Error, Result};
 handle! {
     /// A node. It holds the outermost graph that it is in. Once it has been removed, by itself or with a child
     /// graph around it, calls on it fail with [`Status::INVALID_HANDLE`](crate::Status::INVALID_HANDLE).
+    ///
+    /// ```no_run
+    /// # use cuhandle::*;
+    /// # let context = ContextHandle::primary(0)?;
+    /// let graph = GraphHandle::create(&context)?;
+    /// let first = graph.add(&[], &NodeWork::empty())?;
+    /// let second = graph.add(&[&first], &NodeWork::host_function(|| println!("done"))?)?;
+    /// assert_eq!(second.node_kind()?, NodeKind::HostFunction);
+    /// # Ok::<(), Error>(())
+    /// ```
     GraphNodeHandle(Node) = GRAPH_NODE
 }
 
 pub(crate) struct Node {
     place: Place,
     ownership: Ownership,
+}
+
+/// What a node does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum NodeKind {
+    /// A launch of a kernel.
+    Kernel,
+    /// A copy.
+    Copy,
+    /// A fill.
+    Fill,
+    /// A call of a host function.
+    HostFunction,
+    /// A graph of its own.
+    ChildGraph,
+    /// Nothing.
+    Empty,
+    /// A wait for an event.
+    WaitEvent,
+    /// A record of an event.
+    RecordEvent,
+    /// An allocation.
+    Allocation,
+    /// The free of an allocation.
+    Free,
+    /// A branch or a loop.
+    Conditional,
+    /// Work that only other code can add. [`GraphNodeHandle::node_type`] tells which.
+    Other,
 }
 
 impl GraphHandle {
@@ -120,6 +160,24 @@ impl GraphNodeHandle {
     /// One of the driver's `CU_GRAPH_NODE_TYPE_` values.
     pub fn node_type(&self) -> Result<i32> {
         self.root().edit(|contents| type_of(contents, self.path()))
+    }
+
+    /// [`node_type`](Self::node_type), typed.
+    pub fn node_kind(&self) -> Result<NodeKind> {
+        Ok(match self.node_type()? {
+            driver::CU_GRAPH_NODE_TYPE_KERNEL => NodeKind::Kernel,
+            driver::CU_GRAPH_NODE_TYPE_MEMCPY => NodeKind::Copy,
+            driver::CU_GRAPH_NODE_TYPE_MEMSET => NodeKind::Fill,
+            driver::CU_GRAPH_NODE_TYPE_HOST => NodeKind::HostFunction,
+            driver::CU_GRAPH_NODE_TYPE_GRAPH => NodeKind::ChildGraph,
+            driver::CU_GRAPH_NODE_TYPE_EMPTY => NodeKind::Empty,
+            driver::CU_GRAPH_NODE_TYPE_WAIT_EVENT => NodeKind::WaitEvent,
+            driver::CU_GRAPH_NODE_TYPE_EVENT_RECORD => NodeKind::RecordEvent,
+            driver::CU_GRAPH_NODE_TYPE_MEM_ALLOC => NodeKind::Allocation,
+            driver::CU_GRAPH_NODE_TYPE_MEM_FREE => NodeKind::Free,
+            driver::CU_GRAPH_NODE_TYPE_CONDITIONAL => NodeKind::Conditional,
+            _ => NodeKind::Other,
+        })
     }
 
     /// The graph inside a child-graph node. Changing it changes the node.

@@ -45,7 +45,7 @@ impl<'a> NodeWork<'a> {
         NodeWork::new(Parameters::Empty, &[])
     }
 
-    /// A launch of `kernel`. Name what it touches with [`using`](Self::using).
+    /// A launch of `kernel`, or with an empty grid [nothing](Self::empty). Name what it touches with [`using`](Self::using).
     ///
     /// # Safety
     /// For as long as the result lives, `parameters` points to one value of the right type for each of the
@@ -67,8 +67,13 @@ impl<'a> NodeWork<'a> {
         config: &LaunchConfig,
         parameters: *const *const c_void,
     ) -> NodeWork<'a> {
+        if config.is_empty() {
+            return NodeWork::empty();
+        }
+        let is_function = kernel.0.context.is_some();
         let launch = driver::CUDA_KERNEL_NODE_PARAMS {
-            kern: kernel.raw(),
+            func: if is_function { kernel.raw().cast() } else { null_mut() },
+            kern: if is_function { null_mut() } else { kernel.raw() },
             grid: config.grid,
             block: config.block,
             sharedMemBytes: config.shared_memory_bytes,
@@ -288,7 +293,7 @@ fn range(buffer: &DevicePtrHandle, offset: usize, size: usize) -> Result<u64> {
     if size == 0 {
         return Err(Error::invalid("a node cannot work on 0 bytes"));
     }
-    buffer.0.range_to_copy(offset, size)
+    buffer.0.span(offset, size)?.for_one_copy()
 }
 
 /// Without concurrent managed access, a copy node may not leave the driver to find out that memory is managed.

@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::{IpcDescriptor, export_fd, import_fd, not_shareable};
 use crate::core::context::ContextHandle;
 use crate::core::imports::{Import, give_up, import};
-use crate::core::stream::StreamHandle;
+use crate::core::stream::{BoundStream, StreamHandle};
 use crate::core::teardown::{Cost, Teardown};
 use crate::driver::{self, CUmemPoolPtrExportData, CUmemoryPool};
 use crate::memory::access::Access;
@@ -132,7 +132,7 @@ impl DevicePtrHandle {
 struct ImportBlock<'a> {
     descriptor: &'a IpcDescriptor,
     pool: &'a PoolHandle,
-    home: &'a StreamHandle,
+    home: &'a BoundStream,
 }
 
 impl Import for ImportBlock<'_> {
@@ -162,7 +162,12 @@ impl Import for ImportBlock<'_> {
         let (attribute, mut block_size) = (driver::CU_POINTER_ATTRIBUTE_RANGE_SIZE, 0usize);
         // SAFETY: there is one attribute, and its value is a size.
         unsafe {
-            driver::cuPointerGetAttributes(1, &attribute, &(&raw mut block_size).cast(), buffer.range(0, 0)?)
+            driver::cuPointerGetAttributes(
+                1,
+                &attribute,
+                &(&raw mut block_size).cast(),
+                buffer.span(0, 0)?.exposed(),
+            )
         }?;
         if (1..=block_size).contains(&self.descriptor.size) {
             Ok(())

@@ -1,48 +1,45 @@
-//! Kernels, and launching them.
+//! Kernels.
 
-use std::ffi::{CStr, c_void};
+use std::ffi::CStr;
 use std::ptr::null_mut;
+use std::sync::OnceLock;
 
 use super::LibraryHandle;
+use crate::core::context::ContextHandle;
 use crate::core::declare::{Raw, non_null};
 use crate::core::device::check_device;
-use crate::core::stream::StreamHandle;
-use crate::driver::{self, CUkern_st, CUkernel};
+use crate::driver::{self, CUfunction, CUkern_st, CUkernel};
 use crate::runtime::ownership::Ownership;
 use crate::runtime::registry::{self, Key};
 use crate::runtime::release::{Site, Wait};
 use crate::runtime::scope::relaxed;
 use crate::runtime::table::{Description, Lifecycle, Vacancy};
-use crate::{AnyHandle, Result};
+use crate::{AnyHandle, Error, Result, Status};
 
 handle! {
     /// A kernel, which runs in the context of whichever stream it is launched on. It holds its library.
+    ///
+    /// ```no_run
+    /// # use cuhandle::*;
+    /// # let context = ContextHandle::primary(0)?;
+    /// # let stream = StreamHandle::create(&context, StreamFlags::NON_BLOCKING, 0)?;
+    /// # let library = unsafe { LibraryHandle::load_file("kernels.ptx") }?;
+    /// let (kernel, buffer) = (library.kernel(c"clear")?, DevicePtrHandle::alloc(&stream, 1024)?);
+    /// let (config, address) = (LaunchConfig::new(1, 256), buffer.address());
+    /// // SAFETY: its one parameter is a pointer to 256 floats.
+    /// unsafe { kernel.launch(&stream, &config, &[(&raw const address).cast()], &[buffer.as_ref()]) }?;
+    /// # Ok::<(), Error>(())
+    /// ```
     KernelHandle(Kernel) = KERNEL
 }
 
 pub(crate) struct Kernel {
     raw: Raw<CUkern_st>,
-    /// Keeps the library.
+    /// For a module's function, which is a `CUfunction`.
+    pub context: Option<ContextHandle>,
+    parameter_sizes: OnceLock<Box<[usize]>>,
+    /// Keeps the library or the module.
     ownership: Ownership,
-}
-
-/// The shape of a launch. Start from [`new`](Self::new) and set fields.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct LaunchConfig {
-    /// The number of blocks along x, y and z.
-    pub grid: [u32; 3],
-    /// The number of threads in a block along x, y and z.
-    pub block: [u32; 3],
-    /// Dynamic shared memory for each block.
-    pub shared_memory_bytes: u32,
-}
-
-impl LaunchConfig {
-    /// A launch in one dimension, with no dynamic shared memory.
-    pub fn new(blocks: u32, threads_per_block: u32) -> LaunchConfig {
-        LaunchConfig { grid: [blocks, 1, 1], block: [threads_per_block, 1, 1], shared_memory_bytes: 0 }
-    }
 }
 
 impl LibraryHandle {
@@ -64,13 +61,27 @@ impl KernelHandle {
     /// # Safety
     /// `raw` is a kernel, and stays one for as long as this handle is used.
     pub unsafe fn borrow(raw: CUkernel, keep_alive: Option<&AnyHandle>) -> Result<KernelHandle> {
-        let kernel = Kernel { raw: non_null(raw)?, ownership: Ownership::default() };
-        let kernel = registry::find_or_insert(Key::of(raw), |_| true, || Ok(Vacancy::new()?.fill(kernel)))?;
+        // SAFETY: the caller's promise.
+        unsafe { KernelHandle::find(raw, None, keep_alive) }
+    }
+
+    /// # Safety
+    /// As for `borrow`. With a `context`, `raw` is a `CUfunction` of that.
+    pub(crate) unsafe fn find(
+        raw: CUkernel,
+        context: Option<&ContextHandle>,
+        keep_alive: Option<&AnyHandle>,
+    ) -> Result<KernelHandle> {
+        let key = context.map_or(Key::of(raw), |context| Key::within(context.0.root().id, raw));
+        let (raw, context) = (non_null(raw)?, context.cloned());
+        let kernel =
+            Kernel { raw, context, parameter_sizes: OnceLock::new(), ownership: Ownership::default() };
+        let kernel = registry::find_or_insert(key, |_| true, || Ok(Vacancy::new()?.fill(kernel)))?;
         kernel.as_any().keep_alive(keep_alive);
         Ok(KernelHandle(kernel))
     }
 
-    /// The driver's handle, valid while this one is held.
+    /// The driver's handle, valid while this one is held. That of a module's kernel is really a `CUfunction`.
     pub fn raw(&self) -> CUkernel {
         self.0.raw.0
     }
@@ -80,7 +91,12 @@ impl KernelHandle {
         check_device(device)?;
         let mut value = 0;
         // SAFETY: the kernel is alive.
-        relaxed(|| unsafe { driver::cuKernelGetAttribute(&mut value, attribute, self.raw(), device) })?;
+        unsafe {
+            self.as_function(device, |function| driver::cuFuncGetAttribute(&mut value, attribute, function))
+                .unwrap_or_else(|| {
+                    relaxed(|| driver::cuKernelGetAttribute(&mut value, attribute, self.raw(), device))
+                })
+        }?;
         Ok(value)
     }
 
@@ -88,56 +104,49 @@ impl KernelHandle {
     pub fn set_attribute(&self, device: i32, attribute: i32, value: i32) -> Result<()> {
         check_device(device)?;
         // SAFETY: the kernel is alive.
-        relaxed(|| unsafe { driver::cuKernelSetAttribute(attribute, value, self.raw(), device) })
+        unsafe {
+            self.as_function(device, |function| driver::cuFuncSetAttribute(function, attribute, value))
+                .unwrap_or_else(|| {
+                    relaxed(|| driver::cuKernelSetAttribute(attribute, value, self.raw(), device))
+                })
+        }
     }
 
-    /// Queues the kernel on `stream`. Each of `uses`, of any kind, then outlives it; in a capture, the graph.
-    ///
-    /// # Safety
-    /// `parameters` points to one value of the right type for each of the kernel's parameters, and the kernel
-    /// touches only memory that is valid while it runs.
-    pub unsafe fn launch(
-        &self,
-        stream: &StreamHandle,
-        config: &LaunchConfig,
-        parameters: &[*const c_void],
-        uses: &[&AnyHandle],
-    ) -> Result<()> {
-        let parameters = if parameters.is_empty() { std::ptr::null() } else { parameters.as_ptr() };
-        // SAFETY: the caller's promise.
-        unsafe { self.launch_raw(stream, config, parameters, uses.iter().copied()) }
-    }
-
-    /// # Safety
-    /// As for `launch`.
-    pub(crate) unsafe fn launch_raw<'h>(
-        &self,
-        stream: &StreamHandle,
-        config: &LaunchConfig,
-        parameters: *const *const c_void,
-        uses: impl Iterator<Item = &'h AnyHandle> + Clone,
-    ) -> Result<()> {
-        let LaunchConfig { grid: [gx, gy, gz], block: [bx, by, bz], shared_memory_bytes } = *config;
-        stream.submit(uses, |submission| {
-            // Outside a capture the kernel needs no hold, because unloading its library waits for it.
-            submission.hold_if_capturing(self.as_ref())?;
-            let (function, parameters) = (self.raw().cast(), parameters.cast_mut().cast());
-            // SAFETY: the caller's promise. The driver takes a kernel in place of a function, and only reads the parameters.
-            unsafe {
-                driver::cuLaunchKernel(
-                    function,
-                    gx,
-                    gy,
-                    gz,
-                    bx,
-                    by,
-                    bz,
-                    shared_memory_bytes,
-                    submission.raw(),
-                    parameters,
-                    null_mut(),
-                )
+    /// The size of each of the kernel's parameters. It needs CUDA 12.4.
+    pub fn parameter_sizes(&self) -> Result<&[usize]> {
+        if let Some(sizes) = self.0.parameter_sizes.get() {
+            return Ok(sizes);
+        }
+        let (raw, mut sizes) = (self.raw(), Vec::new());
+        loop {
+            let (index, mut offset, mut size) = (sizes.len(), 0, 0);
+            // SAFETY: the kernel is alive, and is a function exactly if it has a context.
+            let asked = relaxed(|| unsafe {
+                match &self.0.context {
+                    None => driver::cuKernelGetParamInfo(raw, index, &mut offset, &mut size),
+                    Some(context) => context
+                        .within(|| driver::cuFuncGetParamInfo(raw.cast(), index, &mut offset, &mut size)),
+                }
+            });
+            match asked {
+                // The driver has no other way to tell how many there are.
+                Err(error) if error.is(driver::CUDA_ERROR_INVALID_VALUE) => break,
+                outcome => outcome.map(|()| sizes.push(size))?,
             }
+        }
+        Ok(self.0.parameter_sizes.get_or_init(|| sizes.into()))
+    }
+
+    /// Runs `operation` on a module's function, which must be of `device`. `None` for a library's kernel.
+    fn as_function(
+        &self,
+        device: i32,
+        operation: impl FnOnce(CUfunction) -> Result<()>,
+    ) -> Option<Result<()>> {
+        let context = self.0.context.as_ref()?;
+        Some(match context.device() {
+            own if own == device => context.within(|| relaxed(|| operation(self.raw().cast()))),
+            own => Err(Error::new(Status::WRONG_CONTEXT, format!("the kernel's module is on device {own}"))),
         })
     }
 }
@@ -148,7 +157,11 @@ impl Lifecycle for Kernel {
     }
 
     fn describe(&self, description: &mut Description) {
-        description.detail(format_args!("{:p}", self.raw.0));
+        description.detail(format_args!("{:p}", self.raw.0)).holds(&self.context);
+    }
+
+    fn check(&self) -> Result<()> {
+        self.context.as_ref().map_or(Ok(()), |context| context.0.check())
     }
 
     fn ownership(&self) -> Option<&Ownership> {

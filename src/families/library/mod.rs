@@ -1,14 +1,18 @@
 //! Libraries of device code.
 
-mod compiler_log;
+mod compiler;
+pub(crate) mod global;
 pub(crate) mod image;
 mod kernel;
+mod launch;
 
 use std::path::Path;
 use std::ptr::null_mut;
 
-pub(crate) use compiler_log::CompilerLog;
-pub use kernel::{KernelHandle, LaunchConfig};
+pub(crate) use compiler::CompilerLog;
+pub use compiler::{JitFlags, JitOptions};
+pub use kernel::KernelHandle;
+pub use launch::{LaunchAttributes, LaunchConfig};
 
 use crate::core::declare::{Raw, non_null};
 use crate::core::teardown::{Cost, Teardown};
@@ -22,6 +26,14 @@ use crate::{AnyHandle, Error, Result, Status};
 
 handle! {
     /// Device code, usable in every context. Unloading it waits for the GPU, so that happens in the background.
+    ///
+    /// ```no_run
+    /// # use cuhandle::*;
+    /// let ptx = b".version 7.0\n.target sm_52\n.address_size 64\n.visible .entry nop() { ret; }";
+    /// // SAFETY: it is PTX.
+    /// let kernel = unsafe { LibraryHandle::load(ptx) }?.kernel(c"nop")?;
+    /// # Ok::<(), Error>(())
+    /// ```
     LibraryHandle(Library) = LIBRARY
 }
 
@@ -59,8 +71,17 @@ impl LibraryHandle {
     /// # Safety
     /// The driver trusts the inside of a cubin or a fatbin, so it must be what a compiler wrote.
     pub unsafe fn load(code: &[u8]) -> Result<LibraryHandle> {
+        // SAFETY: the caller's promise.
+        unsafe { LibraryHandle::load_with(code, &JitOptions::default()) }
+    }
+
+    /// [`load`](Self::load), with options for compiling PTX.
+    ///
+    /// # Safety
+    /// As for `load`.
+    pub unsafe fn load_with(code: &[u8], options: &JitOptions) -> Result<LibraryHandle> {
         let code = image::prepare(code)?;
-        let log = CompilerLog::new();
+        let log = CompilerLog::with(options);
         let (options, values, count) = log.options();
         let library = relaxed(|| {
             let (vacancy, mut raw, code) = (Vacancy::new()?, null_mut(), code.as_ptr().cast());

@@ -24,6 +24,19 @@ handle! {
     ///
     /// One that we create works on any thread. Borrow or adopt one only on the thread that made it, and use it there:
     /// the driver allows no other. Unless [`complete`](Self::complete) has succeeded, a drop elsewhere is a reported leak.
+    ///
+    /// ```no_run
+    /// # use cuhandle::*;
+    /// # let context = ContextHandle::primary(0)?;
+    /// # let ptx = b".version 7.0\n.target sm_52\n.address_size 64\n.visible .entry nop() { ret; }";
+    /// let linker = LinkerHandle::create(&context)?;
+    /// // SAFETY: the input is PTX, and the output is the compiler's.
+    /// let library = unsafe {
+    ///     linker.add(LinkInput::Ptx, ptx, c"nop.ptx")?;
+    ///     LibraryHandle::load(linker.complete()?)
+    /// }?;
+    /// # Ok::<(), Error>(())
+    /// ```
     LinkerHandle(Member<Linker>) = LINKER
 }
 

@@ -17,11 +17,30 @@ use crate::{AnyHandle, Error, Result, driver};
 
 handle! {
     /// A texture object. It holds its context and its backing. Name it among the uses of a launch that samples it.
+    ///
+    /// ```no_run
+    /// # use cuhandle::*;
+    /// # let context = ContextHandle::primary(0)?;
+    /// # let shape = ArrayShape::new([64, 64, 0], ArrayFormat::F32);
+    /// let array = ArrayHandle::create(&context, &shape)?;
+    /// let texture = TextureHandle::create(&context, TextureSource::Array(&array), &TextureOptions::default())?;
+    /// let for_a_kernel = texture.raw()?;
+    /// # Ok::<(), Error>(())
+    /// ```
     TextureHandle(Member<Texture>) = TEXTURE
 }
 
 handle! {
     /// A surface object. It holds its context and its array. Name it among the uses of a launch that accesses it.
+    ///
+    /// ```no_run
+    /// # use cuhandle::*;
+    /// # let context = ContextHandle::primary(0)?;
+    /// let mut shape = ArrayShape::new([64, 64, 0], ArrayFormat::F32);
+    /// shape.flags = ArrayFlags::SURFACE;
+    /// let surface = SurfaceHandle::create(&context, &ArrayHandle::create(&context, &shape)?)?;
+    /// # Ok::<(), Error>(())
+    /// ```
     SurfaceHandle(Member<Surface>) = SURFACE
 }
 

@@ -63,7 +63,7 @@ impl TextureLayout {
         let span = height.saturating_sub(1).saturating_mul(row_pitch).saturating_add(row_bytes);
         let linear = CUDA_RESOURCE_DESC {
             resType: driver::CU_RESOURCE_TYPE_LINEAR,
-            source: buffer.0.range(0, span)?,
+            source: buffer.0.span(0, span)?.exposed(),
             format: format.code(),
             numChannels: channels,
             widthOrBytes: row_bytes,

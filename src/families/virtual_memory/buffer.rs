@@ -9,7 +9,7 @@ use super::{
     MappingHandle, PhysicalMemoryHandle, PhysicalMemoryOptions, ReservationHandle, round_up,
     virtual_memory_granularity,
 };
-use crate::core::stream::StreamHandle;
+use crate::core::stream::{BoundStream, StreamHandle};
 use crate::memory::buffer::{Backing, Buffer, DevicePtrHandle, Location, Origin};
 use crate::runtime::release::{Site, Wait};
 use crate::runtime::table::{Description, Vacancy};
@@ -115,7 +115,8 @@ impl DevicePtrHandle {
         if size < self.size() {
             return Err(Error::invalid(format!("a buffer of {} bytes cannot grow to {size}", self.size())));
         }
-        let home = self.home_from_here()?.expect("it was made with one").into_bound()?;
+        let home = self.home_from_here()?.expect("it was made with one");
+        home.0.context().0.check()?;
         mapped.clone().grown(size)?.into_buffer(size, &home)
     }
 
@@ -173,8 +174,7 @@ impl Mapped {
         (next.address() == last.end()).then(|| next.claim(0, size)).transpose()
     }
 
-    /// `home` is bound and checked.
-    fn into_buffer(self, size: usize, home: &StreamHandle) -> Result<DevicePtrHandle> {
+    fn into_buffer(self, size: usize, home: &BoundStream) -> Result<DevicePtrHandle> {
         let address = self.mappings.first().map_or(0, MappingHandle::address);
         let mut locations = self.mappings.iter().map(|mapping| mapping.physical_memory().location());
         let first = locations.next().unwrap_or(self.options.location(self.device));

@@ -20,6 +20,14 @@ handle! {
     /// The driver unmaps at once, whatever is running. So use a mapping through a
     /// [buffer](crate::DevicePtrHandle::from_mappings), or have each stream that uses it
     /// [hold](crate::StreamHandle::hold) it.
+    ///
+    /// ```no_run
+    /// # use cuhandle::*;
+    /// # let memory = PhysicalMemoryHandle::create(0, 2 << 20, &PhysicalMemoryOptions::default())?;
+    /// let mapping = MappingHandle::create(&ReservationHandle::create(1 << 30, 0, 0)?, 0, &memory)?;
+    /// mapping.set_access(0, Access::ReadWrite)?;
+    /// # Ok::<(), Error>(())
+    /// ```
     MappingHandle(Mapping) = MAPPING
 }
 

@@ -22,6 +22,16 @@ use crate::{AnyHandle, Error, Result, Status};
 
 handle! {
     /// Memory that has no address until it is mapped. It may be mapped at several.
+    ///
+    /// ```no_run
+    /// # use cuhandle::*;
+    /// # let context = ContextHandle::primary(0)?;
+    /// # let stream = StreamHandle::create(&context, StreamFlags::NON_BLOCKING, 0)?;
+    /// let memory = PhysicalMemoryHandle::create(0, 2 << 20, &PhysicalMemoryOptions::default())?;
+    /// // A ring: the second half is the first again.
+    /// let ring = DevicePtrHandle::from_physical_memory(&[memory.clone(), memory], &stream)?;
+    /// # Ok::<(), Error>(())
+    /// ```
     PhysicalMemoryHandle(Physical) = PHYSICAL_MEMORY
 }
 

@@ -16,6 +16,13 @@ use crate::{AnyHandle, Error, Result, Status, driver};
 
 handle! {
     /// A range of addresses that physical memory can be mapped into.
+    ///
+    /// ```no_run
+    /// # use cuhandle::*;
+    /// let addresses = ReservationHandle::create(1 << 30, 0, 0)?;
+    /// assert_eq!(addresses.size(), 1 << 30);
+    /// # Ok::<(), Error>(())
+    /// ```
     ReservationHandle(Reservation) = RESERVATION
 }
 

@@ -14,7 +14,6 @@ pub use work::*;
 
 use super::boundary::*;
 use super::cuh_context;
-use super::library::from_c_array;
 use crate::raw::CUgraph_st;
 use crate::{AnyHandle, GraphHandle, GraphNodeHandle, Result};
 

@@ -5,7 +5,7 @@ use std::ffi::c_void;
 use super::{cuh_graph, cuh_graph_exec, cuh_graph_node, with_handles, with_nodes};
 use crate::ffi::boundary::*;
 use crate::ffi::handle::closure;
-use crate::ffi::library::launch_config;
+use crate::ffi::kernel::launch_config;
 use crate::ffi::{cuh_callback, cuh_device_ptr, cuh_event, cuh_host, cuh_kernel, cuh_launch_config};
 use crate::{GraphHandle, GraphNodeHandle, HostHandle, NodeWork, Result};
 

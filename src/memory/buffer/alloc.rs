@@ -7,7 +7,7 @@ use super::{Buffer, DevicePtrHandle, Location, Origin, check_range};
 use crate::core::capture::{Capture, Steady};
 use crate::core::context::ContextHandle;
 use crate::core::hold::Hold;
-use crate::core::stream::StreamHandle;
+use crate::core::stream::{BoundStream, StreamHandle};
 use crate::memory::pinned::PinnedHeap;
 use crate::memory::pool::PoolHandle;
 use crate::memory::resource::MemoryKind;
@@ -29,11 +29,11 @@ pub enum AllocatedBy {
 }
 
 impl DevicePtrHandle {
-    /// From the driver's `pool`, in the order of `stream`, which is bound and checked.
+    /// From the driver's `pool`, in the order of `stream`.
     #[inline(always)]
     pub(super) fn from_driver_pool(
         pool: &PoolHandle,
-        stream: &StreamHandle,
+        stream: &BoundStream,
         size: usize,
     ) -> Result<DevicePtrHandle> {
         let (location, context, vacancy) = (pool.0.location, &stream.0.context().0, Vacancy::new()?);
@@ -86,7 +86,7 @@ impl DevicePtrHandle {
 
     pub(crate) fn in_context(
         context: &ContextHandle,
-        home: StreamHandle,
+        home: BoundStream,
         size: usize,
         memory: MemoryKind,
     ) -> Result<DevicePtrHandle> {
@@ -114,7 +114,7 @@ impl DevicePtrHandle {
         };
         let reused = if memory == MemoryKind::Pinned { PinnedHeap::of(context)? } else { None };
         let attempt = || match &reused {
-            Some(heap) => DevicePtrHandle::from_pinned_heap(heap, &home, size),
+            Some(heap) => DevicePtrHandle::from_pinned_heap(|size| heap.allocate(size), &home, size),
             None => ledger::admit(location, size as u64, || context.construct(allocate)),
         };
         Need::in_context(&context.0, location, size).meet(attempt)?.held_if_capturing(&home)
@@ -151,7 +151,7 @@ impl DevicePtrHandle {
         Ok(buffer)
     }
 
-    pub(crate) fn empty(location: Location, home: StreamHandle) -> Result<DevicePtrHandle> {
+    pub(crate) fn empty(location: Location, home: BoundStream) -> Result<DevicePtrHandle> {
         Ok(DevicePtrHandle(Vacancy::new()?.fill(Buffer::new(
             0,
             0,
@@ -161,8 +161,8 @@ impl DevicePtrHandle {
         ))))
     }
 
-    /// The last step of an allocation on `home`, a bound stream that is checked.
-    pub(crate) fn held_if_capturing(self, home: &StreamHandle) -> Result<DevicePtrHandle> {
+    /// The last step of an allocation on `home`.
+    pub(crate) fn held_if_capturing(self, home: &BoundStream) -> Result<DevicePtrHandle> {
         let steady = home.0.steady();
         if matches!(steady.look()?, Err(Capture::Active)) {
             self.give_to_capture(&steady)?;
@@ -181,10 +181,10 @@ impl DevicePtrHandle {
 }
 
 /// The deallocation stream for memory of `context`, checked.
-pub(crate) fn home_in(context: &ContextHandle, stream: Option<&StreamHandle>) -> Result<StreamHandle> {
+pub(crate) fn home_in(context: &ContextHandle, stream: Option<&StreamHandle>) -> Result<BoundStream> {
     context.0.check()?;
-    match stream.filter(|stream| !stream.0.is_default()) {
+    match stream.filter(|stream| !stream.is_default()) {
         Some(stream) => stream.clone().into_bound(),
-        None => StreamHandle::legacy_of(context),
+        None => BoundStream::legacy(context),
     }
 }

@@ -7,10 +7,10 @@ use super::backing::Backing;
 use super::location::Location;
 use super::{Buffer, DevicePtrHandle, Origin};
 use crate::core::capture::Clear;
-use crate::core::stream::{Stream, StreamHandle};
+use crate::core::stream::{BoundStream, Stream, StreamHandle};
 use crate::memory::graph_memory::Temporary;
 use crate::memory::heap::{self, Block, Heap, find_stream_heap, stream_heap, untinted};
-use crate::memory::pinned::PinnedHeap;
+use crate::memory::pinned::Piece;
 use crate::memory::pool::PoolHandle;
 use crate::memory::resource::MemoryKind;
 use crate::memory::shortage::Need;
@@ -41,15 +41,19 @@ impl DevicePtrHandle {
     /// `alloc`, with a reference that the buffer can keep.
     #[inline(always)]
     pub(crate) fn alloc_on(stream: StreamHandle, size: usize) -> Result<DevicePtrHandle> {
-        let stream = stream.into_bound()?;
+        DevicePtrHandle::alloc_on_bound(stream.into_bound()?, size)
+    }
+
+    #[inline(always)]
+    pub(crate) fn alloc_on_bound(stream: BoundStream, size: usize) -> Result<DevicePtrHandle> {
         let has_capture = stream.0.has_capture()?;
         DevicePtrHandle::alloc_as_found(stream, has_capture, size)
     }
 
-    /// `alloc`, on a bound stream that has just been found alive, and in a capture or not.
+    /// `alloc`, on a stream that has just been found alive, and in a capture or not.
     #[inline(always)]
     pub(crate) fn alloc_as_found(
-        stream: StreamHandle,
+        stream: BoundStream,
         has_capture: bool,
         size: usize,
     ) -> Result<DevicePtrHandle> {
@@ -75,11 +79,11 @@ impl DevicePtrHandle {
         DevicePtrHandle::alloc_slowly(Some(pool), &*stream.bound()?, size, 1)
     }
 
-    /// `stream` is bound and checked. No pool means the library's own.
+    /// No pool means the library's own.
     #[inline(never)]
     fn alloc_slowly(
         pool: Option<&PoolHandle>,
-        stream: &StreamHandle,
+        stream: &BoundStream,
         size: usize,
         alignment: usize,
     ) -> Result<DevicePtrHandle> {
@@ -123,7 +127,7 @@ impl DevicePtrHandle {
     }
 
     /// `None` unless the stream is in a capture that has a graph memory.
-    fn from_graph_memory(stream: &StreamHandle, size: usize) -> Result<Option<DevicePtrHandle>> {
+    fn from_graph_memory(stream: &BoundStream, size: usize) -> Result<Option<DevicePtrHandle>> {
         let vacancy = Vacancy::new()?;
         let Some(temporary) = Temporary::allocate(&stream.0, in_units(size))? else { return Ok(None) };
         let (address, capture, location) =
@@ -144,7 +148,7 @@ impl DevicePtrHandle {
     fn from_heap(
         heap: &Arc<Heap>,
         pool: Option<&PoolHandle>,
-        stream: &StreamHandle,
+        stream: &BoundStream,
         size: usize,
     ) -> Result<Option<DevicePtrHandle>> {
         let Some(own) = stream_heap(heap, stream)? else { return Ok(None) };
@@ -175,12 +179,12 @@ impl DevicePtrHandle {
     }
 
     pub(super) fn from_pinned_heap(
-        heap: &Arc<PinnedHeap>,
-        home: &StreamHandle,
+        allocate: impl FnOnce(u64) -> Result<Piece>,
+        home: &BoundStream,
         size: usize,
     ) -> Result<DevicePtrHandle> {
         let vacancy = Vacancy::new()?;
-        let piece = heap.allocate(in_units(size.min(TOO_LARGE)))?;
+        let piece = allocate(in_units(size.min(TOO_LARGE)))?;
         let (address, origin) = (piece.address(), Origin::Backed(Box::new(piece)));
         let buffer =
             Buffer::allocated(address, size, origin, Location::PINNED, home.clone(), vacancy.local());
@@ -194,7 +198,7 @@ impl DevicePtrHandle {
         address: u64,
         size: usize,
         pool: Option<PoolHandle>,
-        home: StreamHandle,
+        home: BoundStream,
     ) -> DevicePtrHandle {
         let (location, local) = (block.heap().location, vacancy.local());
         DevicePtrHandle(vacancy.fill_with(

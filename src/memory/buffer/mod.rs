@@ -8,6 +8,8 @@ mod from_heap;
 mod location;
 mod registered;
 mod release;
+mod span;
+mod staging;
 mod transfer;
 
 use std::any::Any;
@@ -22,7 +24,7 @@ pub use location::Location;
 pub use registered::RegisterFlags;
 
 use crate::core::capture::Capture;
-use crate::core::stream::{LEGACY, StreamHandle};
+use crate::core::stream::{BoundStream, LEGACY, StreamHandle};
 use crate::core::uses::{Order, Reach, StreamOnThread, Uses};
 use crate::driver::CUstream;
 use crate::memory::heap::Block;
@@ -43,6 +45,17 @@ handle! {
     ///
     /// After the last handle is dropped, the memory is reused only after the work that its deallocation stream
     /// has queued by then, and after every use that was recorded on other streams.
+    ///
+    /// ```no_run
+    /// # use cuhandle::*;
+    /// # let context = ContextHandle::primary(0)?;
+    /// # let stream = StreamHandle::create(&context, StreamFlags::NON_BLOCKING, 0)?;
+    /// let buffer = DevicePtrHandle::alloc(&stream, 4)?;
+    /// buffer.write_async(0, b"data", &stream)?;
+    /// // The copy may still be queued.
+    /// drop(buffer);
+    /// # Ok::<(), Error>(())
+    /// ```
     DevicePtrHandle(Buffer) = DEVICE_PTR
 }
 
@@ -111,7 +124,7 @@ impl DevicePtrHandle {
 
     /// `size` bytes from `offset` on. A view holds its parent, and shares its deallocation stream and its uses.
     pub fn view(&self, offset: usize, size: usize) -> Result<DevicePtrHandle> {
-        let address = self.0.range(offset, size)?;
+        let address = self.0.span(offset, size)?.exposed();
         let parent = if let Origin::View(Some(parent)) = &self.0.origin { parent } else { self };
         let view = Buffer::new(address, size, Origin::View(Some(parent.clone())), self.0.location, None);
         Ok(DevicePtrHandle(Vacancy::new()?.fill(view)))
@@ -140,7 +153,7 @@ impl DevicePtrHandle {
     pub fn deallocation_stream(&self) -> Result<Option<StreamHandle>> {
         process::check()?;
         let stream = self.0.whole().order.lock().home.as_ref().map(|home| home.stream.clone());
-        Ok(stream.inspect(|stream| stream.as_ref().count_as_live()))
+        Ok(stream.inspect(|stream| stream.as_ref().count_as_live()).map(Into::into))
     }
 
     /// Makes `stream` order the free, and keeps it alive. An unbound default stream is bound to the current
@@ -192,8 +205,8 @@ impl DevicePtrHandle {
         }
     }
 
-    /// Makes `stream`, which is bound, order the free too: for a caller who cannot tell that the buffer is not new.
-    pub(crate) fn add_home(&self, stream: &StreamHandle) {
+    /// Makes `stream` order the free too: for a caller who cannot tell that the buffer is not new.
+    pub(crate) fn add_home(&self, stream: &BoundStream) {
         let new = StreamOnThread::here(stream.clone());
         let mut order = self.0.order.lock();
         if order.home.as_ref() == Some(&new) {
@@ -208,7 +221,7 @@ impl DevicePtrHandle {
     }
 
     /// The deallocation stream or, if that is another thread's default stream, one that waits for it.
-    pub(crate) fn home_from_here(&self) -> Result<Option<StreamHandle>> {
+    pub(crate) fn home_from_here(&self) -> Result<Option<BoundStream>> {
         process::check()?;
         let home = self.0.whole().order.lock().home.clone();
         let Some(home) = home else { return Ok(None) };
@@ -243,7 +256,7 @@ impl DevicePtrHandle {
     /// Makes the free wait for what `stream` has queued so far; in a capture, for as long as the graph lives.
     /// Call it after queuing work with the raw address. Our own calls do it themselves.
     pub fn record_use(&self, stream: &StreamHandle) -> Result<()> {
-        stream.submit([self.as_ref()], |_| Ok(()))
+        stream.enqueue([self.as_ref()], |_| Ok(()))
     }
 }
 
@@ -255,14 +268,14 @@ fn check_range(address: u64, size: usize) -> Result<()> {
 }
 
 impl Buffer {
-    /// A buffer whose bytes are not counted as ours. `home` is a bound stream.
+    /// A buffer whose bytes are not counted as ours.
     #[inline(always)]
     pub fn new(
         address: u64,
         size: usize,
         origin: Origin,
         location: Option<Location>,
-        home: Option<StreamHandle>,
+        home: Option<BoundStream>,
     ) -> Buffer {
         Buffer {
             address,
@@ -286,7 +299,7 @@ impl Buffer {
         size: usize,
         origin: Origin,
         location: Location,
-        home: StreamHandle,
+        home: BoundStream,
     ) -> Buffer {
         ledger::at(location).inspect(|ledger| ledger.add_direct(size as u64));
         Buffer {
@@ -302,7 +315,7 @@ impl Buffer {
         size: usize,
         origin: Origin,
         location: Location,
-        home: StreamHandle,
+        home: BoundStream,
         local: &Local,
     ) -> Buffer {
         local.counters.bytes.add(location.device(), Tally::Live, size);
@@ -339,34 +352,6 @@ impl Buffer {
     /// The pool that we allocated it from. A view has none.
     pub fn pool(&self) -> Option<&PoolHandle> {
         if let Origin::Pooled(pool) | Origin::Heap(_, pool) = &self.origin { pool.as_ref() } else { None }
-    }
-
-    /// The address of `size` bytes at `offset`, if they lie within the buffer.
-    pub fn range(&self, offset: usize, size: usize) -> Result<u64> {
-        self.exposure.note_caller();
-        self.range_for_own_work(offset, size)
-    }
-
-    /// `range`, for one copy by the driver, which crashes if that goes from a device's mapping into the host's.
-    pub fn range_to_copy(&self, offset: usize, size: usize) -> Result<u64> {
-        let address = self.range(offset, size)?;
-        match &self.whole().origin {
-            Origin::Backed(backing) if !backing.is_of_one_kind(address..address + size as u64) => {
-                Err(Error::invalid("the range is partly on a device and partly on the host"))
-            }
-            _ => Ok(address),
-        }
-    }
-
-    /// `range`, for work that is submitted with the buffer among its uses.
-    fn range_for_own_work(&self, offset: usize, size: usize) -> Result<u64> {
-        if offset.checked_add(size).is_none_or(|end| end > self.size) {
-            return Err(Error::invalid(format!(
-                "{size} bytes at offset {offset} exceed a buffer of {}",
-                self.size
-            )));
-        }
-        Ok(self.address + offset as u64)
     }
 }
 

@@ -1,6 +1,6 @@
 //! Filling and copying buffers.
 
-use super::{Buffer, DevicePtrHandle, Origin};
+use super::DevicePtrHandle;
 use crate::core::event::is_ready;
 use crate::core::stream::StreamHandle;
 use crate::driver::{self, CUstream};
@@ -11,11 +11,11 @@ use crate::{Error, Result};
 impl DevicePtrHandle {
     /// Queues setting `size` bytes from `offset` on to `value`.
     pub fn fill(&self, offset: usize, size: usize, value: u8, stream: &StreamHandle) -> Result<()> {
-        let address = self.0.range_for_own_work(offset, size)?;
-        stream.submit([self.as_ref()], |submission| {
+        let span = self.0.span(offset, size)?;
+        stream.enqueue([self.as_ref()], |submission| {
             // SAFETY: the range is within the buffer, which outlives the work.
-            in_pieces(size, &[(&self.0, address)], |at, size| unsafe {
-                driver::cuMemsetD8Async(address + at, value, size, submission.raw())
+            span.in_pieces(|address, _, size| unsafe {
+                driver::cuMemsetD8Async(address, value, size, submission.raw())
             })
         })
     }
@@ -29,21 +29,14 @@ impl DevicePtrHandle {
         size: usize,
         stream: &StreamHandle,
     ) -> Result<()> {
-        let (target, source) =
-            (self.0.range_for_own_work(offset, size)?, from.0.range_for_own_work(from_offset, size)?);
-        if target.abs_diff(source) < size as u64 {
+        let (target, source) = (self.0.span(offset, size)?, from.0.span(from_offset, size)?);
+        if target.overlaps(source) {
             return Err(Error::invalid("the two ranges overlap"));
         }
-        stream.submit([self.as_ref(), from.as_ref()], |submission| {
+        stream.enqueue([self.as_ref(), from.as_ref()], |submission| {
             // SAFETY: the ranges are within the buffers, which outlive the work.
-            let copy =
-                |at, size| unsafe { driver::cuMemcpyAsync(target + at, source + at, size, submission.raw()) };
-            // The driver's documentation wants the context current for copies of pool memory.
-            submission
-                .stream
-                .context()
-                .0
-                .enter(|| in_pieces(size, &[(&self.0, target), (&from.0, source)], copy))
+            let copy = |to, from, size| unsafe { driver::cuMemcpyAsync(to, from, size, submission.raw()) };
+            submission.stream.enter_to_copy(|| target.in_pieces_from(source, copy))
         })
     }
 
@@ -68,9 +61,8 @@ impl DevicePtrHandle {
         size: usize,
         stream: &StreamHandle,
     ) -> Result<()> {
-        let own = self.0.range_for_own_work(offset, size)?;
-        // SAFETY: the caller's promise, and the other range is within the buffer.
-        unsafe { self.copy_and_wait(own, (own, from as u64), size, stream) }
+        // SAFETY: the caller's promise.
+        unsafe { self.copy_and_wait(offset, size, |own, at| (own, from as u64 + at), stream) }
     }
 
     /// # Safety
@@ -82,52 +74,32 @@ impl DevicePtrHandle {
         size: usize,
         stream: &StreamHandle,
     ) -> Result<()> {
-        let own = self.0.range_for_own_work(offset, size)?;
-        // SAFETY: the caller's promise, and the other range is within the buffer.
-        unsafe { self.copy_and_wait(own, (to as u64, own), size, stream) }
+        // SAFETY: the caller's promise.
+        unsafe { self.copy_and_wait(offset, size, |own, at| (to as u64 + at, own), stream) }
     }
 
-    /// `own` is whichever of the two addresses is in this buffer.
+    /// `ends` gives the target and the source of a piece, from its address in this buffer and its offset.
     ///
     /// # Safety
-    /// Both ranges are valid until this returns.
+    /// The other end is valid until this returns.
     unsafe fn copy_and_wait(
         &self,
-        own: u64,
-        (to, from): (u64, u64),
+        offset: usize,
         size: usize,
+        ends: impl Fn(u64, u64) -> (u64, u64),
         stream: &StreamHandle,
     ) -> Result<()> {
+        let span = self.0.span(offset, size)?;
         self.0.check()?;
-        match size {
-            0 => stream.outside_capture(|_| Ok(())),
-            _ => in_pieces(size, &[(&self.0, own)], |at, size| {
-                // SAFETY: the caller's promise, and the copy is over when this returns.
-                stream.with_host_memory(|raw| unsafe { driver::cuMemcpyAsync(to + at, from + at, size, raw) })
-            }),
+        if size == 0 {
+            return stream.outside_capture(|_| Ok(()));
         }
+        span.in_pieces(|own, at, size| {
+            let (to, from) = ends(own, at as u64);
+            // SAFETY: the caller's promise, and the copy is over when this returns.
+            stream.with_host_memory(|raw| unsafe { driver::cuMemcpyAsync(to, from, size, raw) })
+        })
     }
-}
-
-/// Calls `transfer` with the offset and the size of each piece that the driver takes in one call. `ends` are the
-/// buffers, and where in them the range begins. Only virtual memory has more than one piece.
-#[inline]
-fn in_pieces(
-    size: usize,
-    ends: &[(&Buffer, u64)],
-    mut transfer: impl FnMut(u64, usize) -> Result<()>,
-) -> Result<()> {
-    let mut done = 0;
-    while done < size {
-        let reach = |(buffer, start): &(&Buffer, u64)| match &buffer.whole().origin {
-            Origin::Backed(backing) => backing.reach_from(start + done as u64),
-            _ => usize::MAX,
-        };
-        let piece = ends.iter().map(reach).fold(size - done, usize::min);
-        transfer(done as u64, piece)?;
-        done += piece;
-    }
-    Ok(())
 }
 
 impl StreamHandle {
@@ -135,7 +107,7 @@ impl StreamHandle {
     pub(crate) fn with_host_memory(&self, copy: impl FnOnce(CUstream) -> Result<()>) -> Result<()> {
         let stream = self.bound()?;
         stream.outside_capture(|raw| {
-            stream.0.context().0.enter(|| copy(raw))?;
+            stream.0.enter_to_copy(|| copy(raw))?;
             // SAFETY: the stream is alive. If the wait fails and the stream runs on, polling outlasts the copy.
             unsafe {
                 driver::cuStreamSynchronize(raw)

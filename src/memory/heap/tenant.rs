@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use super::Heap;
 use super::stream::StreamHeap;
 use crate::Result;
-use crate::core::stream::{Channel, Stream, StreamHandle, Tenant};
+use crate::core::stream::{BoundStream, Channel, Stream, Tenant};
 use crate::os::process;
 use crate::runtime::Lock;
 use crate::runtime::release::{Site, Wait};
@@ -56,9 +56,9 @@ pub(crate) fn find_stream_heap(channel: &Channel) -> Option<&StreamHeap> {
 ///
 /// A stream that may go unannounced leaves memory behind, which then holds its context. So outside primary
 /// contexts, which stay anyway, such a stream has none.
-pub(crate) fn stream_heap(heap: &Arc<Heap>, stream: &StreamHandle) -> Result<Option<Arc<StreamHeap>>> {
+pub(crate) fn stream_heap(heap: &Arc<Heap>, stream: &BoundStream) -> Result<Option<Arc<StreamHeap>>> {
     let (context, channel) = (stream.0.context(), stream.0.channel());
-    let is_fleeting = !stream.0.is_assured() || stream.0.is_per_thread();
+    let is_fleeting = stream.0.is_fleeting();
     if heap.device != context.device()
         || channel.is_passing()
         || is_fleeting && !context.retain_if_primary()?

@@ -7,7 +7,7 @@ use super::Pool;
 use crate::Result;
 use crate::core::capture::Clear;
 use crate::core::fence::Fence;
-use crate::core::stream::Stream;
+use crate::core::stream::{BoundStream, Stream};
 use crate::memory::pooled;
 use crate::runtime::registry;
 use crate::runtime::release::Wait;
@@ -36,11 +36,11 @@ impl PendingFrees {
         let mut keys = pool.streams.lock().clone();
         keys.extend(pool.heap.iter().flat_map(|heap| heap.streams_freed_on()));
         let streams: Vec<Shared<Stream>> = match pool.is_exposed.load(Relaxed) {
-            true => registry::all(None),
+            true => BoundStream::all().map(|stream| stream.0).collect(),
             false => keys.into_iter().filter_map(registry::find).collect(),
         };
         let is_wanted = |stream: &&Shared<Stream>| match stream.is_default() {
-            true => urgent && stream.is_legacy() && stream.is_bound(),
+            true => urgent && stream.is_legacy(),
             false => stream.is_assured(),
         };
         let fence = |stream: &Shared<Stream>| {

@@ -38,6 +38,15 @@ use crate::{AnyHandle, Error, Result, Status};
 handle! {
     /// A pool for stream-ordered allocation. It belongs to a device, not to a context. All its calls are safe
     /// during a capture.
+    ///
+    /// ```no_run
+    /// # use cuhandle::*;
+    /// # let context = ContextHandle::primary(0)?;
+    /// # let stream = StreamHandle::create(&context, StreamFlags::NON_BLOCKING, 0)?;
+    /// let pool = PoolHandle::create(0, &PoolOptions::default())?;
+    /// let buffer = DevicePtrHandle::alloc_from_pool(&pool, &stream, 1 << 20)?;
+    /// # Ok::<(), Error>(())
+    /// ```
     PoolHandle(Pool) = POOL
 }
 

@@ -210,7 +210,11 @@ pub(crate) fn may_run_user_code() -> bool {
 
 /// Whether the background can get on while this thread waits for it.
 pub(crate) fn may_wait_for_releases() -> bool {
-    thread::local().releases.lane.get().is_none() && may_run_user_code() && !is_deferred()
+    !is_in_callback() && !is_deferred()
+}
+
+fn is_in_callback() -> bool {
+    thread::local().releases.lane.get().is_some() || !may_run_user_code()
 }
 
 /// Whether releases must only queue, process-wide.
@@ -240,7 +244,7 @@ pub(crate) fn defer_end() -> Result<()> {
 pub(crate) fn flush(deadline: Option<Instant>) -> Result<()> {
     process::check()?;
     let would_deadlock = |cause| Error::new(Status::WOULD_DEADLOCK, cause);
-    if thread::local().releases.lane.get().is_some() || !may_run_user_code() {
+    if is_in_callback() {
         return Err(would_deadlock("releases cannot finish until this callback returns"));
     }
     workers::retry_failed_starts()?;

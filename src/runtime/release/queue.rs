@@ -20,10 +20,12 @@ pub enum Lane {
     Callbacks,
     /// Makes the driver calls that a full queue may hold up.
     HeldUp,
+    /// Polls for notifications. Those touch no stream, so a pause does not stop it.
+    Notices,
 }
 
 impl Lane {
-    pub const ALL: [Lane; 4] = [Lane::Prompt, Lane::Waiting, Lane::Callbacks, Lane::HeldUp];
+    pub const ALL: [Lane; 5] = [Lane::Prompt, Lane::Waiting, Lane::Callbacks, Lane::HeldUp, Lane::Notices];
 }
 
 /// When a job should next be tried.
@@ -171,7 +173,7 @@ impl<T> Queue<T> {
                 return None;
             }
             let is_shut = lane == Lane::Waiting && state.confined && state.callers == 0;
-            let running = state.pauses == 0 && !is_shut;
+            let running = state.pauses == 0 && !is_shut || lane == Lane::Notices;
             let has_none =
                 state.polling.is_empty() && state.behind_capture.is_empty() && state.in_line.is_empty();
             let polls = lane == Lane::Prompt && !has_none;

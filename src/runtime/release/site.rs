@@ -86,6 +86,15 @@ impl Site {
         }
     }
 
+    /// Permits polling for a notification.
+    pub fn permit_notice(&self) -> Result<(), Wait> {
+        if self.local.releases.lane.get() == Some(Lane::Notices) {
+            Ok(())
+        } else {
+            Err(Wait::Lane(Lane::Notices))
+        }
+    }
+
     /// While this lasts, no waiting free of ours holds up a driver call.
     #[inline]
     pub fn no_stall(&self) -> Result<Guard, Wait> {

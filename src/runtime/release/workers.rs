@@ -86,14 +86,17 @@ fn work(lane: Lane) {
         local.releases.waited_for.take();
         local.releases.batch.set(local.releases.batch.get() + 1);
         let mut has_progress = run(batch, local, None);
-        if polled {
-            has_progress |= poll_lines(None, local);
+        if polled || lane == Lane::Notices {
+            has_progress |= polled && poll_lines(None, local);
             // Backs off while nothing completes, and rests as long as a vain poll of very many jobs took.
             interval = match has_progress {
                 true => SHORTEST_POLL,
                 false => (2 * interval).min(LONGEST_POLL).max(began.elapsed().min(LONGEST_REST)),
             };
             poll_at = Instant::now() + interval;
+        }
+        if lane == Lane::Notices {
+            std::thread::sleep(interval);
         }
     }
     // Ending the thread would run the driver's thread-local destructors while exit tears the driver down.

@@ -31,7 +31,11 @@ fn decode(value: u64) -> Result<(&'static Slot, u32)> {
 
 #[cold]
 fn not_a_handle(value: u64) -> Error {
-    let cause = if value == 0 { "a handle is NULL".into() } else { format!("{value:#x} is not a handle") };
+    let cause = match value {
+        0 => "a handle is NULL".into(),
+        crate::kind::CUH_CLOSED_HANDLE => "a handle is closed".into(),
+        _ => format!("{value:#x} is not a handle"),
+    };
     Error::new(Status::INVALID_HANDLE, cause)
 }
 

@@ -24,6 +24,10 @@ pub fn cases() -> Vec<Case> {
             let path = CString::new(file.path().to_str().unwrap()).unwrap();
         }
         cuh_library_load_file(path.as_ptr(), t.bytes(), SIZE, _);
+        { let mut options = cuh_jit_options::default(); (options.struct_size, options.flags) = (16, 1); }
+        cuh_library_load_with(CODE, LENGTH, &options, t.bytes(), SIZE, _);
+        { let library = make!(t, cuh_library_load(CODE, LENGTH, null_mut(), 0, _)); }
+        cuh_library_global(library, t.context, c"counter".as_ptr(), _);
         cuh_library_borrow(lent_library(t), t.owner(), _);
         cuh_library_adopt(raw_library(), _);
         cuh_library_raw(t.library(), _);
@@ -34,6 +38,11 @@ pub fn cases() -> Vec<Case> {
         cuh_kernel_set_attribute(t.kernel(), 0, 8, 1024);
         { let uses = [t.buffer().cast(), t.owner()]; }
         cuh_kernel_launch(t.kernel(), t.stream(), &ONE_THREAD, null_mut(), uses.as_ptr(), 2);
+        { let mut attributes = cuh_launch_attributes::default(); (attributes.struct_size, attributes.flags) = (24, 1); }
+        cuh_kernel_launch_with(function(t), t.stream(), &ONE_THREAD, &attributes, null_mut(), null(), 0);
+        cuh_kernel_parameters(t.kernel(), t.bytes(), 2, _);
+        cuh_kernel_parameters(function(t), t.bytes(), 2, _);
+        cuh_kernel_get_attribute(function(t), 0, 0, _);
 
         cuh_linker_create(t.context, _);
         cuh_linker_borrow(t.context, t.lend(raw_linker(), |raw| cu!(cuLinkDestroy(raw))), t.owner(), _);
@@ -53,6 +62,7 @@ pub fn cases() -> Vec<Case> {
         cuh_module_raw(module(t), _);
         cuh_module_context(module(t), _);
         cuh_module_raw_function(module(t), c"nop".as_ptr(), _);
+        cuh_module_kernel(module(t), c"nop".as_ptr(), _);
         cuh_module_global(module(t), c"counter".as_ptr(), _);
     }
 }
@@ -79,4 +89,8 @@ fn linker(t: &Trial) -> cuh_linker {
 
 fn module(t: &Trial) -> cuh_module {
     make!(t, cuh_module_load(t.context, CODE, LENGTH, null_mut(), 0, _))
+}
+
+fn function(t: &Trial) -> cuh_kernel {
+    make!(t, cuh_module_kernel(module(t), c"nop".as_ptr(), _))
 }

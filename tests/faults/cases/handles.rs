@@ -22,6 +22,9 @@ pub fn cases() -> Vec<Case> {
         { let (destroy, user) = t.clean_up(); }
         cuh_host_callback_owner(t.host(), t.context, destroy, user, _);
         cuh_host_notify(t.host(), t.stream(), 1);
+        { let host = t.host(); c!(cuh_release(c_get!(cuh_host_token_owner(host, 1, _)).cast())); }
+        cuh_host_wait(host, -1, _, _);
+        cuh_driver_proc_address(c"cuMemAlloc".as_ptr(), 3020, _);
         cuh_host_detach(t.host(), -1);
 
         cuh_log_set_callback(null(), None, null_mut());

@@ -26,6 +26,11 @@ pub fn cases() -> Vec<Case> {
         cuh_stream_hold(t.stream(), t.owner());
         cuh_stream_hold(t.stream(), t.buffer().cast());
         cuh_stream_launch_host_function(t.stream(), t.host(), Some(do_nothing as _), null_mut(), t.owner());
+        { let uses = [t.buffer().cast(), t.owner()]; }
+        cuh_stream_submit(t.other_stream(), Some(no_work as _), null_mut(), uses.as_ptr(), 2);
+        cuh_device_ptr_alloc_staging(t.stream(), SIZE, _);
+        cuh_device_ptr_write_async(t.buffer(), 0, t.bytes(), SIZE, t.stream());
+        cuh_device_ptr_read_async(t.buffer(), 0, SIZE, t.stream(), _);
         cuh_stream_begin_capture(t.stream(), CUH_CAPTURE_GLOBAL);
         cuh_stream_end_capture(capturing(t), _);
         cuh_stream_cancel_capture(capturing(t));
@@ -42,6 +47,10 @@ pub fn cases() -> Vec<Case> {
         cuh_event_synchronize(recorded(t));
         cuh_event_elapsed_time(recorded(t), recorded(t), _);
     }
+}
+
+extern "C" fn no_work(_: *mut std::ffi::c_void, _: CUstream) -> cuh_status {
+    CUH_OK
 }
 
 fn raw_stream() -> CUstream {

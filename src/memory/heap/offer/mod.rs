@@ -78,7 +78,7 @@ pub(super) struct Offers {
 
 impl Offers {
     pub fn new(stream: &Stream) -> Offers {
-        let is_fleeting = !stream.is_assured() || stream.is_per_thread();
+        let is_fleeting = stream.is_fleeting();
         Offers { context: Some(stream.context().clone()), is_fleeting, ..Offers::default() }
     }
 

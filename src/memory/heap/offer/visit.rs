@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::{After, Unfenced, Visit, WORTH_MOVING};
-use crate::core::stream::StreamHandle;
+use crate::core::stream::BoundStream;
 use crate::memory::heap::stream::{State, StreamHeap};
 use crate::runtime::lock;
 
@@ -31,7 +31,7 @@ impl StreamHeap {
             // The legacy stream waits for every thread's own, but also holds the blocking streams up.
             let is_last_resort = self.owner.1 != 0 && (urgent || state.offers.is_closed);
             drop(state);
-            if is_last_resort && let Ok(legacy) = StreamHandle::legacy_of(&context) {
+            if is_last_resort && let Ok(legacy) = BoundStream::legacy(&context) {
                 self.fence_offer(&legacy.0, true);
             }
         }

@@ -3,9 +3,11 @@
 //! A release only ever tries a gate, and leaves its work to the background if it is closed. No user
 //! code but the log callback runs with a pass.
 
-use std::sync::atomic::AtomicU32;
-use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
+mod closers;
 
+use std::sync::atomic::{self, AtomicU32};
+
+use closers::Count;
 use crossbeam_utils::CachePadded;
 
 use super::thread::{self, Local};
@@ -19,13 +21,13 @@ pub(crate) static DEFERRALS: Gate = Gate::new(0);
 pub(crate) static STALLS: Gate = Gate::new(1);
 
 pub(crate) struct Gate {
-    closers: CachePadded<AtomicU32>,
+    closers: CachePadded<Count>,
     /// Its place in each thread's passes.
     index: usize,
 }
 
 /// How many passes one thread has through each gate.
-pub(crate) type ThreadPasses = [AtomicU32; 2];
+pub(crate) type ThreadPasses = [Count; 2];
 
 /// While this lasts, this thread's releases run no user code and make no call that waits.
 pub(crate) struct NoUserCode(&'static Local);
@@ -53,28 +55,27 @@ impl Drop for NoUserCode {
 /// A pass through a gate, or its closure: either ends when dropped.
 #[must_use]
 pub(crate) struct Guard {
-    count: &'static AtomicU32,
+    count: &'static Count,
     _no_user_code: NoUserCode,
 }
 
 impl Drop for Guard {
     #[inline]
     fn drop(&mut self) {
-        // No other thread changes a count that is not 0, so this needs no atomic subtraction.
-        self.count.store(self.count.load(Relaxed) - 1, Release);
+        self.count.leave();
     }
 }
 
 impl Guard {
     #[inline]
-    fn new(count: &'static AtomicU32, local: &'static Local) -> Guard {
+    fn new(count: &'static Count, local: &'static Local) -> Guard {
         Guard { count, _no_user_code: NoUserCode::on(local) }
     }
 }
 
 impl Gate {
     const fn new(index: usize) -> Gate {
-        Gate { closers: CachePadded::new(AtomicU32::new(0)), index }
+        Gate { closers: CachePadded::new(Count(AtomicU32::new(0))), index }
     }
 
     #[inline(always)]
@@ -86,27 +87,23 @@ impl Gate {
     #[inline(always)]
     pub fn try_pass_as(&'static self, local: &'static Local) -> Option<Guard> {
         let passes = &local.counters.passes[self.index];
-        passes.fetch_add(1, SeqCst);
-        let pass = Guard::new(passes, local);
-        (self.closers.load(SeqCst) == 0).then_some(pass)
+        let (is_open, pass) = (passes.pass(&self.closers), Guard::new(passes, local));
+        is_open.then_some(pass)
     }
 
     /// `close`, unless that would have to wait.
     pub fn try_close(&'static self) -> Option<Guard> {
-        self.closers.compare_exchange(0, 1, SeqCst, SeqCst).ok()?;
+        self.closers.try_close().then_some(())?;
         let closure = Guard::new(&self.closers, thread::local());
-        thread::all_counters()
-            .iter()
-            .all(|thread| thread.passes[self.index].load(SeqCst) == 0)
-            .then_some(closure)
+        thread::all_counters().iter().all(|thread| thread.passes[self.index].is_zero()).then_some(closure)
     }
 
     /// Returns once every pass has ended and no other thread has the gate closed.
     pub fn close(&'static self) -> Guard {
-        wait_until(|| self.closers.compare_exchange(0, 1, SeqCst, SeqCst).is_ok());
+        wait_until(|| self.closers.try_close());
         // A thread that is not listed yet will find the gate closed.
         for thread in thread::all_counters() {
-            wait_until(|| thread.passes[self.index].load(SeqCst) == 0);
+            wait_until(|| thread.passes[self.index].is_zero());
         }
         Guard::new(&self.closers, thread::local())
     }

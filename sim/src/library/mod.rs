@@ -1,12 +1,16 @@
 //! Libraries and their kernels. As with lazy loading, bad code loads, and fails each lookup.
 
-use std::collections::{BTreeMap, BTreeSet};
+mod globals;
+
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
+pub use globals::Globals;
+
 use crate::machine::prelude::*;
-use crate::{device, documented, ptx};
+use crate::{context, device, documented, ptx};
 
 pub const FAMILY: Family = Family {
     entries: ENTRIES,
@@ -33,8 +37,10 @@ pub struct Own {
 struct Library {
     /// Or why the code cannot be used.
     kernels: Result<Vec<Raw>>,
-    /// The contexts that its unloading waits for.
-    loaded_in: BTreeSet<Raw>,
+    /// The name and the size of each global variable.
+    globals: Vec<(String, usize)>,
+    /// The contexts that its unloading waits for, and its variables there once they are asked for.
+    loaded_in: BTreeMap<Raw, Option<Globals>>,
 }
 
 pub struct Kernel {
@@ -69,6 +75,12 @@ impl Kernel {
             _ => return Err(INVALID_VALUE),
         };
         Ok(self.attributes.get(&(device, which)).copied().unwrap_or(default))
+    }
+
+    pub fn describe_parameter(&self, index: usize, offset: Out<usize>, size: MaybeOut<usize>) -> Result {
+        let parameter = self.code.entry.parameters.get(index).ok_or(INVALID_VALUE)?;
+        size.set(parameter.size);
+        offset.set(parameter.offset)
     }
 
     pub fn set_attribute(&mut self, device: usize, which: i32, value: i32) -> Result {
@@ -124,7 +136,11 @@ impl ErrorLog {
 fn load(state: &mut State, image: &str, log: ErrorLog) -> Result<Raw> {
     let entries = log.compile(state, image);
     let Own { libraries, kernels } = &mut state.library;
-    let raw = libraries.insert(Library { kernels: Ok(Vec::new()), loaded_in: BTreeSet::new() });
+    let raw = libraries.insert(Library {
+        kernels: Ok(Vec::new()),
+        globals: ptx::globals(image),
+        loaded_in: BTreeMap::new(),
+    });
     let insert = |entry| kernels.insert(Kernel::new(entry, Some(raw), None));
     libraries.get_mut(raw)?.kernels = entries.map(|entries| entries.into_iter().map(insert).collect());
     Ok(raw)
@@ -136,7 +152,7 @@ fn kernels_of(state: &State, library: Raw) -> Result<Vec<Raw>> {
 
 pub fn note_use(state: &mut State, library: Option<Raw>, context: Raw) {
     if let Some(library) = library.and_then(|raw| state.library.libraries.find_mut(raw)) {
-        library.loaded_in.insert(context);
+        library.loaded_in.entry(context).or_default();
     }
 }
 
@@ -179,10 +195,13 @@ entry_points!(
 
     #[since(12000, UNSAFE_IN_CAPTURE | HELD_UP)]
     fn cuLibraryUnload(sim: &mut Sim, library: Raw) -> Result {
-        for context in sim.library.libraries.get_to_destroy(library)?.loaded_in.clone() {
+        for context in
+            Vec::from_iter(sim.library.libraries.get_to_destroy(library)?.loaded_in.keys().copied())
+        {
             sim.stall(context);
         }
-        let kernels = sim.library.libraries.remove(library)?.kernels;
+        let Library { kernels, loaded_in, .. } = sim.library.libraries.remove(library)?;
+        loaded_in.values().flatten().for_each(|globals| globals.free(sim));
         kernels.into_iter().flatten().try_for_each(|kernel| unload_kernel(sim, kernel))
     }
 
@@ -192,6 +211,24 @@ entry_points!(
         let is_named =
             |raw: &Raw| sim.library.kernels.find(*raw).is_some_and(|own| own.code.entry.name == name);
         kernel.set(kernels.into_iter().find(is_named).ok_or(NOT_FOUND)?)
+    }
+
+    #[since(12000, CONTEXT)]
+    fn cuLibraryGetGlobal(
+        sim: &mut Sim,
+        address: MaybeOut<u64>,
+        size: MaybeOut<usize>,
+        library: Raw,
+        name: Text,
+    ) -> Result {
+        let (context, known) = (context::current(sim)?.root, sim.library.libraries.get(library)?);
+        if let Some(Some(globals)) = known.loaded_in.get(&context) {
+            return globals.find(&name.get()?, address, size);
+        }
+        let declared = known.globals.clone();
+        let globals = Globals::allocate(sim, &declared)?;
+        let place = sim.library.libraries.get_mut(library)?.loaded_in.entry(context).or_default();
+        place.insert(globals).find(&name.get()?, address, size)
     }
 
     #[since(12040, PLAIN)]
@@ -223,9 +260,6 @@ entry_points!(
         offset: Out<usize>,
         size: MaybeOut<usize>,
     ) -> Result {
-        let parameter =
-            sim.library.kernels.get(kernel)?.code.entry.parameters.get(index).ok_or(INVALID_VALUE)?;
-        size.set(parameter.size);
-        offset.set(parameter.offset)
+        sim.library.kernels.get(kernel)?.describe_parameter(index, offset, size)
     }
 );
