@@ -900,6 +900,19 @@ struct DLManagedTensorVersioned;
 /// From here on come the driver's CUDA_GRAPH_INSTANTIATE_FLAG_ values.
 #define CUH_INSTANTIATE_AUTO_FREE_ON_LAUNCH 1
 
+#define CUH_INSTANTIATE_DEVICE_LAUNCH 4
+
+#define CUH_INSTANTIATE_USE_NODE_PRIORITY 8
+
+/// From here on come the driver's CU_MEMHOSTREGISTER_ flags.
+#define CUH_HOST_REGISTER_PORTABLE 1
+
+#define CUH_HOST_REGISTER_DEVICEMAP 2
+
+#define CUH_HOST_REGISTER_IOMEMORY 4
+
+#define CUH_HOST_REGISTER_READ_ONLY 8
+
 /// No messages.
 #define CUH_LOG_OFF 0
 

@@ -1,6 +1,6 @@
-"""Fails unless the description, the header and the library agree: agree.py JSON HEADER LIBRARY.
+"""Fails unless the description agrees with the headers and the library: agree.py JSON HEADER LIBRARY CUDA_H.
 
-It reads the header through the C compiler only, so that it also catches a mistake of describe.py.
+It reads the headers through the C compiler only, so that it also catches a mistake of describe.py.
 """
 
 from __future__ import annotations
@@ -10,7 +10,7 @@ import os
 import re
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from c_header import Json
@@ -53,6 +53,14 @@ def differences(described: set[str], found: set[str], where: str) -> Iterator[st
     yield from (f"{name} is in the {where}, but is not described" for name in sorted(found - described))
 
 
+def refutations(expressions: Iterable[str], header: Path) -> Iterator[str]:
+    program = "".join(f'_Static_assert({claim}, "described: {claim}");\n' for claim in expressions)
+    command = [CC, "-std=c11", "-fsyntax-only", "-include", str(header), "-xc", "-"]
+    compiled = subprocess.run(command, input=program, text=True, capture_output=True, check=False)
+    if compiled.returncode:
+        yield compiled.stderr
+
+
 def disagreements(api: Json, header: Path, library: Path) -> Iterator[str]:
     def names(*sections: str) -> set[str]:
         return {item["name"] for section in sections for item in api[section]}
@@ -67,14 +75,21 @@ def disagreements(api: Json, header: Path, library: Path) -> Iterator[str]:
     declared = names("functions", "aliases", "handles", "callbacks", "structs")
     yield from differences({name for name in declared if name.startswith("cuh_")}, set(identifiers), "header")
 
-    program = "".join(f'_Static_assert({claim}, "described: {claim}");\n' for claim in claims(api))
-    command = [CC, "-std=c11", "-fsyntax-only", "-include", str(header), "-xc", "-"]
-    compiled = subprocess.run(command, input=program, text=True, capture_output=True, check=False)
-    if compiled.returncode:
-        yield compiled.stderr
+    yield from refutations(claims(api), header)
+
+
+def disagreements_with_cuda(api: Json, cuda_header: Path) -> Iterator[str]:
+    copied = [constant for constant in api["constants"] if "cuda_name" in constant]
+    return refutations(
+        (f"{constant['cuda_name']} == {constant['value']}" for constant in copied), cuda_header
+    )
 
 
 if __name__ == "__main__":
-    description, header_file, library_file = map(Path, sys.argv[1:])
-    problems = disagreements(json.loads(description.read_text()), header_file, library_file)
+    description_file, header_file, library_file, cuda_file = map(Path, sys.argv[1:])
+    description = json.loads(description_file.read_text())
+    problems = [
+        *disagreements(description, header_file, library_file),
+        *disagreements_with_cuda(description, cuda_file),
+    ]
     sys.exit("\n".join(problems) or None)

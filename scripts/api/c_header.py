@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 Json = dict[str, Any]
-# A name, or an object with "pointer", "array" or "returns". docs/install.md has the format.
+# A name, or an object with "pointer", "array" or "returns". docs/api-description.md has the format.
 Type = Any
 
 DECLARATION = re.compile(

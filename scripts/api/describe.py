@@ -1,6 +1,7 @@
 """Prints the description of the API: describe.py HEADER, where cbindgen has just made HEADER from src/.
 
-The header gives the declarations, the Rust source what C cannot say, and the C compiler the numbers.
+The header gives the declarations, the Rust source and meanings.toml what C cannot say, the C compiler the
+numbers, and include/cuhandle.json the version that added each function.
 """
 
 from __future__ import annotations
@@ -15,11 +16,17 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import table
 from c_header import ApiError, Declaration, Json, Type, declarations
+from calls import add_methods, add_statuses
 from contract import describe_function, target
+from enums import add_enums
+from values import add_values
+from versions import add_cuda_versions, add_since, newer_entry_points
 
 FORMAT_VERSION = 1
 SOURCE = Path(__file__).resolve().parents[2] / "src"
+PREVIOUS = SOURCE.parent / "include/cuhandle.json"
 
 
 def rust_items(pattern: str) -> Iterator[tuple[str, re.Match[str]]]:
@@ -108,7 +115,7 @@ def describe_functions(items: list[Declaration], kinds: dict[str, str]) -> list[
     return functions
 
 
-def describe(header: Path) -> Json:
+def describe_declarations(header: Path) -> Json:
     items = list(declarations(header.read_text()))
     numbers = measure(header, items)
     kinds = {"void": "void"} | {item.name: kind_of(item) for item in items}
@@ -138,11 +145,26 @@ def describe(header: Path) -> Json:
     }
 
 
+def add_meanings(api: Json, header: str, meanings: Json, previous: Json) -> Json:
+    add_enums(api, meanings)
+    add_values(api, meanings)
+    add_methods(api)
+    add_statuses(api, header)
+    add_since(api, previous)
+    add_cuda_versions(api, meanings, newer_entry_points())
+    return api
+
+
+def describe(header: Path) -> Json:
+    previous = json.loads(PREVIOUS.read_text())
+    return add_meanings(describe_declarations(header), header.read_text(), table.load(), previous)
+
+
 def dump(value: Any, depth: int = 0) -> str:
     """JSON with a line for each constant, field and parameter, so that a change makes a small diff."""
     if isinstance(value, list) and value:
         lines, brackets = [dump(element, depth + 1) for element in value], "[]"
-    elif isinstance(value, dict) and (depth == 0 or "parameters" in value or "fields" in value):
+    elif isinstance(value, dict) and value.keys() & {"constants", "parameters", "fields"}:
         lines, brackets = [f'"{key}": {dump(element, depth + 1)}' for key, element in value.items()], "{}"
     else:
         return json.dumps(value)

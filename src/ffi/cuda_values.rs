@@ -290,3 +290,11 @@ pub const CUH_NODE_TYPE_CONDITIONAL: i32 = 13;
 
 /// From here on come the driver's CUDA_GRAPH_INSTANTIATE_FLAG_ values.
 pub const CUH_INSTANTIATE_AUTO_FREE_ON_LAUNCH: u32 = 1;
+pub const CUH_INSTANTIATE_DEVICE_LAUNCH: u32 = 4;
+pub const CUH_INSTANTIATE_USE_NODE_PRIORITY: u32 = 8;
+
+/// From here on come the driver's CU_MEMHOSTREGISTER_ flags.
+pub const CUH_HOST_REGISTER_PORTABLE: u32 = 1;
+pub const CUH_HOST_REGISTER_DEVICEMAP: u32 = 2;
+pub const CUH_HOST_REGISTER_IOMEMORY: u32 = 4;
+pub const CUH_HOST_REGISTER_READ_ONLY: u32 = 8;

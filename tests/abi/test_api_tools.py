@@ -1,6 +1,5 @@
 """Shows that the checks of the API fail when they should. scripts/checks/api runs it."""
 
-import json
 import re
 import unittest
 
@@ -9,17 +8,7 @@ import agree
 import c_header
 import contract
 from spelling import spell
-
-HEADER = abi.PROJECT / "include/cuhandle.h"
-LIBRARY = abi.PROJECT / "target/release/libcuhandle.so"
-
-
-def described():
-    return json.loads(HEADER.with_suffix(".json").read_text())
-
-
-def find(items, name):
-    return next(item for item in items if item["name"] == name)
+from support import CUDA_HEADER, HEADER, LIBRARY, described, find
 
 
 def edited(section, name, edit):
@@ -94,6 +83,17 @@ class Agreement(unittest.TestCase):
         problems = list(agree.disagreements(described(), HEADER, LIBRARY.with_name("libcuhandle_sim.so")))
         self.assertIn("cuh_flush is described, but is not in the library", problems)
         self.assertIn("cuInit is in the library, but is not described", problems)
+
+    def test_a_number_that_is_not_the_drivers_is_caught(self):
+        self.assertEqual(list(agree.disagreements_with_cuda(described(), CUDA_HEADER)), [])
+        for ours, theirs in [
+            ("CUH_CUDA_ERROR_NOT_READY", "CUDA_ERROR_NOT_READY"),
+            ("CUH_KERNEL_ATTRIBUTE_NUM_REGS", "CU_FUNC_ATTRIBUTE_NUM_REGS"),
+            ("CUH_HOST_REGISTER_READ_ONLY", "CU_MEMHOSTREGISTER_READ_ONLY"),
+            ("CUH_FORMAT_F16", "CU_AD_FORMAT_HALF"),
+        ]:
+            api = edited("constants", ours, lambda c: c.update(value=c["value"] + 1))
+            self.assertIn(theirs, "".join(agree.disagreements_with_cuda(api, CUDA_HEADER)))
 
     def test_every_handle_type_has_a_cpp_class(self):
         api = described()
