@@ -30,8 +30,8 @@ calls! { |c|
     release: (c.take_any()),
     defer_release: (c.take_any().map(release_deferred)),
     flush: (flush(Some(std::time::Duration::from_millis(c.one_of(&[0, 2]))))),
-    trim: (cache::trim(0)),
-    report: (report(ReportFormat::Text)),
+    trim: (cache::trim(c.one_of(&[0, 1, 99]))),
+    report: (report(c.one_of(&[ReportFormat::Text, ReportFormat::Heap]))),
 
     stream: makes (StreamHandle::create(&c.any()?, c.one_of(&[StreamFlags::empty(), StreamFlags::NON_BLOCKING]), 0)),
     legacy: makes (StreamHandle::legacy(c.any().ok().filter(|_| c.random.bool()).as_ref())),

@@ -11,7 +11,8 @@ fn other_threads_can_use_a_green_context_while_one_has_it_current() {
         let use_it = || {
             let (stream, other) =
                 (StreamHandle::create(&green, StreamFlags::NON_BLOCKING, 0)?, new_stream(&green));
-            assert_eq!(cu_get!(cuStreamGetGreenCtx(stream.raw()?, _)), green.raw_green()?.unwrap());
+            let its_own: raw::CUgreenCtx = cu_get!(cuStreamGetGreenCtx(stream.raw()?, _));
+            assert_eq!(Some(its_own), green.raw_green()?);
             let (buffer, plain) =
                 (DevicePtrHandle::alloc(&stream, 4)?, DevicePtrHandle::alloc_sync(&green, Some(&other), 4)?);
             let times = [
