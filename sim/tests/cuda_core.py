@@ -1,6 +1,10 @@
-"""NVIDIA's cuda.core, unchanged, on the simulator, which the loader must find as libcuda.so.1."""
+"""NVIDIA's cuda.core, unchanged, on the simulator, which the loader must find as libcuda.so.1.
+
+Usage: cuda_core.py LIBRARY    LIBRARY is the libcuhandle.so to lend a stream to.
+"""
 
 import ctypes
+import sys
 import tempfile
 
 from cuda.core import (
@@ -54,5 +58,41 @@ program = Program('extern "C" __global__ void empty() {}', "c++", ProgramOptions
 launch(stream, one_thread, program.compile("ptx").get_kernel("empty"))
 stream.record().sync()
 
+cuhandle = ctypes.CDLL(sys.argv[1])
+
+
+def call(library, function, *arguments):
+    """Every argument that these calls take fits a 64-bit register."""
+    words = (ctypes.c_uint64(a) if isinstance(a, int) else ctypes.byref(a) for a in arguments)
+    status = getattr(library, function)(*words)
+    assert status == 0, f"{function} gave {status}"
+
+
+lent = device.create_stream()
+raw_stream = int(lent.handle)
+borrowed_stream, borrowed_buffer, hold = (ctypes.c_uint64() for _ in range(3))
+call(cuhandle, "cuh_stream_borrow", raw_stream, 0, borrowed_stream)
+call(cuhandle, "cuh_device_ptr_borrow", int(host.handle), SIZE, 0, borrowed_buffer)
+
+# While the driver holds that stream back, the fill can have run only if it went elsewhere.
+call(simulator, "cuhsim_stream_hold", raw_stream, hold)
+call(cuhandle, "cuh_device_ptr_fill", borrowed_buffer.value, 0, SIZE, 3, borrowed_stream.value)
+simulator.cuhsim_settle()
+assert ctypes.string_at(int(host.handle), SIZE) == bytes([2]) * SIZE
+call(simulator, "cuhsim_stream_resume", hold.value)
+lent.sync()
+assert ctypes.string_at(int(host.handle), SIZE) == bytes([3]) * SIZE
+
+destroyed = simulator.cuhsim_call_count(b"cuStreamDestroy", 0)
+call(cuhandle, "cuh_release", borrowed_buffer.value)
+call(cuhandle, "cuh_release", borrowed_stream.value)
+call(cuhandle, "cuh_flush", -1)
+assert simulator.cuhsim_call_count(b"cuStreamDestroy", 0) == destroyed
+first.copy_to(host, stream=lent)
+lent.sync()
+assert ctypes.string_at(int(host.handle), SIZE) == bytes([2]) * SIZE
+lent.close()
+assert simulator.cuhsim_call_count(b"cuStreamDestroy", 0) == destroyed + 1
+
 assert simulator.cuhsim_violation_count(0) == 0
-print("cuda.core allocates, copies, compiles and captures")
+print("cuda.core allocates, copies, compiles, captures and lends a stream")
