@@ -1,4 +1,5 @@
-# The tests of cuhandle.hpp, against the library file that CUHANDLE_LIBRARY names.
+# The tests of cuhandle.hpp, against the library file that CUHANDLE_LIBRARY names. CUDA_INCLUDE_DIR is a folder
+# with cuda.h. Those that need the toolkit are in cuda/.
 cmake_minimum_required(VERSION 3.21)
 project(cuhandle_cpp_tests LANGUAGES CXX)
 enable_testing()
@@ -6,17 +7,18 @@ enable_testing()
 set(CMAKE_CXX_STANDARD 17 CACHE STRING "The language version to test")
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(root "${PROJECT_SOURCE_DIR}/../..")
-include_directories("${root}/include" SYSTEM "${root}/c_examples")
-add_compile_options(
-    "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Werror;-pedantic;-Wshadow;-Wconversion;-Wold-style-cast>")
+include_directories("${root}/include" SYSTEM "${root}/c_examples" "${CUDA_INCLUDE_DIR}")
+add_compile_options(-Wall -Wextra -Werror -pedantic -Wshadow -Wconversion -Wold-style-cast)
 
 # The loader looks for the SONAME, which Cargo makes no file for.
 file(CREATE_LINK "${CUHANDLE_LIBRARY}" "${PROJECT_BINARY_DIR}/libcuhandle.so.0" SYMBOLIC)
-link_libraries("${PROJECT_BINARY_DIR}/libcuhandle.so.0" ${CMAKE_DL_LIBS})
+find_package(Threads REQUIRED)
+link_libraries("${PROJECT_BINARY_DIR}/libcuhandle.so.0" Threads::Threads ${CMAKE_DL_LIBS})
 
-add_library(without OBJECT main.cpp handles.cpp calls.cpp invoke.cpp)
+set(sources main.cpp handles.cpp calls.cpp invoke.cpp buffers.cpp kernels.cpp submit.cpp)
+add_library(without OBJECT ${sources})
 target_compile_options(without PRIVATE -fno-exceptions -fno-rtti)
-add_library(with OBJECT main.cpp handles.cpp calls.cpp invoke.cpp)
+add_library(with OBJECT ${sources})
 add_library(throwing OBJECT exceptions.cpp)
 
 add_executable(without_exceptions $<TARGET_OBJECTS:without> aborts.cpp)
@@ -24,21 +26,14 @@ target_compile_options(without_exceptions PRIVATE -fno-exceptions)
 add_executable(with_exceptions $<TARGET_OBJECTS:with> $<TARGET_OBJECTS:throwing>)
 # The linker keeps the first copy of each inline function, and those that cannot throw come first.
 add_executable(mixed $<TARGET_OBJECTS:without> $<TARGET_OBJECTS:throwing>)
-set(programs without_exceptions with_exceptions mixed)
 
-include(CheckLanguage)
-check_language(CUDA)
-if(CMAKE_CUDA_COMPILER)
-    enable_language(CUDA)
-    add_executable(nvcc nvcc.cu)
-    target_compile_features(nvcc PRIVATE cuda_std_17)
-    target_compile_options(nvcc PRIVATE --Werror=all-warnings)
-    list(APPEND programs nvcc)
-endif()
-
-foreach(program IN LISTS programs)
+foreach(program IN ITEMS without_exceptions with_exceptions mixed)
     add_test(NAME ${program} COMMAND ${program})
 endforeach()
+add_test(NAME before_cuda_12_4 COMMAND with_exceptions)
+set_tests_properties(before_cuda_12_4 PROPERTIES ENVIRONMENT "CUHSIM_HIDE=cuKernelGetParamInfo,cuFuncGetParamInfo")
+add_test(NAME spans COMMAND "${CMAKE_CXX_COMPILER}" -std=c++20 -fsyntax-only "-I${root}/include"
+                            "${PROJECT_SOURCE_DIR}/spans.cpp")
 
 # Each mistake must be refused, with a message that matches.
 foreach(mistake IN ITEMS "WRONG_KIND:no match|no matching" "RELEASE_TWICE:released twice" "C_HANDLE:owning handle"

@@ -64,3 +64,13 @@ TEST(an_exception_cancels_a_guarded_capture) {
     EXPECT(!cuh::call<cuh_stream_graph_memory>(stream).value());
     stream.synchronize().check();
 }
+
+TEST(an_exception_passes_through_submit) {
+    const cuh::StreamHandle stream = new_stream();
+    const auto run = [&] { stream.submit({}, [](CUstream_st *) { throw Mine{4}; }).check(); };
+    EXPECT(thrown_by<Mine>(run).value == 4 && current_in_driver() == nullptr);
+    stream.capture(CUH_CAPTURE_GLOBAL).value().end().check();
+
+    const auto foreign = [&] { stream.submit({}, [](CUstream_st *) { return BLAS_ALLOC_FAILED; }).check(); };
+    EXPECT(strstr(thrown_by<cuh::Error>(foreign).what(), "blasStatus_t 3") != nullptr);
+}

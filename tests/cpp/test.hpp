@@ -3,6 +3,8 @@
 #define TEST_HPP
 
 #include <cuhandle.hpp>
+#include <future>
+#include <vector>
 
 #include "simulated_kernels.h"
 
@@ -17,6 +19,41 @@ inline cuh::ContextHandle primary() { return cuh::ContextHandle::primary(0).valu
 inline cuh::StreamHandle new_stream() {
     return cuh::StreamHandle::create(primary(), CUH_STREAM_NON_BLOCKING).value();
 }
+
+inline bool says(const cuh::Status &status, const char *words) {
+    return status.message().find(words) != std::string::npos;
+}
+
+/// Declared as cuBLAS declares its own. To the driver, 3 means that it is not initialized.
+typedef enum { BLAS_SUCCESS = 0, BLAS_ALLOC_FAILED = 3 } blasStatus_t;
+
+/// Keeps a stream's later work from starting, for as long as it lives.
+class Gate {
+public:
+    explicit Gate(const cuh::StreamHandle &stream) {
+        stream.launch_host_function([opened = opening_.get_future()] { opened.wait(); }).check();
+    }
+    ~Gate() { opening_.set_value(); }
+
+private:
+    std::promise<void> opening_;
+};
+
+template <class T>
+std::vector<T> elements(const cuh::Buffer<T> &buffer, const cuh::StreamHandle &stream) {
+    std::vector<T> values(buffer.size());
+    buffer.read(values.data(), values.size(), stream).check();
+    return values;
+}
+
+template <class T>
+cuh::Buffer<T> buffer_of(const std::vector<T> &values, const cuh::StreamHandle &stream) {
+    auto buffer = cuh::Buffer<T>::alloc(stream, values.size()).value();
+    buffer.write_async(values.data(), values.size(), stream).check();
+    return buffer;
+}
+
+using Numbers = std::vector<uint32_t>;
 
 /// Asks the driver, not the library.
 CUctx_st *current_in_driver();
