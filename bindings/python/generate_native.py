@@ -35,9 +35,10 @@ for NULL. It goes in as that integer or as a `cuhandle.Handle`, and other pointe
 from __future__ import annotations
 
 import ctypes
+import gc
 from typing import Any, Final
 
-from ._library import HandleLike, Options, Struct, bind, encode, failure, out_of_range
+from ._library import HandleLike, Options, Struct, bind, encode, failure, out_of_range, wrong_type
 '''
 
 
@@ -124,6 +125,22 @@ class Generator:
             hint = {"integer": "int", "float": "float", "handle": "HandleLike"}.get(self.kind(type_), "Any")
         return f"{hint} | None" if parameter.get("nullable") and hint != "Any" else hint
 
+    def checked(self, function: Json, call: str) -> list[str]:
+        names = [identifier(each["name"]) for each in function["parameters"]]
+        handles = [name for name, p in zip(names, function["parameters"]) if self.kind(p["type"]) == "handle"]
+        attempt = [f"_status = {call}"]
+        if "CUDA_ERROR_OUT_OF_MEMORY" in function["notes"]["fails"]:
+            # Unreachable objects may have the memory.
+            attempt += ["if _status == CUH_CUDA_ERROR_OUT_OF_MEMORY:", "    gc.collect()", f"    _status = {call}"]
+        return [
+            "try:",
+            *(f"    {line}" for line in attempt),
+            "except ctypes.ArgumentError as _error:",
+            f'    raise wrong_type("{function["name"]}", _error, dict({", ".join(f"{n}={n}" for n in names)})) from None',
+            "if _status:",
+            f"    raise failure({', '.join(['_status', *handles])})",
+        ]
+
     def function(self, function: Json) -> Iterator[str]:
         name, returns, parameters = function["name"], function["returns"], function["parameters"]
         types = ", ".join([self.ctype(returns), *map(self.argument_type, parameters)])
@@ -149,7 +166,7 @@ class Generator:
 
         call = f"_{name}({', '.join(arguments)})"
         if returns == "cuh_status":
-            body += [f"if _status := {call}:", "    raise failure(_status)"]
+            body += self.checked(function, call)
         elif returns == "void":
             body.append(call)
         else:

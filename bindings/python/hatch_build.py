@@ -1,6 +1,7 @@
-"""Puts into the wheel what is not source: the library, the low-level layer and the capsule helper.
+"""Puts into the wheel what is not source: the library, the low-level layer and the compiled module.
 
-Cargo builds the library, unless CUHANDLE_LIBRARY names one that was built from this checkout.
+Cargo builds the library, unless CUHANDLE_LIBRARY names one that was built from this checkout. CC is the C
+compiler, and CUHANDLE_WHEEL_PLATFORM the platform that it and the library are for, if that is not this one.
 """
 
 from __future__ import annotations
@@ -19,6 +20,9 @@ from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 HERE = Path(__file__).resolve().parent
 REPOSITORY = HERE.parents[1]
+PYTHON = f"cp{sysconfig.get_config_var('py_version_nodot')}"
+# Such an interpreter has no stable ABI.
+IS_FREE_THREADED = bool(sysconfig.get_config_var("Py_GIL_DISABLED"))
 
 
 def build_library() -> Path:
@@ -30,23 +34,35 @@ def build_library() -> Path:
     return next(file for file in files if file.name == "libcuhandle.so")
 
 
+def build_module(scratch: Path) -> Path:
+    source, module = scratch / "_compiled.c", scratch / "_compiled.so"
+    cython = [sys.executable, "-m", "cython", "--module-name", "cuhandle._compiled", "--no-c-in-traceback"]
+    subprocess.check_call([*cython, HERE / "compiled/_compiled.pyx", "-o", source])
+    folders = (HERE / "compiled", REPOSITORY / "include", sysconfig.get_path("include"))
+    options = ["-O2", "-shared", "-fPIC", "-fexceptions", "-s", *(f"-I{folder}" for folder in folders)]
+    options += [] if IS_FREE_THREADED else ["-DPy_LIMITED_API=0x030B0000"]
+    subprocess.check_call([*shlex.split(os.environ.get("CC", "cc")), *options, source, "-o", module])
+    return module
+
+
 class BuildHook(BuildHookInterface):  # type: ignore[type-arg]  # Its parameters vary with the release.
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         if version == "editable":
             raise RuntimeError("cuhandle cannot be installed in editable mode: install its wheel")
         self.scratch = tempfile.TemporaryDirectory()
-        native, capsule = Path(self.scratch.name, "native.py"), Path(self.scratch.name, "libcapsule.so")
+        native = Path(self.scratch.name, "native.py")
         subprocess.check_call(
             [sys.executable, HERE / "generate_native.py", REPOSITORY / "include/cuhandle.json", native]
         )
-        compiler = shlex.split(os.environ.get("CC", "cc"))
-        subprocess.check_call([*compiler, "-O2", "-shared", "-fPIC", HERE / "capsule.c", "-o", capsule])
+        module = build_module(Path(self.scratch.name))
 
-        included = {build_library(): "libcuhandle.so", native: native.name, capsule: capsule.name}
+        included = {build_library(): "libcuhandle.so", native: native.name, module: module.name}
+        included[REPOSITORY / "include/cuhandle.h"] = "_torch_allocator/cuhandle.h"
         included |= {licence: licence.name for licence in REPOSITORY.glob("LICENSE*")}
         build_data["force_include"] |= {str(file): f"cuhandle/{name}" for file, name in included.items()}
         build_data["pure_python"] = False
-        build_data["tag"] = "py3-none-" + sysconfig.get_platform().replace("-", "_")
+        platform = os.environ.get("CUHANDLE_WHEEL_PLATFORM") or sysconfig.get_platform().replace("-", "_")
+        build_data["tag"] = f"{f'{PYTHON}-{PYTHON}t' if IS_FREE_THREADED else 'cp311-abi3'}-{platform}"
 
     def finalize(self, version: str, build_data: dict[str, Any], artifact_path: str) -> None:
         self.scratch.cleanup()

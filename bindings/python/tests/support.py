@@ -113,7 +113,7 @@ def manual_samples(*, with_frameworks):
     pages = [*REPOSITORY.glob("*.md"), *REPOSITORY.glob("docs/*.md")]
     text = "\n".join(page.read_text() for page in sorted(pages))
     samples = re.findall(r"^```python\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
-    framework = re.compile(r"^(import|from) (torch|cupy|cuda)\b", re.MULTILINE)
+    framework = re.compile(r"^(import|from) (torch|cupy|cuda|numba)\b", re.MULTILINE)
     chosen = [sample for sample in samples if bool(framework.search(sample)) == with_frameworks]
     assert chosen
     return chosen

@@ -201,6 +201,6 @@ def test_a_kernel_runs_on_a_tensor(stream):
     assert values.tolist() == [3, 4, 4]
     with pytest.raises(TypeError, match="no size"):
         kernel.launch(stream, tensor, 3)
-    for grid in (0, 2**32 + 1, (1, 1, 1, 1)):
+    for grid in (-1, 2**32 + 1, (1, 1, 1, 1)):
         with pytest.raises(ValueError, match="grid"):
             kernel.launch(stream, tensor, numpy.uint32(3), grid=grid)

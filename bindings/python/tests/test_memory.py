@@ -5,7 +5,7 @@ import shutil
 import cuhandle
 import pytest
 from cuhandle import Buffer
-from support import run_python
+from support import in_a_cycle, run_python
 
 MIB = 1 << 20
 
@@ -53,3 +53,14 @@ def test_the_package_shares_a_copy_that_is_loaded_already(tmp_path):
         assert cuhandle.Context.from_native(context.value) == cuhandle.Context.primary()
     """
     run_python(source, shutil.copy(cuhandle._library.PATH, tmp_path))
+
+
+@pytest.mark.parametrize("allocate", [Buffer, lambda stream, size: Buffer.synchronous(stream.context, size)])
+def test_running_out_collects_cycles_first(stream, manual_collection, allocate):
+    cuhandle.Device().set_memory_limit(256 * MIB)
+    try:
+        for _ in range(8):
+            in_a_cycle(allocate(stream, 100 * MIB))
+    finally:
+        cuhandle.Device().set_memory_limit(None)
+    assert cuhandle.live_count(Buffer) <= 3

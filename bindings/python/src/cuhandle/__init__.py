@@ -1,6 +1,7 @@
 """Shared handles to CUDA resources that can be released anywhere, the garbage collector included.
 
-`cuhandle.native` has all of the C API, and `cuhandle.torch` and `cuhandle.cupy` the allocators.
+`cuhandle.native` has all of the C API, and `cuhandle.torch`, `cuhandle.cupy`, `cuhandle.numba` and
+`cuhandle.cuda_core` the allocators.
 """
 
 from . import native

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import copy
+import ctypes
 import enum
 from typing import Any, Self
 
-from . import _host, native
+from . import _compiled, _host, native
 from ._context import Context
+from ._errors import Error
 from ._export import Contents, Exporter
+from ._frameworks import LEGACY, stream_for
 from ._handle import Handle
-from ._layout import DType, Layout
+from ._layout import bytes_layout
 from ._library import invalid, readable_bytes, writable_bytes
 from ._pool import Pool
 from ._stream import Stream
@@ -22,15 +26,16 @@ class Buffer(Handle, Exporter):
     by then, and after every use on other streams. That stream is the default wherever one is optional.
     """
 
-    __slots__ = ("_interface_loan",)
+    __slots__ = ("_interface_loan", "_pool")
     KIND = native.CUH_KIND_DEVICE_PTR
 
     def __init__(self, stream: Stream, size: int, *, pool: Pool | None = None) -> None:
         """Allocates in the order of `stream`: another stream must wait for that one before using it."""
         if pool is None:
-            self._own(native.cuh_device_ptr_alloc(stream, size))
+            _compiled.allocate(self, stream, size)
         else:
             self._own(native.cuh_device_ptr_alloc_from_pool(pool, stream, size))
+            self._pool = getattr(pool, "_value", pool)
 
     @classmethod
     def synchronous(cls, context: Context, size: int, *, stream: Stream | None = None) -> Self:
@@ -39,10 +44,17 @@ class Buffer(Handle, Exporter):
 
     @classmethod
     def pinned(cls, context: Context, size: int, *, stream: Stream | None = None) -> Self:
+        """Pinned host memory."""
         return cls._take(native.cuh_device_ptr_alloc_pinned(context, stream, size))
 
     @classmethod
+    def staging(cls, stream: Stream, size: int) -> Self:
+        """Pinned memory that the host may write at once, through `memory`. Drop it once its copies are queued."""
+        return cls._take(native.cuh_device_ptr_alloc_staging(stream, size))
+
+    @classmethod
     def managed(cls, context: Context, size: int, *, stream: Stream | None = None) -> Self:
+        """Memory that moves between the host and the devices as they use it."""
         return cls._take(native.cuh_device_ptr_alloc_managed(context, stream, size))
 
     @classmethod
@@ -77,21 +89,33 @@ class Buffer(Handle, Exporter):
 
     @property
     def address(self) -> int:
-        return native.cuh_device_ptr_address(self)
+        """The address of the first byte."""
+        return _compiled.address(self)
 
     @property
     def size(self) -> int:
-        return native.cuh_device_ptr_size(self)
+        """The size in bytes."""
+        return _compiled.size(self)
 
     @property
     def device(self) -> int | None:
         """The device that the memory is on, or None for the host."""
-        device, _ = native.cuh_device_ptr_location(self)
+        device, _ = _compiled.location(self)
         return device if device >= 0 else None
 
     @property
     def is_host_accessible(self) -> bool:
-        return bool(native.cuh_device_ptr_location(self)[1] & native.CUH_HOST_ACCESSIBLE)
+        """Whether host code can use its addresses."""
+        return bool(_compiled.location(self)[1] & native.CUH_HOST_ACCESSIBLE)
+
+    @property
+    def memory(self) -> memoryview:
+        """The bytes of a buffer that the host can access. It holds the buffer, and waits for no work."""
+        if not self.is_host_accessible:
+            raise invalid("the host cannot access this buffer: use read or read_async")
+        array: Any = (ctypes.c_ubyte * self.size).from_address(self.address)
+        array.buffer = copy.copy(self)
+        return memoryview(array).cast("B")
 
     @property
     def deallocation_stream(self) -> Stream | None:
@@ -113,6 +137,7 @@ class Buffer(Handle, Exporter):
     def fill(
         self, byte: int, stream: Stream | None = None, *, offset: int = 0, size: int | None = None
     ) -> None:
+        """Queues setting the bytes to one value."""
         native.cuh_device_ptr_fill(self, offset, self._rest(offset, size), byte, self._on(stream))
 
     def copy_from(self, source: Buffer, stream: Stream | None = None, *, offset: int = 0) -> None:
@@ -122,7 +147,17 @@ class Buffer(Handle, Exporter):
     def write(self, data: Any, stream: Stream | None = None, *, offset: int = 0) -> None:
         """Copies a bytes-like object in, and waits for the stream."""
         source = readable_bytes(data)
-        native.cuh_device_ptr_write(self, offset, source, len(source), self._on(stream))
+        native.cuh_device_ptr_write(self, offset, source, len(source), self._caught_up(stream))
+
+    def write_async(self, data: Any, stream: Stream | None = None, *, offset: int = 0) -> None:
+        """Queues a copy of a bytes-like object, as it is now."""
+        source = readable_bytes(data)
+        native.cuh_device_ptr_write_async(self, offset, source, len(source), self._on(stream))
+
+    def read_async(self, stream: Stream | None = None, *, offset: int = 0, size: int | None = None) -> Buffer:
+        """Queues a copy into a new staging buffer, whose `memory` has it once the stream has got this far."""
+        count = self._rest(offset, size)
+        return Buffer._take(native.cuh_device_ptr_read_async(self, offset, count, self._on(stream)))
 
     def read(self, stream: Stream | None = None, *, offset: int = 0, size: int | None = None) -> bytearray:
         """Waits for the stream, and copies the bytes out."""
@@ -133,10 +168,10 @@ class Buffer(Handle, Exporter):
     def read_into(self, target: Any, stream: Stream | None = None, *, offset: int = 0) -> None:
         """Waits for the stream, and fills a writable bytes-like object."""
         array = writable_bytes(target)
-        native.cuh_device_ptr_read(self, offset, array, len(array), self._on(stream))
+        native.cuh_device_ptr_read(self, offset, array, len(array), self._caught_up(stream))
 
     def _for_kernel(self) -> tuple[int, Handle]:
-        return self.address, self
+        return _compiled.address(self), self
 
     def _rest(self, offset: int, size: int | None) -> int:
         return max(self.size - offset, 0) if size is None else size
@@ -146,8 +181,31 @@ class Buffer(Handle, Exporter):
             raise invalid("the buffer has no deallocation stream, so a stream must be given")
         return stream
 
+    def _caught_up(self, stream: Stream | None) -> Stream:
+        if isinstance(stream := self._on(stream), Stream):
+            stream._catch_up()
+        return stream
+
     def _contents(self) -> Contents:
-        return Contents(self, Layout(DType.of("uint8"), (self.size,), (1,)), self.deallocation_stream)
+        return self, bytes_layout(self.size), None
+
+    def _facts(self) -> str:
+        return f"of {self.size} bytes on {'the host' if self.device is None else f'device {self.device}'}"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if (pool := Pool._known(getattr(self, "_pool", 0))) is None:
+            raise TypeError("a Buffer can be pickled only while the shareable Pool that it is from is open")
+        # The other process cannot wait for our stream.
+        self._on(None).synchronize()
+        try:
+            return _import_buffer, (pool, self.export())
+        except Error as error:
+            raise TypeError(f"only a Buffer of a shareable Pool can be pickled: {error}") from None
+
+
+def _import_buffer(pool: Pool, descriptor: bytes) -> Buffer:
+    _, device = native.cuh_ipc_descriptor_info(descriptor, len(descriptor))
+    return Buffer.from_export(pool, stream_for(LEGACY, max(device, 0)), descriptor)
 
 
 class MemoryKind(enum.IntEnum):
@@ -166,14 +224,17 @@ class MemoryResource(Handle):
 
     @classmethod
     def for_device(cls, device: int = 0, kind: MemoryKind = MemoryKind.DEVICE) -> Self:
+        """Memory of the device's primary context."""
         return cls._take(native.cuh_memory_resource_for_device(device, kind))
 
     @classmethod
     def for_context(cls, context: Context, kind: MemoryKind = MemoryKind.DEVICE) -> Self:
+        """Memory of `context`."""
         return cls._take(native.cuh_memory_resource_for_context(context, kind))
 
     @classmethod
     def for_pool(cls, pool: Pool) -> Self:
+        """Memory from `pool`, in stream order."""
         return cls._take(native.cuh_memory_resource_for_pool(pool))
 
     def allocate(self, size: int, stream: Stream | None = None) -> Buffer:

@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+import ctypes
 import os
 from collections.abc import Sequence
 from typing import Any, Self
 
 from . import _host, native
+from ._buffer import Buffer
+from ._compiled import Launch
+from ._context import Context
 from ._handle import Handle
-from ._launch import Launch, Shape
+from ._library import Shape
 from ._stream import Stream
+from ._tensor import as_argument
 
 
 class Kernel(Handle):
@@ -25,6 +30,7 @@ class Kernel(Handle):
 
     @property
     def raw(self) -> int:
+        """The driver's CUkernel, valid while this handle is open."""
         return native.cuh_kernel_raw(self)
 
     def attribute(self, device: int, attribute: int) -> int:
@@ -32,6 +38,7 @@ class Kernel(Handle):
         return native.cuh_kernel_get_attribute(self, device, attribute)
 
     def set_attribute(self, device: int, attribute: int, value: int) -> None:
+        """Sets a writable attribute, such as the limit of dynamic shared memory."""
         native.cuh_kernel_set_attribute(self, device, attribute, value)
 
     def launch(
@@ -42,14 +49,30 @@ class Kernel(Handle):
         block: Shape = 1,
         shared_memory: int = 0,
         uses: Sequence[Handle] = (),
+        cooperative: bool = False,
+        programmatic: bool = False,
+        cluster: Shape | None = None,
     ) -> None:
-        """Queues the kernel. `arguments` must match its parameters in number and size, which nothing checks.
+        """Queues the kernel, unless the grid is empty. From CUDA 12.4 on, `arguments` are checked for size.
 
-        A Buffer or a Tensor is passed as its address, and a Texture or a Surface as its object. These outlive
-        the launch, as each of `uses` does. A ctypes value, a NumPy scalar or the like is passed as its bytes.
+        A Buffer, a Tensor or an array of PyTorch or CuPy is passed as its address, and a Texture or a Surface
+        as its object. These outlive the launch, as each of `uses` does. A ctypes value, a NumPy scalar or the
+        like is passed as its bytes. The last three are the driver's launch attributes.
         """
-        launch = Launch(arguments, grid, block, shared_memory, uses)
-        native.cuh_kernel_launch(self, stream, *launch.native)
+        flags = cooperative * native.CUH_LAUNCH_COOPERATIVE | programmatic * native.CUH_LAUNCH_PROGRAMMATIC
+        launch = Launch(self, arguments, grid, block, shared_memory, uses, as_argument, stream)
+        launch.queue(stream, flags, cluster)
+
+    @property
+    def parameter_sizes(self) -> tuple[int, ...]:
+        """The size of each parameter. It needs CUDA 12.4."""
+        sizes = (ctypes.c_size_t * native.cuh_kernel_parameters(self, None, 0))()
+        native.cuh_kernel_parameters(self, sizes, len(sizes))
+        return tuple(sizes)
+
+    def _for_graph(self, arguments: tuple[Any, ...], *shape_and_uses: Any) -> Launch:
+        grid, block, shared_memory, uses = shape_and_uses
+        return Launch(self, arguments, grid, block, shared_memory, uses, as_argument, None)
 
 
 class Library(Handle):
@@ -65,6 +88,7 @@ class Library(Handle):
 
     @classmethod
     def from_file(cls, path: str | os.PathLike[str]) -> Self:
+        """Loads PTX, a cubin or a fatbin from a file."""
         return cls._take(native.cuh_library_load_file(os.fspath(path), None, 0))
 
     @classmethod
@@ -74,8 +98,13 @@ class Library(Handle):
 
     @property
     def raw(self) -> int:
+        """The driver's CUlibrary, valid while this handle is open."""
         return native.cuh_library_raw(self)
 
     def kernel(self, name: str) -> Kernel:
         """The kernel of this name, as the compiler mangled it."""
         return Kernel._take(native.cuh_library_kernel(self, name))
+
+    def variable(self, context: Context, name: str) -> Buffer:
+        """A buffer over the global variable of this name, of which each context has its own."""
+        return Buffer._take(native.cuh_library_global(self, context, name))

@@ -9,7 +9,7 @@ from dataclasses import dataclass, fields
 from functools import partial
 from typing import NamedTuple, Self
 
-from . import _host, native
+from . import _host, _waiting, native
 from ._handle import Handle
 from ._library import read_text
 
@@ -65,14 +65,17 @@ class Device:
 
     @property
     def name(self) -> str:
+        """The product name."""
         return read_text(partial(native.cuh_device_name, self.number))
 
     @property
     def uuid(self) -> uuid.UUID:
+        """Unlike its number, this is the same in every process."""
         return uuid.UUID(bytes=bytes(native.cuh_device_uuid(self.number)))
 
     @property
     def total_memory(self) -> int:
+        """How many bytes of memory it has."""
         return native.cuh_device_total_memory(self.number)
 
     def attribute(self, attribute: int) -> int:
@@ -80,13 +83,16 @@ class Device:
         return native.cuh_device_get_attribute(self.number, attribute)
 
     def memory_usage(self) -> MemoryUsage:
+        """The bytes in the library's buffers. It is cheap, and calls no driver."""
         return MemoryUsage(*native.cuh_device_memory_usage(self.number))
 
     def memory_statistics(self) -> MemoryStatistics:
+        """Where its memory is."""
         codes = (getattr(native, f"CUH_STATISTIC_{field.name.upper()}") for field in fields(MemoryStatistics))
         return MemoryStatistics(*(native.cuh_memory_statistic(self.number, code) for code in codes))
 
     def reset_memory_peaks(self) -> None:
+        """Lowers the peaks to the present figures."""
         native.cuh_memory_reset_peaks(self.number)
 
     def set_memory_limit(self, size: int | None) -> None:
@@ -94,6 +100,7 @@ class Device:
         native.cuh_memory_set_limit(self.number, 2**64 - 1 if size is None else size)
 
     def cache_statistics(self) -> CacheStatistics:
+        """How well its streams reuse their own memory."""
         return CacheStatistics(*native.cuh_cache_statistics(self.number))
 
 
@@ -115,6 +122,7 @@ class Context(Handle):
 
     @classmethod
     def current(cls) -> Self | None:
+        """This thread's context, if it has one."""
         return cls._take_optional(native.cuh_context_current())
 
     @classmethod
@@ -124,10 +132,12 @@ class Context(Handle):
 
     @property
     def raw(self) -> int:
+        """The driver's CUcontext, valid while this handle is open."""
         return native.cuh_context_raw(self)
 
     @property
     def device(self) -> int:
+        """The number of its device."""
         return native.cuh_context_device(self)
 
     @property
@@ -141,7 +151,11 @@ class Context(Handle):
         return native.cuh_context_stream_priority_range(self)
 
     def synchronize(self) -> None:
-        native.cuh_context_synchronize(self)
+        """Waits for all its work. It is refused during a capture."""
+        _waiting.call(partial(native.cuh_context_synchronize, self))
+
+    def _facts(self) -> str:
+        return f"on device {self.device}"
 
     @contextmanager
     def made_current(self) -> Iterator[Self]:

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Any, TypeAlias
 
-from . import _capsule, native
+from . import _compiled, native
 from ._errors import InvalidArgumentError
-from ._frameworks import LEGACY, stream_for
+from ._frameworks import LEGACY, PER_THREAD, current_device, stream_for
 from ._handle import Handle
 from ._layout import Layout
 from ._stream import Stream
@@ -14,11 +14,8 @@ from ._stream import Stream
 CPU, CUDA, CUDA_HOST, CUDA_MANAGED = 1, 2, 3, 13
 _NO_SYNCHRONIZATION = -1
 
-
-class Contents(NamedTuple):
-    buffer: Handle
-    layout: Layout
-    producer: Stream | None
+# A buffer, its layout, and the stream that makes it, where None is its deallocation stream.
+Contents: TypeAlias = tuple[Handle, Layout, Stream | None]
 
 
 class Exporter:
@@ -30,12 +27,23 @@ class Exporter:
     def _contents(self) -> Contents:
         raise NotImplementedError
 
+    def _producer(self) -> Stream | None:
+        """One that any thread can wait for. The legacy stream waits for every thread's own."""
+        buffer, _, producer = self._contents()
+        producer = producer or Stream._take_optional(native.cuh_device_ptr_deallocation_stream(buffer))
+        return stream_for(LEGACY, producer.device) if producer and producer.raw == PER_THREAD else producer
+
+    def _device(self) -> int:
+        """For memory that is on none."""
+        return producer.device if (producer := self._producer()) else 0
+
     def __dlpack_device__(self) -> tuple[int, int]:
-        device, access = native.cuh_device_ptr_location(self._contents().buffer)
+        device, access = _compiled.location(self._contents()[0])
         if not access & native.CUH_DEVICE_ACCESSIBLE:
             return CPU, 0
         if device < 0:
-            return CUDA_HOST, 0
+            # Registered memory can have an address that only devices can use.
+            return (CUDA_HOST, 0) if access & native.CUH_HOST_ACCESSIBLE else (CUDA, self._device())
         return (CUDA_MANAGED, 0) if access & native.CUH_HOST_ACCESSIBLE else (CUDA, device)
 
     def __dlpack__(
@@ -56,29 +64,31 @@ class Exporter:
         if stream == _NO_SYNCHRONIZATION:
             return _lend(contents, None, versioned)
 
-        device, access = native.cuh_device_ptr_location(contents.buffer)
-        producer = contents.producer
-        if device < 0:
-            device = producer.device if producer else 0
+        device, access = _compiled.location(contents[0])
+        is_shared_with_host = access & native.CUH_HOST_ACCESSIBLE
+        if is_shared_with_host or device < 0:
+            device = current_device(otherwise=self._device() if device < 0 else 0)
         consumer = stream_for(stream or LEGACY, device)
         # Host code follows no stream, and a capture cannot wait for one outside it.
-        is_for_host = stream is None and access & native.CUH_HOST_ACCESSIBLE
-        if producer and (is_for_host or (consumer.is_capturing and not producer.is_capturing)):
-            producer.synchronize()
-            contents = contents._replace(producer=consumer)
+        is_for_host = stream is None and is_shared_with_host
+        if is_for_host or (stream != LEGACY and _compiled.is_capturing(consumer)):
+            producer = self._producer()
+            if producer and (is_for_host or not producer.is_capturing):
+                producer.synchronize()
+                contents = *contents[:2], consumer
         return _lend(contents, consumer, versioned)
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
         contents = self._contents()
-        buffer, layout, producer = contents
+        (buffer, layout, _), producer = contents, self._producer()
         if (typestr := layout.dtype.typestr) is None:
             raise AttributeError(f"the CUDA array interface has no name for {layout.dtype}: use DLPack")
         # The consumer holds this object, and says neither which stream it uses nor when it is done. A loan
         # to no stream in particular lasts as long as this object, and ends after all the work in the context.
         if not hasattr(self, "_interface_loan"):
             self._interface_loan = _lend(contents, None, versioned=True)  # type: ignore[misc]
-        address = native.cuh_device_ptr_address(buffer) + layout.offset if layout.span() else 0
+        address = _compiled.address(buffer) + layout.offset if layout.span() else 0
         return {
             "version": 3,
             "shape": layout.shape,
@@ -90,9 +100,8 @@ class Exporter:
 
 
 def _lend(contents: Contents, consumer: Stream | None, versioned: bool) -> object:
-    export = native.cuh_dlpack_export if versioned else native.cuh_dlpack_export_legacy
+    buffer, layout, producer = contents
     try:
-        tensor = export(contents.buffer, contents.layout.to_native(), contents.producer, consumer)
+        return _compiled.lend(buffer, layout.as_native, producer, consumer, versioned)
     except InvalidArgumentError as error:
         raise BufferError(str(error)) from error
-    return _capsule.wrap(tensor, versioned=versioned)

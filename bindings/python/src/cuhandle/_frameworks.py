@@ -1,51 +1,75 @@
-"""Streams that PyTorch and CuPy name by their raw value alone.
+"""What the frameworks leave unsaid: how long their streams last, and which devices reach their memory.
 
-Without a keep-alive, a stream has no cache, and a release that follows its work waits for its whole context.
-Both frameworks name their current stream, so its object can be found, and kept.
+A release that follows the work of a stream that we cannot keep alive waits for its whole context. Both PyTorch
+and CuPy name their current stream, so its object can be found.
 """
 
 from __future__ import annotations
 
+import contextlib
 import sys
+import threading
 from typing import Any
 
-from ._context import Context
+from . import _compiled
+from ._context import Context, device_count
+from ._errors import DriverError, InvalidArgumentError
+from ._pool import Access, Pool
 from ._stream import Stream
 
 LEGACY, PER_THREAD = 1, 2
-_MOST_REMEMBERED = 128
+# CuPy leaves a stream alone if this attribute has an owner for it.
+_CUPY_OWNER = "_foreign_stream_ref"
 
-# Each borrow adds a keep-alive to the stream's handle, so a stream in steady use is borrowed only once.
-_remembered: dict[tuple[int, int], Stream] = {}
+# PyTorch has a few dozen for each device, and never destroys them.
+_of_torch: dict[int, Stream] = {}
+_adopting = threading.RLock()
 
 
 def stream_for(raw: int, device: int) -> Stream:
     """A handle for a stream as the CUDA runtime names it. It may be shared, so it must not be closed."""
     if raw <= PER_THREAD:
-        return (Stream.per_thread if raw == PER_THREAD else Stream.legacy)(Context.primary(device))
-    if (known := _remembered.get((device, raw))) is not None:
-        return known
-    if (owner := _torch_owner(raw, device) or _cupy_owner(raw)) is None:
-        return Stream.borrow(raw)
-    stream = _remembered[device, raw] = Stream.borrow(raw, keep_alive=owner)
-    for oldest in list(_remembered)[:-_MOST_REMEMBERED]:
-        _remembered.pop(oldest, None)
-    return stream
+        return _compiled.default_stream(Stream.__new__(Stream), raw == PER_THREAD, device)
+    return _of_torch.get(raw) or _from_torch(raw, device) or _from_cupy(raw) or Stream.borrow(raw)
 
 
-def _torch_owner(raw: int, device: int) -> Any:
+def current_device(*, otherwise: int) -> int:
+    """Whose default stream a framework means, for memory that every device can use."""
+    context = Context.current()
+    return context.device if context else otherwise
+
+
+def _from_torch(raw: int, device: int) -> Stream | None:
     torch = sys.modules.get("torch")
     if torch is None or not torch.cuda.is_initialized():
         return None
     stream = torch.cuda.current_stream(device)
-    # PyTorch never destroys its own streams. One that it has only wrapped has its address for an id.
-    return stream if stream.cuda_stream == raw and stream.stream_id != raw else None
-
-
-def _cupy_owner(raw: int) -> Any:
-    if (cupy := sys.modules.get("cupy")) is None:
+    # One that it has only wrapped has its address for an id.
+    if stream.cuda_stream != raw or stream.stream_id == raw:
         return None
-    stream = cupy.cuda.get_current_stream()
-    # One that CuPy has only wrapped may be closed by its real owner, or be ours, which would make a cycle.
-    is_own = isinstance(stream, cupy.cuda.Stream) and getattr(stream, "_foreign_stream_ref", None) is None
-    return stream if is_own and stream.ptr == raw else None
+    return _of_torch.setdefault(raw, Stream.borrow(raw, keep_alive=stream))
+
+
+def _from_cupy(raw: int) -> Stream | None:
+    if (cupy := sys.modules.get("cupy")) is None or (stream := cupy.cuda.get_current_stream()).ptr != raw:
+        return None
+    share_cupy_stream(stream)
+    is_its_own = isinstance(stream, cupy.cuda.Stream) and not hasattr(stream, _CUPY_OWNER)
+    return Stream.borrow(raw, keep_alive=stream if is_its_own else None)
+
+
+def share_cupy_stream(stream: Any) -> None:
+    """Makes a stream that CuPy has created last as long as its object or our buffers, and no longer."""
+    if getattr(stream, _CUPY_OWNER, stream) is None:
+        with _adopting:
+            if getattr(stream, _CUPY_OWNER) is None:
+                setattr(stream, _CUPY_OWNER, Stream.adopt(stream.ptr))
+
+
+def open_to_peers(device: int) -> None:
+    """For a framework whose cudaDeviceEnablePeerAccess, which does not cover our memory, we cannot see."""
+    pool = Pool.library(device)
+    for peer in set(range(device_count())) - {device}:
+        # Some pairs of devices cannot reach each other, and the framework then does not try.
+        with contextlib.suppress(DriverError, InvalidArgumentError):
+            pool.set_access(peer, Access.READ_WRITE)

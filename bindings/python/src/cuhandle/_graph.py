@@ -1,20 +1,19 @@
-"""Graphs, and the captures that make them."""
+"""Graphs, and the captures that make them. Streams import this, so here a stream or a buffer is a Handle."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
-from . import _host, native
+from . import _compiled, _host, native
+from ._compiled import Launch
 from ._context import Context
 from ._handle import Handle
-from ._launch import Launch, Shape
-from ._library import handle_array
+from ._library import Shape, handle_array
 
-if TYPE_CHECKING:
-    from ._buffer import Buffer
-    from ._code import Kernel
-    from ._stream import Event, Stream
+
+class _Kernel(Protocol):
+    def _for_graph(self, arguments: tuple[Any, ...], *shape_and_uses: Any) -> Launch: ...
 
 
 class GraphNode(Handle):
@@ -25,9 +24,11 @@ class GraphNode(Handle):
 
     @property
     def raw(self) -> int:
+        """The driver's CUgraphNode, valid while this handle is open."""
         return native.cuh_graph_node_raw(self)
 
     def remove(self) -> None:
+        """Takes it out of its graph, and lets go of what it uses."""
         native.cuh_graph_node_remove(self)
 
 
@@ -39,9 +40,11 @@ class GraphExec(Handle):
 
     @property
     def raw(self) -> int:
+        """The driver's CUgraphExec, valid while this handle is open."""
         return native.cuh_graph_exec_raw(self)
 
-    def launch(self, stream: Stream) -> None:
+    def launch(self, stream: Handle) -> None:
+        """Queues the graph's work on a Stream."""
         native.cuh_graph_exec_launch(self, stream)
 
     def update(self, graph: Graph) -> None:
@@ -61,9 +64,11 @@ class Graph(Handle):
 
     @property
     def raw(self) -> int:
+        """The driver's CUgraph, valid while this handle is open."""
         return native.cuh_graph_raw(self)
 
     def clone(self) -> Graph:
+        """A copy, which holds the same handles."""
         return Graph._take(native.cuh_graph_clone(self))
 
     def attach(self, value: object) -> None:
@@ -73,7 +78,7 @@ class Graph(Handle):
 
     def add_kernel(
         self,
-        kernel: Kernel,
+        kernel: _Kernel,
         *arguments: Any,
         grid: Shape = 1,
         block: Shape = 1,
@@ -82,24 +87,31 @@ class Graph(Handle):
         after: Sequence[GraphNode] = (),
     ) -> GraphNode:
         """The arguments are those of `Kernel.launch`."""
-        launch = Launch(arguments, grid, block, shared_memory, uses)
-        return self._add(native.cuh_graph_add_kernel, after, kernel, *launch.native)
+        launch = kernel._for_graph(arguments, grid, block, shared_memory, uses)
+        config, *rest = launch.addresses()
+        config_struct = native.cuh_launch_config.from_address(config)
+        return self._add(native.cuh_graph_add_kernel, after, kernel, config_struct, *rest)
 
-    def add_copy(self, target: Buffer, source: Buffer, *, after: Sequence[GraphNode] = ()) -> GraphNode:
-        return self._add(native.cuh_graph_add_copy, after, target, 0, source, 0, source.size)
+    def add_copy(self, target: Handle, source: Handle, *, after: Sequence[GraphNode] = ()) -> GraphNode:
+        """Adds a copy of all of one Buffer to the start of another."""
+        return self._add(native.cuh_graph_add_copy, after, target, 0, source, 0, _compiled.size(source))
 
-    def add_fill(self, buffer: Buffer, byte: int, *, after: Sequence[GraphNode] = ()) -> GraphNode:
-        return self._add(native.cuh_graph_add_fill, after, buffer, 0, buffer.size, byte)
+    def add_fill(self, buffer: Handle, byte: int, *, after: Sequence[GraphNode] = ()) -> GraphNode:
+        """Adds setting all of a Buffer's bytes to one value."""
+        return self._add(native.cuh_graph_add_fill, after, buffer, 0, _compiled.size(buffer), byte)
 
     def add_host_function(
         self, function: Callable[[], object], *, after: Sequence[GraphNode] = ()
     ) -> GraphNode:
+        """Adds a call on a thread of the driver's. It must not call CUDA."""
         return self._add(native.cuh_graph_add_host_function, after, *_host.callback(function))
 
-    def add_event_record(self, event: Event, *, after: Sequence[GraphNode] = ()) -> GraphNode:
+    def add_event_record(self, event: Handle, *, after: Sequence[GraphNode] = ()) -> GraphNode:
+        """Adds a record of an Event."""
         return self._add(native.cuh_graph_add_event_record, after, event)
 
-    def add_event_wait(self, event: Event, *, after: Sequence[GraphNode] = ()) -> GraphNode:
+    def add_event_wait(self, event: Handle, *, after: Sequence[GraphNode] = ()) -> GraphNode:
+        """Adds a wait for an Event's latest record."""
         return self._add(native.cuh_graph_add_event_wait, after, event)
 
     def add_child_graph(self, child: Graph, *, after: Sequence[GraphNode] = ()) -> GraphNode:

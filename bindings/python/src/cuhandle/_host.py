@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import atexit
 import contextlib
-import ctypes
 import itertools
 import select
 import threading
@@ -16,12 +15,13 @@ from collections.abc import Callable
 from typing import Any
 
 from . import native
-from ._errors import Error
+from ._errors import Error, TimedOutError
 from ._handle import Handle
 
 _EXIT_PATIENCE_MS = 5000
 
 _kept: dict[int, Any] = {}
+_notified: dict[int, Callable[[int], None]] = {}
 _dropped = 0
 _tokens = itertools.count(1)
 _starting = threading.RLock()
@@ -44,9 +44,14 @@ def is_started() -> bool:
     return _host is not None
 
 
+def _new_token() -> int:
+    with _starting:
+        return next(_tokens)
+
+
 def keep(value: object) -> tuple[int, Handle]:
     """A token for `value`, and an owner that keeps it alive."""
-    token = next(_tokens)
+    token = _new_token()
     owner = Handle._take(native.cuh_host_token_owner(host(), token))
     _kept[token] = value
     return token, owner
@@ -57,16 +62,24 @@ def owner_of(value: object) -> Handle | None:
     return value if value is None or isinstance(value, Handle) else keep(value)[1]
 
 
+def notify(stream: Handle, done: Callable[[int], None]) -> None:
+    """Has `done` called with the status of the work that `stream` has queued so far, once that has ended."""
+    with _polling:
+        native.cuh_host_notify(host(), stream, token := _new_token())
+        _notified[token] = done
+
+
 def let_go() -> int:
     """Drops the objects whose owners are gone. Returns how many any thread has dropped so far."""
     global _dropped
-    tokens = (ctypes.c_uint64 * 64)()
-    with _polling:
-        while _host is not None and (count := native.cuh_host_poll(_host, tokens, len(tokens))):
-            _dropped += count
-            for token in tokens[:count]:
-                _kept.pop(token, None)
-        return _dropped
+    with _polling, contextlib.suppress(TimedOutError):
+        while _host is not None:
+            token, status = native.cuh_host_wait(_host, 0)
+            _dropped += 1
+            _kept.pop(token, None)
+            if done := _notified.pop(token, None):
+                done(status)
+    return _dropped
 
 
 def _watch(descriptor: int) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import re
 from dataclasses import dataclass
@@ -40,6 +41,7 @@ class DType(NamedTuple):
 
     @classmethod
     def from_typestr(cls, typestr: str) -> DType:
+        """Takes a name of the array interface, such as "<f4"."""
         match = re.fullmatch(r"[<|=]([a-z])(\d+)", typestr)
         codes = [code for code, (_, letter) in _KINDS.items() if match and letter == match[1]]
         if not (match and codes):
@@ -97,9 +99,10 @@ class Layout:
         start, end = sum(r for r in reaches if r < 0), sum(r for r in reaches if r > 0) + self.element_bits
         return range(self.offset + start // 8, self.offset + (end + 7) // 8)
 
-    def to_native(self) -> native.cuh_tensor_layout:
+    @functools.cached_property
+    def as_native(self) -> bytes:
         flags = self.read_only * native.CUH_TENSOR_READ_ONLY | self.padded * native.CUH_TENSOR_PADDED
-        return native.cuh_tensor_layout(
+        layout = native.cuh_tensor_layout(
             *self.dtype,
             flags=flags | native.CUH_TENSOR_STRIDED,
             byte_offset=self.offset,
@@ -107,6 +110,7 @@ class Layout:
             shape=self.shape,
             strides=self.strides,
         )
+        return bytes(layout)
 
     @classmethod
     def from_native(cls, layout: native.cuh_tensor_layout) -> Self:
@@ -118,3 +122,8 @@ class Layout:
             bool(layout.flags & native.CUH_TENSOR_READ_ONLY),
             bool(layout.flags & native.CUH_TENSOR_PADDED),
         )
+
+
+@functools.lru_cache(maxsize=256)
+def bytes_layout(size: int) -> Layout:
+    return Layout(DType.of("uint8"), (size,), (1,))

@@ -9,15 +9,16 @@ import contextlib
 import ctypes
 import operator
 import os
+import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, Protocol, TypeAlias
 
-from ._errors import BY_STATUS_NAME, DriverError, Error, InvalidArgumentError
+from ._errors import BY_STATUS_NAME, DriverError, Error
 
 PATH = Path(__file__).with_name("libcuhandle.so")
 _SONAME = "libcuhandle.so.0"
-_INVALID_ARGUMENT = -1
+_INVALID_ARGUMENT, _INVALID_HANDLE = -1, -2
 
 
 def _choose_copy() -> tuple[str, ctypes.CDLL]:
@@ -37,9 +38,11 @@ NAME, _library = _choose_copy()
 
 
 class _StandsForHandle(Protocol):
-    _as_parameter_: int
+    @property
+    def _as_parameter_(self) -> int: ...
 
 
+Shape: TypeAlias = int | Sequence[int]
 HandleLike: TypeAlias = int | _StandsForHandle
 
 
@@ -118,19 +121,38 @@ _status_name = bind("cuh_status_name", ctypes.c_char_p, ctypes.c_int32)
 _message = bind("cuh_error_message", ctypes.c_size_t, ctypes.c_int32, ctypes.c_char_p, ctypes.c_size_t)
 
 
-def failure(status: int) -> Error:
-    """The exception for the call that has just failed on this thread."""
+def failure(status: int, *handles: object) -> Error:
+    """The exception for the call that has just failed on this thread, and was given `handles`."""
     message = read_text(lambda buffer, size: int(_message(status, buffer, size)))
-    error = BY_STATUS_NAME.get(_status_name(status).decode(), DriverError if status > 0 else Error)(message)
+    closed = next((each for each in handles if getattr(each, "closed", False)), None)
+    if status == _INVALID_HANDLE and closed is not None:
+        message = f"{message.partition(':')[0]}: the {type(closed).__name__} is closed"
+    return error_for(status, message)
+
+
+def error_for(status: int, message: str) -> Error:
+    error = BY_STATUS_NAME.get(status_name(status), DriverError if status > 0 else Error)(message)
     error.status = status
     return error
 
 
-def invalid(message: str) -> InvalidArgumentError:
-    error = InvalidArgumentError(message)
-    error.status = _INVALID_ARGUMENT
-    return error
+def status_name(status: int) -> str:
+    return str(_status_name(status).decode())
 
 
-def out_of_range(owner: str, name: str, value: object) -> InvalidArgumentError:
+class _WrongTypeError(TypeError, ctypes.ArgumentError):
+    pass
+
+
+def wrong_type(function: str, error: ctypes.ArgumentError, arguments: dict[str, object]) -> TypeError:
+    """Says by name what ctypes says by number."""
+    name, value = list(arguments.items())[int(re.findall(r"\d+", str(error))[0]) - 1]
+    return _WrongTypeError(f"{function}: {name} cannot be a {type(value).__module__}.{type(value).__name__}")
+
+
+def invalid(message: str) -> Error:
+    return error_for(_INVALID_ARGUMENT, message)
+
+
+def out_of_range(owner: str, name: str, value: object) -> Error:
     return invalid(f"{owner}: {name} is out of range: {value}")

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import enum
-from typing import Self
+import os
+from typing import Any, Self
 
 from . import _host, native
+from ._errors import Error
 from ._handle import Handle
 
 
@@ -81,22 +83,52 @@ class Pool(Handle):
         descriptor, fd = native.cuh_pool_export(self)
         return bytes(descriptor), fd
 
+    @classmethod
+    def _known(cls, value: int) -> Self | None:
+        """A new reference, if the C handle `value` still has one."""
+        return None if native._cuh_retain(value) else cls._take(value)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from multiprocessing.resource_sharer import DupFd
+
+        try:
+            descriptor, fd = self.export()
+        except Error as error:
+            raise TypeError(f"only a shareable Pool of this process can be pickled: {error}") from None
+        try:
+            return _import_pool, (descriptor, DupFd(fd))
+        finally:
+            os.close(fd)
+
     @property
     def raw(self) -> int:
+        """The driver's CUmemoryPool, valid while this handle is open."""
         return native.cuh_pool_raw(self)
 
     def attribute(self, attribute: PoolAttribute) -> int:
+        """Reads an attribute."""
         return native.cuh_pool_get_attribute(self, attribute)
 
     def set_attribute(self, attribute: PoolAttribute, value: int) -> None:
+        """Sets a writable attribute."""
         native.cuh_pool_set_attribute(self, attribute, value)
 
     def access(self, device: int) -> Access:
+        """What `device` may do with the pool's memory."""
         return Access(native.cuh_pool_get_access(self, device))
 
     def set_access(self, device: int, access: Access) -> None:
+        """Says what `device` may do with the pool's memory."""
         native.cuh_pool_set_access(self, device, access)
 
     def trim(self, bytes_to_keep: int = 0) -> None:
         """Takes its blocks out of the caches, and gives unused memory back to the system."""
         native.cuh_pool_trim(self, bytes_to_keep)
+
+
+def _import_pool(descriptor: bytes, sent: Any) -> Pool:
+    fd = sent.detach()
+    try:
+        return Pool.from_export(descriptor, fd)
+    finally:
+        os.close(fd)

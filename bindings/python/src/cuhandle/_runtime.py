@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Literal
 
-from . import _host, native
+from . import _host, _waiting, native
 from ._handle import Handle
 from ._library import invalid, read_text
 
@@ -25,7 +25,7 @@ def flush(timeout: float | None = None) -> None:
     # A dropped object can release more. The bound is for when other threads never stop releasing.
     for _ in range(_FLUSH_ROUNDS):
         left = None if timeout is None else max(0.0, started + timeout - time.monotonic())
-        native.cuh_flush(-1 if left is None else math.ceil(left * 1000))
+        _waiting.call(partial(native.cuh_flush, -1 if left is None else math.ceil(left * 1000)))
         if dropped == (dropped := _host.let_go()):
             return
 

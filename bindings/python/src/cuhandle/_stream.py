@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager, suppress
-from typing import Protocol, Self
+from functools import partial
+from typing import Any, Protocol, Self
 
-from . import _host, native
+from . import _compiled, _host, _waiting, native
 from ._context import Context
 from ._errors import Error
 from ._graph import Capture, Graph, GraphMemory
 from ._handle import Handle
-from ._library import invalid
+from ._library import error_for, invalid, status_name
 
 
 class SupportsCudaStream(Protocol):
@@ -78,34 +80,52 @@ class Stream(Handle):
 
     @property
     def raw(self) -> int:
+        """The driver's CUstream, valid while this handle is open."""
         return native.cuh_stream_raw(self)
 
     @property
     def context(self) -> Context:
+        """Its context. For an unbound default stream that is the current one."""
         return Context._take(native.cuh_stream_context(self))
 
     @property
     def device(self) -> int:
+        """The number of its device."""
         return native.cuh_stream_device(self)
 
     @property
     def priority(self) -> int:
+        """A lower one runs sooner."""
         return native.cuh_stream_priority(self)
 
     @property
     def is_capturing(self) -> bool:
-        return bool(native.cuh_stream_is_capturing(self))
+        """Whether it is in a capture, whoever began that."""
+        return _compiled.is_capturing(self)
 
     def query(self) -> bool:
         """Whether all the work queued so far is done."""
-        return bool(native.cuh_stream_query(self))
+        return _compiled.query_stream(self)
 
     def synchronize(self) -> None:
+        """Waits for the work queued so far. It is refused during a capture."""
+        self._catch_up()
         native.cuh_stream_synchronize(self)
+
+    def _catch_up(self) -> None:
+        """Comes before a call that waits for the stream, and does that waiting where Ctrl-C can end it."""
+        if _waiting.handles_signals() and not self.query():
+            # Other threads may never let the stream be idle.
+            reached = Event(self.context)
+            reached.record(self)
+            reached.synchronize()
+
+    def _facts(self) -> str:
+        return {1: "legacy", 2: "per-thread"}.get(self.raw) or f"on device {self.device}"
 
     def wait(self, other: Stream | Event) -> None:
         """Makes later work wait for an event, or for what another stream has queued so far."""
-        wait = native.cuh_stream_wait_event if isinstance(other, Event) else native.cuh_stream_wait_stream
+        wait = _compiled.wait_event if isinstance(other, Event) else _compiled.wait_stream
         wait(self, other)
 
     def hold(self, value: object) -> None:
@@ -118,9 +138,11 @@ class Stream(Handle):
         native.cuh_stream_launch_host_function(self, *_host.callback(function))
 
     def begin_capture(self, mode: CaptureMode = CaptureMode.GLOBAL) -> None:
+        """Begins to record its work into a graph. `capture` also ends that after an exception."""
         native.cuh_stream_begin_capture(self, mode)
 
     def end_capture(self) -> Graph:
+        """Ends the capture, and returns its graph."""
         return Graph._take(native.cuh_stream_end_capture(self))
 
     def cancel_capture(self) -> None:
@@ -169,7 +191,7 @@ class Event(Handle):
         self, context: Context, *, timing: bool = False, blocking_sync: bool = False, shareable: bool = False
     ) -> None:
         flags = (not timing) * native.CUH_EVENT_DISABLE_TIMING | shareable * native.CUH_EVENT_INTERPROCESS
-        self._own(native.cuh_event_create(context, flags | blocking_sync * native.CUH_EVENT_BLOCKING_SYNC))
+        _compiled.create_event(self, context, flags | blocking_sync * native.CUH_EVENT_BLOCKING_SYNC)
 
     @classmethod
     def borrow(cls, context: Context, raw: int, *, keep_alive: object = None) -> Self:
@@ -192,22 +214,55 @@ class Event(Handle):
 
     @property
     def raw(self) -> int:
+        """The driver's CUevent, valid while this handle is open."""
         return native.cuh_event_raw(self)
 
     @property
     def context(self) -> Context:
+        """The context that it belongs to."""
         return Context._take(native.cuh_event_context(self))
 
     def record(self, stream: Stream) -> None:
-        native.cuh_event_record(self, stream)
+        """Marks the work that `stream` has queued so far."""
+        _compiled.record(self, stream)
 
     def query(self) -> bool:
         """Whether the marked work is done."""
-        return bool(native.cuh_event_query(self))
+        return _compiled.query_event(self)
 
     def synchronize(self) -> None:
+        """Waits for the marked work. In a coroutine, await the event instead."""
+        if _waiting.handles_signals():
+            _waiting.poll(partial(_compiled.query_event, self))
         native.cuh_event_synchronize(self)
+
+    def __await__(self) -> Generator[Any, None, None]:
+        """Lets asyncio's loop go on until the marked work is done. It raises if a fault has ended that."""
+        import asyncio
+
+        if self.query():
+            return
+        ended: Future[int] = Future()
+        ended.set_running_or_notify_cancel()
+        with Stream(self.context) as behind:
+            behind.wait(self)
+            _host.notify(behind, ended.set_result)
+        if status := (yield from asyncio.wrap_future(ended).__await__()):
+            raise error_for(status, f"the event's work has failed [{status_name(status)} ({status})]")
+
+    def _facts(self) -> str:
+        return f"on device {self.context.device}"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if not native.cuh_event_flags(self) & native.CUH_EVENT_INTERPROCESS:
+            return super().__reduce__()
+        return _import_event, (self.export(),)
 
     def milliseconds_since(self, start: Event) -> float:
         """Both must have been made with `timing`, and be done."""
         return native.cuh_event_elapsed_time(start, self)
+
+
+def _import_event(descriptor: bytes) -> Event:
+    _, device = native.cuh_ipc_descriptor_info(descriptor, len(descriptor))
+    return Event.from_export(Context.primary(device), descriptor)

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Self
 
-from . import _capsule, _host, native
+from . import _compiled, _host, native
 from ._buffer import Buffer
-from ._export import CUDA, CUDA_MANAGED, Contents, Exporter
-from ._frameworks import LEGACY, stream_for
+from ._export import CPU, CUDA, CUDA_MANAGED, Contents, Exporter
+from ._frameworks import LEGACY, PER_THREAD, current_device, stream_for
 from ._layout import DType, Layout, row_major
 from ._library import integers, invalid
 from ._stream import Stream
@@ -57,14 +57,17 @@ class Tensor(Exporter):
 
     @property
     def buffer(self) -> Buffer:
+        """The memory that its elements are in."""
         return self._buffer
 
     @property
     def dtype(self) -> DType:
+        """The type of its elements."""
         return self._layout.dtype
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """Its length along each axis."""
         return self._layout.shape
 
     @property
@@ -74,6 +77,7 @@ class Tensor(Exporter):
 
     @property
     def read_only(self) -> bool:
+        """Whether consumers must not write to it."""
         return self._layout.read_only
 
     @property
@@ -93,13 +97,13 @@ class Tensor(Exporter):
         self.close()
 
     def __repr__(self) -> str:
-        return f"<cuhandle.Tensor {self.dtype} {self.shape}>"
+        return f"<cuhandle.Tensor {self.dtype} {self.shape} in {repr(self._buffer).removeprefix('<cuhandle.')}"
 
     def _for_kernel(self) -> tuple[int, Buffer]:
         return self.address, self._buffer
 
     def _contents(self) -> Contents:
-        return Contents(self._buffer, self._layout, self.stream or self._buffer.deallocation_stream)
+        return self._buffer, self._layout, self.stream
 
 
 def from_dlpack(source: Any, stream: Stream | None = None) -> Tensor:
@@ -108,10 +112,14 @@ def from_dlpack(source: Any, stream: Stream | None = None) -> Tensor:
     `stream`, by default the legacy stream of the tensor's device, is made to wait for the producer, and
     becomes the deallocation stream. The producer gets its memory back once all the uses are done.
     """
+    if not isinstance(stream, Stream | None):
+        raise TypeError(f"a {type(stream).__name__} is no cuhandle.Stream: see Stream.borrow")
     capsule = source
     if hasattr(source, "__dlpack__"):
         device_type, device = source.__dlpack_device__()
         raw = None
+        if device_type == CUDA_MANAGED:
+            device = current_device(otherwise=device)
         if device_type in (CUDA, CUDA_MANAGED):
             stream = stream or stream_for(LEGACY, device)
             raw = stream.raw
@@ -119,13 +127,26 @@ def from_dlpack(source: Any, stream: Stream | None = None) -> Tensor:
             capsule = source.__dlpack__(stream=raw, max_version=_NEWEST_DLPACK)
         except TypeError:
             capsule = source.__dlpack__(stream=raw)
-    if not isinstance(stream, Stream | None):
-        raise TypeError(f"a {type(stream).__name__} is no cuhandle.Stream: see Stream.borrow")
+        if stream and raw and raw <= PER_THREAD:
+            # The producer has taken that number for the default stream of this device.
+            stream.wait(stream_for(raw, device))
     host = _host.host()
-    tensor, versioned = _capsule.take(capsule)
+    tensor, versioned = _compiled.take_tensor(capsule)
     take_over = native.cuh_dlpack_import if versioned else native.cuh_dlpack_import_legacy
     layout, buffer = take_over(tensor, stream, host)
     return _with_stream(Buffer._take(buffer), Layout.from_native(layout))
+
+
+def as_argument(array: Any, stream: Stream | None) -> Any:
+    """Another library's array, for a kernel that is launched on `stream`, or with None is put into a graph."""
+    if isinstance(array, Tensor) or array.__dlpack_device__()[0] == CPU:
+        return array
+    if getattr(array, "requires_grad", False):
+        array = array.detach()
+    if stream is None or stream.is_capturing:
+        # A graph cannot wait for work outside it.
+        return from_dlpack(array.__dlpack__(stream=-1))
+    return from_dlpack(array, stream)
 
 
 def from_cuda_array_interface(source: Any, stream: Stream | None = None) -> Tensor:

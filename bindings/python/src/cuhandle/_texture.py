@@ -8,8 +8,7 @@ from typing import Any
 from . import native
 from ._context import Context
 from ._handle import Handle
-from ._launch import Shape
-from ._library import integers, invalid, readable_bytes, writable_bytes
+from ._library import Shape, integers, invalid, readable_bytes, writable_bytes
 from ._stream import Stream
 
 
@@ -47,6 +46,7 @@ class Array(Handle):
 
     @property
     def raw(self) -> int:
+        """The driver's CUarray, valid while this handle is open."""
         return native.cuh_array_raw(self)
 
     @property
@@ -57,11 +57,13 @@ class Array(Handle):
     def write(self, data: Any, stream: Stream) -> None:
         """Fills the array from a bytes-like object, and waits for the stream."""
         source = readable_bytes(data)
+        stream._catch_up()
         native.cuh_array_write(self, None, source, len(source), stream)
 
     def read_into(self, target: Any, stream: Stream) -> None:
         """Waits for the stream, and copies the array to a writable bytes-like object."""
         array = writable_bytes(target)
+        stream._catch_up()
         native.cuh_array_read(self, None, array, len(array), stream)
 
 
@@ -87,6 +89,7 @@ class MipmappedArray(Handle):
 
     @property
     def raw(self) -> int:
+        """The driver's CUmipmappedArray, valid while this handle is open."""
         return native.cuh_mipmapped_array_raw(self)
 
     def level(self, level: int) -> Array:
@@ -113,6 +116,7 @@ class Texture(Handle):
 
     @property
     def raw(self) -> int:
+        """The driver's CUtexObject, valid while this handle is open."""
         return native.cuh_texture_raw(self)
 
     def _for_kernel(self) -> tuple[int, Handle]:
@@ -130,6 +134,7 @@ class Surface(Handle):
 
     @property
     def raw(self) -> int:
+        """The driver's CUsurfObject, valid while this handle is open."""
         return native.cuh_surface_raw(self)
 
     def _for_kernel(self) -> tuple[int, Handle]:

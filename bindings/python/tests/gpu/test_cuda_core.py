@@ -37,3 +37,20 @@ def test_it_borrows_our_stream_and_lends_a_buffer(stream):
     assert tensor.address == int(memory.handle) and tensor.buffer.read() == b"\6" * 8
     del memory, tensor
     settle()
+
+
+def test_its_buffers_come_from_our_heap():
+    import cuhandle.cuda_core
+    from cuda.core import Device
+    from support import is_in_our_pool, pool_bytes_in_use
+
+    device = Device(0)
+    device.set_current()
+    stream = device.create_stream()
+    buffer = cuhandle.cuda_core.MemoryResource(0).allocate(4096, stream=stream)
+    buffer.fill(7, stream=stream)
+    stream.sync()
+    assert (buffer.device_id, buffer.is_device_accessible) == (0, True) and is_in_our_pool(int(buffer.handle))
+    assert cuhandle.from_dlpack(buffer).buffer.read() == bytes([7]) * 4096
+    buffer.close()
+    assert pool_bytes_in_use() == 0

@@ -4,7 +4,7 @@ import cupy
 import numpy
 import pytest
 from cuhandle import Buffer, Stream, Tensor, native
-from support import is_in_our_pool, pool_bytes_in_use, settle
+from support import add_one, is_in_our_pool, pool_bytes_in_use, settle
 
 COUNT = 1 << 16
 SPIN = 'extern "C" __global__ void spin() { for (auto end = clock64() + 100000000; clock64() < end;); }'
@@ -100,10 +100,6 @@ def test_an_array_outlives_the_stream_that_it_was_made_on(cupy_stream):
     cuhandle.cupy.install()
     with cupy.cuda.Stream(non_blocking=True):
         array = cupy.full(COUNT, 7, "uint8")
-    # Enough others that the package forgets the first.
-    for _ in range(200):
-        with cupy.cuda.Stream():
-            cupy.empty(4)
     settle()
     cupy.cuda.Device().synchronize()
     assert (array.get() == 7).all()
@@ -131,3 +127,41 @@ def test_a_stream_that_it_only_wraps_is_not_kept(context):
 def test_streams_are_borrowed_and_lent(stream, cupy_stream):
     assert Stream.borrow(cupy_stream).raw == cuhandle.cupy.current_stream().raw == (cupy_stream.ptr or 1)
     assert cupy.cuda.Stream.from_external(stream).ptr == stream.raw
+
+
+def test_a_dropped_stream_keeps_nothing(cupy_stream):
+    cuhandle.cupy.install()
+    settle()
+    before = cuhandle.live_count(Stream)
+    for _ in range(20):
+        with cupy.cuda.Stream(non_blocking=True) as stream:
+            cupy.ones(1 << 24, "uint8")
+            cupy.from_dlpack(Buffer(cuhandle.cupy.current_stream(), 4))
+        stream.synchronize()
+    del stream
+    settle()
+    assert cuhandle.live_count(Stream) == before
+    assert cuhandle.Device().cache_statistics().bytes < 1 << 24
+
+
+def test_its_memory_limit_is_honoured(cupy_stream):
+    cuhandle.cupy.install()
+    cupy.get_default_memory_pool().set_limit(size=10 << 20)
+    try:
+        kept = cupy.empty(6 << 20, "uint8")
+        with pytest.raises(cupy.cuda.memory.OutOfMemoryError, match="limit"):
+            cupy.empty(6 << 20, "uint8")
+        del kept
+        assert is_in_our_pool((kept := cupy.empty(6 << 20, "uint8")).data.ptr)
+    finally:
+        cupy.get_default_memory_pool().set_limit(size=0)
+
+
+def test_a_launch_takes_an_array_and_follows_its_work(stream, cupy_stream):
+    kernel = add_one()
+    kernel.launch(stream, Buffer(stream, 4), numpy.uint32(0))
+    delay()
+    array = cupy.full(4, 7, "uint8").view("uint32")
+    kernel.launch(stream, array, numpy.uint32(1))
+    stream.synchronize()
+    assert array.view("uint8").tolist() == [8, 7, 7, 7]

@@ -1,0 +1,64 @@
+# DLPack's capsules. Their destructor must preserve a pending exception, and may run after modules are gone.
+
+cdef extern from "Python.h":
+    object PyCapsule_New(void *pointer, const char *name, void (*destructor)(PyObject *) noexcept)
+    bint PyCapsule_IsValid(PyObject *capsule, const char *name)
+    void *PyCapsule_GetPointer(PyObject *capsule, const char *name)
+    int PyCapsule_SetName(PyObject *capsule, const char *name) except -1
+
+ctypedef void (*deleter)(void *) noexcept nogil
+
+# Each is indexed by whether the struct is the versioned one.
+cdef const char *NAMES[2]
+cdef const char *USED_NAMES[2]
+cdef size_t[2] DELETER_OFFSETS = [56, 16]
+NAMES[0], NAMES[1] = b"dltensor", b"dltensor_versioned"
+USED_NAMES[0], USED_NAMES[1] = b"used_dltensor", b"used_dltensor_versioned"
+
+
+cdef void delete_tensor(void *tensor, bint versioned) noexcept:
+    cdef PyObject *kind
+    cdef PyObject *value
+    cdef PyObject *traceback
+    PyErr_Fetch(&kind, &value, &traceback)
+    (<deleter *>(<char *>tensor + DELETER_OFFSETS[versioned]))[0](tensor)
+    PyErr_Restore(kind, value, traceback)
+
+
+cdef void destroy_capsule(PyObject *capsule) noexcept:
+    # A consumer that has taken the tensor has renamed the capsule.
+    cdef int versioned
+    for versioned in range(2):
+        if PyCapsule_IsValid(capsule, NAMES[versioned]):
+            delete_tensor(PyCapsule_GetPointer(capsule, NAMES[versioned]), versioned)
+
+
+def lend(buffer, bytes layout not None, producer, consumer, bint versioned):
+    cdef handle lent = handle_of(buffer, "buffer")
+    cdef handle made_by = handle_of(producer, "stream"), used_by = handle_of(consumer, "stream")
+    cdef const void *described = PyBytes_AsString(layout)
+    cdef void *tensor = NULL
+    cdef int32_t status
+    with nogil:
+        if versioned:
+            status = dlpack_export(lent, described, made_by, used_by, <void *>&tensor)
+        else:
+            status = dlpack_export_legacy(lent, described, made_by, used_by, <void *>&tensor)
+    if status:
+        raise failure(status, buffer, producer)
+    try:
+        return PyCapsule_New(tensor, NAMES[versioned], destroy_capsule)
+    except MemoryError:
+        delete_tensor(tensor, versioned)
+        raise
+
+
+def take_tensor(capsule):
+    cdef int versioned
+    cdef void *tensor
+    for versioned in range(2):
+        if PyCapsule_IsValid(<PyObject *>capsule, NAMES[versioned]):
+            tensor = PyCapsule_GetPointer(<PyObject *>capsule, NAMES[versioned])
+            PyCapsule_SetName(<PyObject *>capsule, USED_NAMES[versioned])
+            return <uintptr_t>tensor, versioned == 1
+    raise BufferError(f"{capsule!r} is no DLPack capsule, or has been used")
