@@ -13,7 +13,14 @@ fn main() {
     let out_dir = PathBuf::from(env::var_os("OUT_DIR").expect("Cargo sets OUT_DIR"));
     #[cfg(feature = "header")]
     header::generate(&out_dir);
-    satisfy_lcuda(&out_dir);
+    println!("cargo:rerun-if-changed=build.rs");
+    if env::var_os("CARGO_CFG_WINDOWS").is_none() {
+        link_for_linux(&out_dir);
+    }
+}
+
+fn link_for_linux(out_dir: &Path) {
+    satisfy_lcuda(out_dir);
     // Not `rustc-cdylib-link-arg`, which would stamp our SONAME on dependent libraries too.
     println!("cargo:rustc-link-arg=-Wl,-soname,libcuhandle.so.0");
     // Our threads and the driver's callbacks run this code until exit, so dlclose must not unmap it.

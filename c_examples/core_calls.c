@@ -1,11 +1,11 @@
 /* Makes each of the core calls, and nothing else of the library. Where the outcome is the driver's to
  * tell, it asks the driver. */
-#include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "check.h"
+#include "loaded_library.h"
 
 enum { SIZE = 1 << 20, NON_BLOCKING = 1, RELEASE_THRESHOLD = 4, USED_MEM_CURRENT = 7 };
 
@@ -16,10 +16,7 @@ static int (*cuMemPoolGetAttribute)(struct CUmemPoolHandle_st *, int, void *);
 
 static void find_in_driver(const char *name, void *out) {
     const char *chosen = getenv("CUHANDLE_DRIVER");
-    void *driver = dlopen(chosen && *chosen ? chosen : "libcuda.so.1", RTLD_NOW);
-    void *function = driver ? dlsym(driver, name) : NULL;
-    EXPECT(function != NULL);
-    memcpy(out, &function, sizeof function);
+    EXPECT(find_in_library(chosen && *chosen ? chosen : SYSTEM_DRIVER, name, out));
 }
 
 static struct CUctx_st *drivers_context(void) {

@@ -1,7 +1,13 @@
 /* Puts two things that are not the driver's behind cuh_owner: a compiler's program, and a file descriptor.
  * Each then lives as long as what needs it, and is destroyed once. */
 #define _POSIX_C_SOURCE 200809L
+#ifdef _WIN32
+#include <fcntl.h>
+#include <io.h>
+#define pipe(ends) _pipe(ends, 16, _O_BINARY)
+#else
 #include <unistd.h>
+#endif
 
 #include "add_one.h"
 #include "check.h"

@@ -3,11 +3,11 @@
 #ifndef SIMULATED_KERNELS_H
 #define SIMULATED_KERNELS_H
 
-#include <dlfcn.h>
 #include <string.h>
 
 #include "../sim/include/cuhandle_sim.h"
 #include "check.h"
+#include "loaded_library.h"
 
 /* What a simulated kernel returns after it has been refused memory. */
 enum { SIMULATED_ILLEGAL_ADDRESS = 700 };
@@ -15,14 +15,8 @@ enum { SIMULATED_ILLEGAL_ADDRESS = 700 };
 /* Stores the simulator's function `name` in the function pointer at `out`. Returns 0 on a real driver. */
 static inline int find_in_simulator(const char *name, void *out) {
     char path[4096];
-    void *driver, *function;
     CHECK(cuh_driver_path(path, sizeof path, NULL));
-    driver = dlopen(path, RTLD_NOW);
-    EXPECT(driver != NULL);
-    function = dlsym(driver, name);
-    memcpy(out, &function, sizeof function); /* C has no cast from an object pointer to a function pointer. */
-    dlclose(driver);
-    return function != NULL;
+    return find_in_library(path, name, out);
 }
 
 /* Makes `function` the simulator's code for the kernel `name`, whose parameters have these sizes. */

@@ -1,5 +1,13 @@
 /* Two processes share a pool's buffer, virtual memory and an event. The importer waits on the GPU for the
  * exporter's fill, and copies it into the virtual memory, where the exporter finds it. */
+#ifdef _WIN32
+#include <stdio.h>
+
+int main(void) {
+    puts("Memory is shared through file descriptors, and Windows has none.");
+    return 77;
+}
+#else
 #define _DEFAULT_SOURCE
 #include <string.h>
 #include <sys/socket.h>
@@ -119,3 +127,4 @@ int main(void) {
     expect_nothing_alive();
     return 0;
 }
+#endif

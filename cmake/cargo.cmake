@@ -4,12 +4,20 @@ find_program(CUHANDLE_CARGO cargo HINTS "$ENV{CARGO_HOME}/bin" "$ENV{HOME}/.carg
 if(NOT CUHANDLE_CARGO)
     message(FATAL_ERROR "cuhandle is built with Cargo: install Rust, or set CUHANDLE_CARGO to its path.")
 endif()
-if(NOT CMAKE_SYSTEM_NAME STREQUAL "Linux" OR CMAKE_CROSSCOMPILING)
-    message(FATAL_ERROR "This CMake project builds cuhandle on Linux, for the machine that it runs on.")
+if(NOT CMAKE_SYSTEM_NAME STREQUAL "Linux")
+    message(FATAL_ERROR "This CMake project builds cuhandle for Linux. For Windows, see docs/platforms.md.")
+endif()
+
+set(CUHANDLE_CARGO_TARGET "" CACHE STRING "Rust's name for the platform to build for, if it is not this one")
+set(target_option "")
+if(CUHANDLE_CARGO_TARGET)
+    set(target_option --target "${CUHANDLE_CARGO_TARGET}")
+elseif(CMAKE_CROSSCOMPILING)
+    message(FATAL_ERROR "To cross-compile cuhandle, set CUHANDLE_CARGO_TARGET, as to aarch64-unknown-linux-gnu.")
 endif()
 
 set(CUHANDLE_CARGO_TARGET_DIR "${PROJECT_BINARY_DIR}/cargo" CACHE PATH "Where Cargo builds")
-set(built "${CUHANDLE_CARGO_TARGET_DIR}/release")
+cmake_path(APPEND CUHANDLE_CARGO_TARGET_DIR ${CUHANDLE_CARGO_TARGET} release OUTPUT_VARIABLE built)
 set(staging "${PROJECT_BINARY_DIR}/lib")
 file(MAKE_DIRECTORY "${staging}/cuhandle")
 
@@ -30,7 +38,7 @@ add_custom_target(cuhandle_cargo ALL
     # The jobserver in make's flags is closed to a custom command.
     COMMAND "${CMAKE_COMMAND}" -E env --unset=MAKEFLAGS --unset=MFLAGS
             "${CUHANDLE_CARGO}" build --release --locked --package cuhandle --package cuhandle-sim
-            --target-dir "${CUHANDLE_CARGO_TARGET_DIR}"
+            --target-dir "${CUHANDLE_CARGO_TARGET_DIR}" ${target_option}
     COMMAND ${copy} "${built}/libcuhandle.so" "${staging}/${shared_library}"
     COMMAND ${copy} "${built}/libcuhandle.a" "${staging}"
     COMMAND ${copy} "${built}/libcuhandle_sim.so" "${staging}/cuhandle"

@@ -147,6 +147,7 @@ fn attribute(state: &State, which: i32, device: usize) -> Result<i32> {
         89 | 91 => (!state.config.strict).into(),
         125 => 1, // IPC_EVENT_SUPPORTED
         // Virtual memory, shared by file descriptor, for RDMA, also on the host.
+        103 | 119 if !crate::machine::platform::HAS_FILE_DESCRIPTORS => 0,
         102 | 103 | 110 | 141 => has_virtual_memory(state, device).into(),
         // Pools, shared by file descriptor, also on the host.
         115 | 119 | 142 => has_pools(state, device).into(),

@@ -1,17 +1,15 @@
 //! Sharing pools and events with other processes that run on the simulator. What is shared is an anonymous file.
 
 use std::collections::BTreeMap;
-use std::fs::{File, Metadata};
-use std::os::fd::{AsRawFd, FromRawFd};
-use std::os::unix::fs::{FileExt, MetadataExt};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
 use crate::event::{self, DISABLE_TIMING, INTERPROCESS, Shared};
 use crate::machine::arguments::Argument;
+use crate::machine::platform::MemoryFile;
 use crate::machine::prelude::*;
 use crate::machine::regions::{Kind, Region};
-use crate::machine::storage::{self, Storage};
+use crate::machine::storage::{self, FileName, Storage};
 use crate::pool::{self, FILE_DESCRIPTOR};
 use crate::{context, device};
 
@@ -32,7 +30,7 @@ pub struct Own {
 pub struct PoolSharing {
     is_exported: bool,
     /// The exporter's file, in an imported pool.
-    source: Option<File>,
+    source: Option<MemoryFile>,
     /// Imported blocks by their offset in it: the address and the region's id.
     blocks: BTreeMap<u64, (u64, u64)>,
     /// Each takes a call to destroy it.
@@ -64,32 +62,27 @@ pub struct Header {
 }
 
 impl Header {
-    /// Writes it, and opens `file` again with `how`, a command of `fcntl`.
-    pub fn export(self, file: &File, how: i32) -> Result<i32> {
+    /// Writes it, and opens `file` again for the caller.
+    pub fn export(self, file: &MemoryFile, closes_on_exec: bool) -> Result<i32> {
         let rest = [self.holds as u8, self.device.map_or(HOST, |device| device as u8)];
-        file.write_all_at(&[&MAGIC[..], &rest].concat(), 0).map_err(|_| OPERATING_SYSTEM)?;
-        // SAFETY: it takes no pointer.
-        let fd = unsafe { libc::fcntl(file.as_raw_fd(), how, 0) };
-        require(fd >= 0, OPERATING_SYSTEM).map(|()| fd)
+        file.export(&[&MAGIC[..], &rest].concat(), closes_on_exec)
     }
 
     /// Our own copy of a caller's file descriptor, and its device.
-    pub fn import(state: &State, fd: usize, handle_type: i32, holds: Holds) -> Result<(File, Option<usize>)> {
+    pub fn import(
+        state: &State,
+        fd: usize,
+        handle_type: i32,
+        holds: Holds,
+    ) -> Result<(MemoryFile, Option<usize>)> {
         require(handle_type == FILE_DESCRIPTOR, INVALID_VALUE)?;
-        // SAFETY: it takes no pointer, and fails for a number that is not open.
-        let copy = unsafe { libc::fcntl(fd as i32, libc::F_DUPFD_CLOEXEC, 0) };
-        require(copy >= 0, UNKNOWN)?;
-        // SAFETY: the copy is new, and nobody else's.
-        let (file, mut bytes) = (unsafe { File::from_raw_fd(copy) }, [0; MAGIC.len() + 2]);
-        require(file.read_exact_at(&mut bytes, 0).is_ok() && bytes.starts_with(&MAGIC), UNKNOWN)?;
+        let mut bytes = [0; MAGIC.len() + 2];
+        let file = MemoryFile::import(fd as i32, &mut bytes)?;
+        require(bytes.starts_with(&MAGIC), UNKNOWN)?;
         let [.., found, device] = bytes;
         require(found == holds as u8, NOT_SUPPORTED)?;
         Ok((file, (device != HOST).then(|| device::index(state, device.into())).transpose()?))
     }
-}
-
-pub fn metadata(file: &File) -> Result<Metadata> {
-    file.metadata().map_err(|_| OPERATING_SYSTEM)
 }
 
 /// A `CUmemPoolPtrExportData`.
@@ -103,14 +96,12 @@ struct BlockData {
     unused: [u64; 4],
 }
 
-/// A `CUipcEventHandle`. No file descriptor travels with it, so an importer opens the exporter's through /proc.
+/// A `CUipcEventHandle`. No file descriptor travels with it, so an importer opens the exporter's file by name.
 #[derive(Clone, Copy, Default)]
 #[repr(C)]
 struct EventData {
     magic: [u8; 8],
-    inode: u64,
-    process: u32,
-    fd: i32,
+    file: FileName,
     unused: [u64; 5],
 }
 
@@ -120,12 +111,12 @@ impl Argument for EventData {}
 struct SharedEvent {
     counts: Storage,
     /// `None` in an import.
-    file: Option<File>,
+    file: Option<MemoryFile>,
 }
 
 /// The shared part of a new interprocess event.
 pub fn share_event() -> Result<Arc<dyn Shared>> {
-    let file = storage::memory_file(storage::page_size() as u64)?;
+    let file = MemoryFile::new(storage::page_size() as u64)?;
     Ok(Arc::new(SharedEvent { counts: Storage::map(&file, 0, storage::page_size())?, file: Some(file) }))
 }
 
@@ -157,12 +148,8 @@ impl Shared for SharedEvent {
 
 fn open_event(state: &mut State, data: EventData) -> Result<Raw> {
     require(data.magic == MAGIC, MAP_FAILED)?;
-    require(data.process != std::process::id(), INVALID_CONTEXT)?;
-    // The number may be another file's by now, which must not even be opened.
-    let path = format!("/proc/{}/fd/{}", data.process, data.fd);
-    let is_same = |found: Metadata| found.ino() == data.inode && found.len() == storage::page_size() as u64;
-    require(std::fs::metadata(&path).is_ok_and(is_same), MAP_FAILED)?;
-    let file = File::options().read(true).write(true).open(path).map_err(|_| MAP_FAILED)?;
+    require(data.file.process != std::process::id(), INVALID_CONTEXT)?;
+    let file = MemoryFile::open(data.file, storage::page_size())?;
     let shared = SharedEvent { counts: Storage::map(&file, 0, storage::page_size())?, file: None };
     let raw = event::create(state, DISABLE_TIMING)?;
     let event = state.event.get_mut(raw)?;
@@ -177,8 +164,8 @@ fn import_block(state: &mut State, pool: Raw, data: BlockData) -> Result<u64> {
     let known = known.filter(|block| is_live(state, block));
     let pool = pool::get(state, pool)?;
     let file = pool.sharing.source.as_ref().ok_or(INVALID_VALUE)?;
-    let (found, end) = (metadata(file)?, data.offset.saturating_add(data.size as u64));
-    require(data.magic == MAGIC && data.inode == found.ino() && end <= found.len(), INVALID_VALUE)?;
+    let end = data.offset.saturating_add(data.size as u64);
+    require(data.magic == MAGIC && data.inode == file.name()?.inode && end <= file.size()?, INVALID_VALUE)?;
     if let Some((address, _)) = known {
         return require(pool.device.is_some(), ALREADY_MAPPED).map(|()| address);
     }
@@ -207,7 +194,7 @@ entry_points!(
         let pool = pool::get(sim, pool)?;
         let shared = pool.file.as_ref().ok_or(INVALID_VALUE)?;
         pool.sharing.is_exported = true;
-        fd.set(Header { holds: Holds::Pool, device: pool.device }.export(&shared.file, libc::F_DUPFD)?)
+        fd.set(Header { holds: Holds::Pool, device: pool.device }.export(&shared.file, false)?)
     }
 
     #[since(11020, UNSAFE_IN_CAPTURE)]
@@ -220,7 +207,7 @@ entry_points!(
     ) -> Result {
         require(flags == 0, INVALID_VALUE)?;
         let (file, device) = Header::import(sim, fd, handle_type, Holds::Pool)?;
-        let inode = metadata(&file)?.ino();
+        let inode = file.name()?.inode;
         if let Some(&(raw, id)) = sim.ipc.pools.get(&inode)
             && let Ok(known) = pool::by_id(sim, id)
         {
@@ -248,7 +235,7 @@ entry_points!(
         let shared = pool.file.as_ref().filter(|_| pool.sharing.is_exported).ok_or(INVALID_VALUE)?;
         data.set(BlockData {
             magic: MAGIC,
-            inode: metadata(&shared.file)?.ino(),
+            inode: shared.file.name()?.inode,
             offset,
             size,
             ..Default::default()
@@ -273,8 +260,7 @@ entry_points!(
             violation::record(Violation::Crash, "the event's context is not current");
             return Err(INVALID_CONTEXT);
         }
-        let (inode, process, fd) = (metadata(file)?.ino(), std::process::id(), file.as_raw_fd());
-        data.set(EventData { magic: MAGIC, inode, process, fd, ..Default::default() })
+        data.set(EventData { magic: MAGIC, file: file.name()?, ..Default::default() })
     }
 
     #[since(4010, CONTEXT)]

@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use crate::library::ErrorLog;
 use crate::machine::prelude::*;
-use crate::machine::thread;
+use crate::machine::{platform, thread};
 use crate::{context, ptx};
 
 pub const FAMILY: Family = Family {
@@ -37,8 +37,7 @@ fn load_compiler() {
     extern "C" fn tear_down() {
         COMPILER_IS_GONE.store(true, Relaxed);
     }
-    // SAFETY: the handler is a plain function.
-    LOADED.call_once(|| _ = unsafe { libc::atexit(tear_down) });
+    LOADED.call_once(|| platform::at_exit(tear_down));
 }
 
 /// On the real driver, the crash comes in a later call by the thread that made the state.

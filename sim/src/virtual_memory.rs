@@ -1,10 +1,10 @@
 //! Virtual memory: reserved addresses, and physical memory that is mapped at them. It belongs to no context.
 
 use std::collections::BTreeMap;
-use std::fs::File;
 use std::sync::Arc;
 
-use crate::ipc::{self, Header, Holds};
+use crate::ipc::{Header, Holds};
+use crate::machine::platform::{HAS_FILE_DESCRIPTORS, MemoryFile};
 use crate::machine::prelude::*;
 use crate::machine::regions::{self, Kind, REMAPPABLE, Region};
 use crate::machine::storage::{self, SharedFile, Storage};
@@ -48,7 +48,7 @@ struct Physical {
 
 enum Bytes {
     /// For memory that can be shared: a page for the header, then the memory.
-    InOwnFile(File),
+    InOwnFile(MemoryFile),
     /// A process may have few files open, and a heap has thousands of pages.
     InCommonFile(Storage),
 }
@@ -216,7 +216,7 @@ entry_points!(
         let Properties { allocation_type, handle_types, location, rdma, .. } = properties.get()?;
         check_size(size)?;
         require(flags == 0 && allocation_type == PINNED, INVALID_VALUE)?;
-        require(matches!(handle_types, 0 | FILE_DESCRIPTOR), NOT_SUPPORTED)?;
+        require(handle_types == 0 || handle_types == FILE_DESCRIPTOR && HAS_FILE_DESCRIPTORS, NOT_SUPPORTED)?;
         let device = place(sim, location)?;
         require(device.is_none_or(|device| device::has_virtual_memory(sim, device)), NOT_SUPPORTED)?;
         require(
@@ -224,9 +224,7 @@ entry_points!(
             OUT_OF_MEMORY,
         )?;
         let bytes = match (handle_types, &mut sim.virtual_memory.common_file) {
-            (FILE_DESCRIPTOR, _) => {
-                Bytes::InOwnFile(storage::memory_file((storage::page_size() + size) as u64)?)
-            }
+            (FILE_DESCRIPTOR, _) => Bytes::InOwnFile(MemoryFile::new((storage::page_size() + size) as u64)?),
             (_, Some(file)) => Bytes::InCommonFile(file.allocate(size)?),
             (_, none) => Bytes::InCommonFile(none.insert(SharedFile::new()?).allocate(size)?),
         };
@@ -304,7 +302,7 @@ entry_points!(
         )?;
         let Bytes::InOwnFile(file) = &physical.bytes else { return Err(INVALID_VALUE) };
         let header = Header { holds: Holds::PhysicalMemory, device: physical.device };
-        fd.set(header.export(file, libc::F_DUPFD_CLOEXEC)?)
+        fd.set(header.export(file, true)?)
     }
 
     #[since(10020, PLAIN)]
@@ -315,7 +313,7 @@ entry_points!(
         handle_type: i32,
     ) -> Result {
         let (file, device) = Header::import(sim, fd, handle_type, Holds::PhysicalMemory)?;
-        let size = (ipc::metadata(&file)?.len() as usize).saturating_sub(storage::page_size());
+        let size = (file.size()? as usize).saturating_sub(storage::page_size());
         handle.set(sim.virtual_memory.new_handle(Physical {
             bytes: Bytes::InOwnFile(file),
             size,
@@ -356,10 +354,11 @@ entry_points!(
         for start in sim.virtual_memory.mappings_of(address, size)? {
             regions::free_now(sim, start);
             if let Some(mapping) = sim.virtual_memory.mappings.remove(&start) {
+                sim.virtual_memory.space()?.0.overlay(start, mapping.physical.size, None)?;
                 let_go(sim, mapping.physical);
             }
         }
-        sim.virtual_memory.space()?.0.overlay(address, size, None)
+        Ok(())
     }
 
     #[since(10020, PLAIN)]

@@ -1,11 +1,11 @@
 //! Sharing between processes.
 
 use std::ffi::c_void;
-use std::os::fd::{BorrowedFd, IntoRawFd, OwnedFd};
 
 use super::boundary::*;
 use super::{cuh_context, cuh_device_ptr, cuh_event, cuh_physical_memory, cuh_pool, cuh_stream};
-use crate::{DevicePtrHandle, Error, EventHandle, IpcDescriptor, PhysicalMemoryHandle, PoolHandle, Result};
+use crate::os::descriptor::{self as fds, OwnedFd};
+use crate::{DevicePtrHandle, EventHandle, IpcDescriptor, PhysicalMemoryHandle, PoolHandle, Result};
 
 /// What another process needs to import a resource. Send all its bytes; they have a version and a checksum.
 #[repr(C)]
@@ -38,7 +38,7 @@ fn returning_with_fd(
     returning(name, out, || {
         let out_fd = required(out_fd, "the output for the file descriptor")?;
         let (descriptor, fd) = export()?;
-        *out_fd = fd.into_raw_fd();
+        *out_fd = fds::give_away(fd)?;
         Ok(descriptor.into())
     })
 }
@@ -48,14 +48,6 @@ fn returning_with_fd(
 unsafe fn read(descriptor: *const c_void, size: usize) -> Result<IpcDescriptor> {
     // SAFETY: the caller's promise.
     IpcDescriptor::from_bytes(unsafe { slice(descriptor.cast(), size, "the descriptor") }?)
-}
-
-/// # Safety
-/// If `fd` is open, it stays so for `'a`.
-unsafe fn open_fd<'a>(fd: i32) -> Result<BorrowedFd<'a>> {
-    // SAFETY: asking is harmless for any number, and an open one is the caller's promise.
-    unsafe { (libc::fcntl(fd, libc::F_GETFD) != -1).then(|| BorrowedFd::borrow_raw(fd)) }
-        .ok_or_else(|| Error::invalid(format!("file descriptor {fd} is not open")))
 }
 
 /// Checks the `size` bytes that were received, and says which CUH_KIND_ they import as, and which number
@@ -91,6 +83,7 @@ pub unsafe extern "C" fn cuh_ipc_descriptor_info(
 /// Owns: `out_fd` is the caller's to close. It closes on exec, and is -1 after a failure.
 /// Waits: no.
 /// Fails: CUH_ERROR_INVALID_ARGUMENT for a pool that is not shareable, or was imported. CUH_ERROR_SYSTEM.
+/// CUH_ERROR_UNSUPPORTED on Windows.
 #[unsafe(no_mangle)]
 pub extern "C" fn cuh_pool_export(
     pool: cuh_pool,
@@ -107,6 +100,7 @@ pub extern "C" fn cuh_pool_export(
 /// Waits: yes, it can, as the driver's call does.
 /// Fails: as cuh_ipc_descriptor_info does. CUH_ERROR_WRONG_KIND for a descriptor of another kind.
 /// CUH_ERROR_INVALID_ARGUMENT for a file descriptor that is not open, or is another pool's.
+/// CUH_ERROR_UNSUPPORTED on Windows.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn cuh_pool_import(
     descriptor: *const c_void,
@@ -116,7 +110,7 @@ pub unsafe extern "C" fn cuh_pool_import(
 ) -> cuh_status {
     returning("cuh_pool_import", out, || {
         // SAFETY: the caller's promise.
-        give(unsafe { PoolHandle::import(&read(descriptor, size)?, open_fd(fd)?) }?)
+        give(unsafe { PoolHandle::import(&read(descriptor, size)?, fds::borrow(fd)?) }?)
     })
 }
 
@@ -126,7 +120,7 @@ pub unsafe extern "C" fn cuh_pool_import(
 /// Owns: nothing.
 /// Waits: no.
 /// Fails: CUH_ERROR_INVALID_ARGUMENT for an empty buffer, a view, an import, or one that is not from a
-/// shareable pool.
+/// shareable pool. CUH_ERROR_UNSUPPORTED on Windows.
 #[unsafe(no_mangle)]
 pub extern "C" fn cuh_device_ptr_export(
     ptr: cuh_device_ptr,
@@ -143,7 +137,7 @@ pub extern "C" fn cuh_device_ptr_export(
 /// Waits: yes, it can, as the driver's call does.
 /// Fails: as cuh_ipc_descriptor_info does. CUH_ERROR_WRONG_KIND for a descriptor of another kind.
 /// CUH_ERROR_INVALID_ARGUMENT for a false size, or another pool than the imported one that the buffer is
-/// from.
+/// from. CUH_ERROR_UNSUPPORTED on Windows.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn cuh_device_ptr_import(
     pool: cuh_pool,
@@ -198,6 +192,7 @@ pub unsafe extern "C" fn cuh_event_import(
 /// Owns: `out_fd` is the caller's to close. It closes on exec, and is -1 after a failure.
 /// Waits: no.
 /// Fails: CUH_ERROR_INVALID_ARGUMENT for memory that is not shareable, or was imported. CUH_ERROR_SYSTEM.
+/// CUH_ERROR_UNSUPPORTED on Windows.
 #[unsafe(no_mangle)]
 pub extern "C" fn cuh_physical_memory_export(
     memory: cuh_physical_memory,
@@ -213,6 +208,7 @@ pub extern "C" fn cuh_physical_memory_export(
 /// Waits: yes, it can, as the driver's call does.
 /// Fails: as cuh_ipc_descriptor_info does. CUH_ERROR_WRONG_KIND for a descriptor of another kind.
 /// CUH_ERROR_INVALID_ARGUMENT for a false size, or a file descriptor that is not open.
+/// CUH_ERROR_UNSUPPORTED on Windows.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn cuh_physical_memory_import(
     descriptor: *const c_void,
@@ -222,6 +218,6 @@ pub unsafe extern "C" fn cuh_physical_memory_import(
 ) -> cuh_status {
     returning("cuh_physical_memory_import", out, || {
         // SAFETY: the caller's promise.
-        give(unsafe { PhysicalMemoryHandle::import(&read(descriptor, size)?, open_fd(fd)?) }?)
+        give(unsafe { PhysicalMemoryHandle::import(&read(descriptor, size)?, fds::borrow(fd)?) }?)
     })
 }

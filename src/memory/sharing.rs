@@ -1,19 +1,18 @@
 //! How memory is known to other processes.
 
-use std::fs::File;
-use std::io::{self, Read};
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use crate::core::imports;
+use crate::os::descriptor;
 use crate::{Error, Result, Status, driver};
 
 pub(crate) const BY_FD: i32 = driver::CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
 
 /// The driver's handle types for memory that may or may not be exported.
-pub(crate) fn handle_types(shareable: bool) -> i32 {
-    if shareable { BY_FD } else { 0 }
+pub(crate) fn handle_types(shareable: bool) -> Result<i32> {
+    if shareable { descriptor::check_supported().map(|()| BY_FD) } else { Ok(0) }
 }
 
 /// Names a pool or a physical allocation in every process, which a file descriptor cannot: all of the
@@ -51,11 +50,7 @@ impl Sharing {
             return Ok(*id);
         }
         let mut id = ExportId::default();
-        File::open("/dev/urandom").and_then(|mut random| random.read_exact(&mut id)).map_err(system_error)?;
+        getrandom::fill(&mut id).map_err(|error| Error::new(Status::SYSTEM, error.to_string()))?;
         Ok(*self.id.get_or_init(|| id))
     }
-}
-
-pub(crate) fn system_error(error: io::Error) -> Error {
-    Error::new(Status::SYSTEM, error.to_string())
 }

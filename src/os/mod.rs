@@ -1,6 +1,17 @@
 //! What the operating system provides. No other module knows the platform.
+//!
+//! `linux` and `windows` have the same modules, with the same items.
 
-pub(crate) mod descriptor;
-pub(crate) mod files;
+#[cfg(not(windows))]
+mod linux;
+#[cfg(not(windows))]
+use linux as platform;
+
+#[cfg(windows)]
+mod windows;
+#[cfg(windows)]
+use windows as platform;
+
 pub(crate) mod process;
-pub(crate) mod threads;
+
+pub(crate) use platform::{cuda, descriptor, files, threads};

@@ -1,15 +1,20 @@
 //! What must hold at the end of a test.
 
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use cuhandle::ReportFormat;
 
-use super::{flush, is_simulator, log, sim};
-
-/// The library keeps some of these until exit, and a test's second context may stay too.
-const KEPT_UNTIL_EXIT: [&str; 4] = ["context", "stream", "event", "pool"];
+use super::{flush, is_simulator, kept, log, sim};
 
 static LEFT_BY_EARLIER_TESTS: AtomicU64 = AtomicU64::new(0);
+
+static LEFT_ON_PURPOSE: Mutex<Vec<&str>> = Mutex::new(Vec::new());
+
+/// Says that the test leaves the driver one more resource of `kind`, such as `"context"`, until exit.
+pub fn leave_until_exit(kind: &'static str) {
+    LEFT_ON_PURPOSE.lock().unwrap().push(kind);
+}
 
 /// Keeps what a failed test left in this process from failing the next one.
 pub(super) fn forget_earlier_failures() {
@@ -62,7 +67,14 @@ fn assert_driver_has_nothing_left() {
         flush();
     }
     sim::settle();
-    let kinds = sim::kinds().into_iter().filter(|kind| !KEPT_UNTIL_EXIT.contains(kind));
-    let left: Vec<_> = kinds.map(|kind| (kind, sim::live(kind))).filter(|(_, count)| *count > 0).collect();
+    // Finding out what is kept makes handles, so those kinds come last.
+    let (some_kept, none_kept): (Vec<_>, Vec<_>) =
+        sim::kinds().into_iter().partition(|kind| ["stream", "event", "pool"].contains(kind));
+    let leaked = |kind| {
+        let allowed = LEFT_ON_PURPOSE.lock().unwrap().iter().filter(|left| **left == kind).count() as u64;
+        (kind, kept::leaked(kind, allowed))
+    };
+    let left: Vec<_> =
+        none_kept.into_iter().chain(some_kept).map(leaked).filter(|(_, count)| *count != 0).collect();
     assert_eq!(left, [], "the driver has resources left");
 }

@@ -4,9 +4,9 @@
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
-use libloading::Library;
+use libloading::{Library, library_filename};
 
-const REAL_DRIVER: &str = "libcuda.so.1";
+use super::platform::{self, REAL_DRIVER};
 
 static FILE: LazyLock<PathBuf> = LazyLock::new(|| match std::env::var_os("CUHANDLE_DRIVER") {
     Some(file) if !file.is_empty() => file.into(),
@@ -31,7 +31,18 @@ pub fn driver_file() -> &'static Path {
 
 /// The simulator that Cargo builds beside the test binaries.
 pub fn simulator_file() -> PathBuf {
-    std::env::current_exe().unwrap().with_file_name("libcuhandle_sim.so")
+    std::env::current_exe().unwrap().with_file_name(library_filename("cuhandle_sim"))
+}
+
+/// The shared library, which is there too.
+pub fn library_file() -> PathBuf {
+    std::env::current_exe().unwrap().with_file_name(library_filename("cuhandle"))
+}
+
+/// Whether this process has either driver. Asking loads none.
+pub fn has_loaded_a_driver() -> bool {
+    let files = [REAL_DRIVER.trim_end_matches(".1").into(), library_filename("cuhandle_sim")];
+    files.iter().any(|file| platform::is_loaded(file.to_str().unwrap()))
 }
 
 pub fn is_simulator() -> bool {

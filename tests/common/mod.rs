@@ -24,16 +24,20 @@ mod choice;
 mod fixtures;
 mod full_queue;
 mod gate;
+mod kept;
 pub mod kernels;
 pub mod log;
+#[cfg_attr(not(windows), path = "linux/mod.rs")]
+#[cfg_attr(windows, path = "windows/mod.rs")]
+pub mod platform;
 mod process;
 pub mod sim;
-pub mod stacks;
 
 pub use calls::{ByValue, error_message};
 pub(crate) use calls::{c, c_get, call_export, cu, cu_get, try_c, try_cu, with_output};
-pub use choice::{driver_file, is_simulator, simulator_file};
+pub use choice::{driver_file, has_loaded_a_driver, is_simulator, library_file, simulator_file};
 pub use fixtures::*;
 pub use full_queue::FullQueue;
 pub use gate::Gate;
-pub use process::{Outcome, Process, isolated, simulated, skip, tidy};
+pub use platform::stacks;
+pub use process::{Outcome, Process, isolated, simulated, skip, this_binary, tidy};

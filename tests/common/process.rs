@@ -10,12 +10,14 @@ use std::process::{Command, ExitStatus, Stdio};
 use std::sync::{Mutex, PoisonError, mpsc};
 use std::time::{Duration, Instant};
 
-use super::{checks, choice, log, stacks};
+use super::{checks, choice, log, platform, stacks};
 
 /// Tells a child which of its test's bodies to run.
 const BODY_VARIABLE: &str = "CUHANDLE_TEST_BODY";
 /// Proves that the child found its body: a filter that matches no test exits with 0 too.
 const STARTED: &str = "[the body has started]\n";
+/// `scripts/tally` counts the tests that print this.
+const SKIPPED: &str = "skipped, needs ";
 const LOG_PREFIX: &str = "cuhandle: ";
 
 /// Runs `body` in a new process, then [`checks::assert_clean`].
@@ -51,9 +53,27 @@ pub fn simulated(body: impl FnOnce()) {
     Process::new().simulator_only().run(body);
 }
 
-/// Says that this test is skipped, for lack of what it `needs`.
+/// Says that this test, or a part of it, is skipped for lack of what it `needs`. Rust's harness has no way to hear of
+/// that, so `scripts/tally` corrects its counts.
 pub fn skip(needs: &str) {
-    tell(&format!("skipped, needs {needs}: {}", test_name()));
+    tell_of_skip(&format!("{SKIPPED}{needs}: {}", test_name()));
+}
+
+/// Once for each test.
+fn tell_of_skip(line: &str) {
+    thread_local!(static HAS_TOLD: Cell<bool> = const { Cell::new(false) });
+    if !HAS_TOLD.replace(true) {
+        tell(line);
+    }
+}
+
+/// Starts this test binary again, through the emulator that `CUHANDLE_TEST_RUNNER` names, if any.
+pub fn this_binary() -> Command {
+    let binary = std::env::current_exe().unwrap();
+    let Some(runner) = std::env::var_os("CUHANDLE_TEST_RUNNER") else { return Command::new(binary) };
+    let mut command = Command::new(runner);
+    command.arg(binary);
+    command
 }
 
 /// Unlike `eprintln!`, it is not swallowed by the test harness.
@@ -153,13 +173,11 @@ impl Process {
                 print!("{STARTED}");
                 stacks::print_at_crash();
                 body();
-                std::process::exit(0)
+                platform::exit()
             }
             Ok(_) => None,
             Err(_) if self.simulator_only && !choice::is_simulator() => {
-                if ordinal == "0" {
-                    skip("the simulator");
-                }
+                skip("the simulator");
                 None
             }
             Err(_) => Some(self.spawn(&ordinal)),
@@ -169,7 +187,7 @@ impl Process {
     fn spawn(&self, ordinal: &str) -> Result<Outcome, String> {
         // Files, not pipes: a forked grandchild could keep a pipe open.
         let (stdout, stderr) = (tempfile::tempfile().unwrap(), tempfile::tempfile().unwrap());
-        let mut command = Command::new(std::env::current_exe().unwrap());
+        let mut command = this_binary();
         command.args([&test_name(), "--exact", "--include-ignored", "--nocapture", "--quiet"]);
         command.env(BODY_VARIABLE, ordinal).env("CUHANDLE_DRIVER", choice::driver_file());
         for (name, value) in &self.environment {
@@ -190,6 +208,9 @@ impl Process {
             child.kill().unwrap();
         }
         let (status, stdout, stderr) = (child.wait().unwrap(), contents(stdout), contents(stderr));
+        // So that `scripts/tally` does not take a failed child's summary for this binary's.
+        let stdout = stdout.replace("test result:", "its result:");
+        stderr.lines().filter(|line| line.starts_with(SKIPPED)).for_each(tell_of_skip);
         match stdout.split_once(STARTED) {
             _ if hung => Err(format!("the process hung for {:?}\n{stdout}{stderr}", self.timeout)),
             None => Err(format!("the process never reached the body ({status})\n{stdout}{stderr}")),
@@ -215,8 +236,22 @@ impl Process {
 
 fn checked(body: impl FnOnce()) {
     log::collect();
-    body();
+    on_a_thread_that_ends(body);
     checks::assert_clean();
+}
+
+/// The library keeps a fence for a thread's per-thread stream until the thread ends, and no call gets it back.
+fn on_a_thread_that_ends(body: impl FnOnce()) {
+    struct Lent<F>(F);
+    // SAFETY: the lender only waits meanwhile, so what the body has captured is used by one thread at a time.
+    unsafe impl<F> Send for Lent<F> {}
+    let (lent, builder) = (Lent(body), std::thread::Builder::new().name(test_name()));
+    let run = move || {
+        let whole = lent;
+        whole.0()
+    };
+    std::thread::scope(|scope| builder.spawn_scoped(scope, run).unwrap().join())
+        .unwrap_or_else(|panic| std::panic::resume_unwind(panic));
 }
 
 fn test_name() -> String {

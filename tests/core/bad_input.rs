@@ -215,7 +215,8 @@ fn null_released_garbage_and_wrong_kind_handles() {
         for (bad, cause) in [
             (released, "already released"),
             (raw_stream.cast_const().cast(), "not a handle"),
-            (std::ptr::without_provenance(1), "not a handle"),
+            (std::ptr::without_provenance(1), "is closed"),
+            (std::ptr::without_provenance(2), "not a handle"),
             (std::ptr::without_provenance(usize::MAX), "not a handle"),
         ] {
             for calls in [as_required_argument, as_optional_argument, as_any_handle] {

@@ -156,5 +156,6 @@ fn spare_events_are_bounded_and_go_with_their_context() {
         drop(context);
         flush();
         assert_eq!(sim::live("event"), 0);
+        cu!(cuCtxDestroy_v2(raw));
     });
 }

@@ -4,6 +4,7 @@ use std::panic::catch_unwind;
 use std::time::Duration;
 
 use cuhandle::raw::CUstream;
+use cuhandle::{CaptureMode, DevicePtrHandle, EventFlags, EventHandle};
 
 use crate::common::*;
 
@@ -30,6 +31,57 @@ fn a_leaked_handle_fails() {
             assert!(!outcome.status.success() && outcome.stderr.contains("handles are left"), "{outcome:?}")
         },
     );
+}
+
+#[test]
+fn a_leaked_stream_event_pool_or_context_fails() {
+    /// Gives the library one of each to keep, among which a leak could hide.
+    fn use_everything() {
+        let (stream, pool) = (new_stream(&primary()), new_pool());
+        drop(EventHandle::create(&primary(), EventFlags::empty()));
+        DevicePtrHandle::alloc(&stream, 1).unwrap();
+        stream.begin_capture(CaptureMode::Relaxed).unwrap();
+        DevicePtrHandle::alloc_from_pool(&pool, &stream, 1).unwrap();
+        stream.end_capture().unwrap();
+    }
+    let leaks: [(&str, fn()); 4] = [
+        ("stream", || cu!(cuStreamCreate(&mut 0usize, 1))),
+        ("event", || cu!(cuEventCreate(&mut 0usize, 0))),
+        ("pool", || {
+            // Pinned memory with no handle type, on device 0.
+            let mut properties = [0u32; 22];
+            (properties[0], properties[2]) = (1, 1);
+            cu!(cuMemPoolCreate(&mut 0usize, &properties));
+        }),
+        ("context", || _ = create_raw_context(0)),
+    ];
+    simulated(use_everything);
+    for (kind, leak) in leaks {
+        for before in [|| (), use_everything] {
+            let body = || {
+                before();
+                with_current(&primary(), leak);
+                checks::assert_clean();
+            };
+            Process::new().simulator_only().inspect(body, |outcome| {
+                let report = format!("left: [({kind:?}, 1)]");
+                assert!(!outcome.status.success() && outcome.stderr.contains(&report), "{outcome:?}")
+            });
+        }
+    }
+}
+
+#[test]
+fn a_skip_in_a_body_is_told_once() {
+    const VARIABLE: &str = "CUHANDLE_TEST_SKIP";
+    if std::env::var_os(VARIABLE).is_some() {
+        return (0..2).for_each(|_| isolated(|| skip("luck")));
+    }
+    let name = std::thread::current().name().unwrap().to_owned();
+    let ended = this_binary().args([&name, "--exact"]).env(VARIABLE, "1").output().unwrap();
+    let told =
+        String::from_utf8_lossy(&ended.stderr).matches(&format!("skipped, needs luck: {name}\n")).count();
+    assert!(ended.status.success() && told == 1, "{ended:?}");
 }
 
 #[test]

@@ -36,7 +36,7 @@ fn a_missing_driver_is_named_and_nothing_stands_in_for_it() {
     let missing = Process::new().env("CUHANDLE_DRIVER", "/no/such/libcuda.so.1");
     assert_unusable(missing, CUH_ERROR_NO_DRIVER, "/no/such/libcuda.so.1 cannot be loaded");
     assert_unusable(
-        Process::new().env("CUHANDLE_DRIVER", "libm.so.6"),
+        Process::new().env("CUHANDLE_DRIVER", platform::SYSTEM_LIBRARY),
         CUH_ERROR_NO_DRIVER,
         "is not a CUDA driver",
     );
@@ -78,6 +78,7 @@ fn the_oldest_supported_driver_does_real_work() {
         other.wait_stream(&stream).unwrap();
         kernels::add_one(&kernels::kernel(c"add_one"), &buffer, &other).unwrap();
         assert_eq!(contents(&buffer, &other), [1, 0, 0, 0]);
+        checks::leave_until_exit("stream");
     });
 }
 
@@ -96,13 +97,11 @@ fn a_missing_entry_point_fails_only_its_calls_and_names_its_version() {
 #[test]
 fn opening_the_shared_library_loads_no_driver_and_starts_no_thread() {
     Process::new().run_unchecked(|| {
-        let is_mapped = |name: &str| std::fs::read_to_string("/proc/self/maps").unwrap().contains(name);
-        let has_driver = || is_mapped("libcuda.so") || is_mapped("libcuhandle_sim");
-        let threads = || std::fs::read_dir("/proc/self/task").unwrap().count();
-        let (file, before) = (std::env::current_exe().unwrap().with_file_name("libcuhandle.so"), threads());
+        let (has_driver, threads) = (has_loaded_a_driver, || platform::thread_names().len());
+        let (file, before) = (library_file(), threads());
         // SAFETY: it is this project's library, and these are the header's signatures.
         unsafe {
-            let library = libloading::Library::new(file).unwrap();
+            let library = libloading::Library::new(&file).unwrap();
             library.get::<extern "C" fn(i32) -> *const c_char>(b"cuh_status_name").unwrap()(0);
             assert_eq!((has_driver(), threads()), (false, before));
             assert_eq!(
@@ -111,6 +110,9 @@ fn opening_the_shared_library_loads_no_driver_and_starts_no_thread() {
             );
             assert!(has_driver());
         }
-        assert!(is_mapped("libcuhandle.so"), "closing it must not unmap it");
+        assert!(
+            platform::is_loaded(file.file_name().unwrap().to_str().unwrap()),
+            "closing it must not unmap it"
+        );
     });
 }

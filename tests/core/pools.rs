@@ -159,6 +159,9 @@ fn a_pool_stops_at_its_maximum_size() {
 #[test]
 fn only_a_shareable_pool_can_be_exported() {
     const POSIX_FILE_DESCRIPTOR: i32 = 1;
+    if !platform::HAS_FILE_DESCRIPTORS {
+        return skip("file descriptors");
+    }
     tidy(|| {
         for shareable in [false, true] {
             let (pool, mut descriptor) = (pool_with(|options| options.shareable = shareable), -1);

@@ -146,6 +146,7 @@ impl Made {
                 refused!(cuh_device_ptr_register_host(c_context.get(), null(), host, 64, 0, null(), _))
             }),
             // Any other pool would be kept for reuse.
+            Made::Pool if !platform::HAS_FILE_DESCRIPTORS => return skip("file descriptors"),
             Made::Pool => ("pool", "cuMemPoolCreate", &|| {
                 let mut options = PoolOptions::default();
                 options.shareable = true;

@@ -23,7 +23,7 @@ fn what_is_safe_at_once_is_done_at_once() {
         Reference::new(witness.owner()).release();
         assert!(witness.has_seen_all());
         assert_eq!(everyday_bytes(), 0);
-        assert_eq!(our_threads(), Vec::<std::path::PathBuf>::new());
+        assert_eq!(our_threads(), [""; 0]);
     });
 }
 

@@ -1,6 +1,5 @@
 //! Garbage-collected hosts: tokens, notifications, and cutting callbacks off.
 
-use std::os::fd::{AsFd, BorrowedFd};
 use std::ptr::null;
 use std::sync::mpsc;
 use std::time::Duration;
@@ -16,6 +15,7 @@ fn tokens(host: &HostHandle) -> Vec<u64> {
     tokens[..count].to_vec()
 }
 
+#[cfg(not(windows))]
 #[test]
 fn tokens_come_back_in_order_and_the_descriptor_says_so() {
     tidy(|| {
@@ -23,7 +23,7 @@ fn tokens_come_back_in_order_and_the_descriptor_says_so() {
         let number = c_get!(cuh_host_fd(host, _));
         // SAFETY: the host keeps it open.
         let (descriptor, flags) =
-            unsafe { (BorrowedFd::borrow_raw(number), libc::fcntl(number, libc::F_GETFD)) };
+            unsafe { (std::os::fd::BorrowedFd::borrow_raw(number), libc::fcntl(number, libc::F_GETFD)) };
         assert_eq!(flags, libc::FD_CLOEXEC);
         let owners = [0, u64::MAX, 5].map(|token| c_get!(cuh_host_token_owner(host, token, _)));
         assert!(!is_readable(descriptor));
@@ -52,7 +52,7 @@ fn no_token_is_lost_or_doubled_between_threads() {
                 scope.spawn(move || mine.for_each(|token| release(host.token_owner(token).unwrap())));
             }
             eventually("every token has come", || {
-                while is_readable(host.as_fd()) {
+                while has_tokens(host) {
                     seen.extend(tokens(host));
                 }
                 seen.len() as u64 >= THREADS * EACH
@@ -70,9 +70,9 @@ fn a_notification_comes_when_the_stream_gets_there() {
         while_held_back(stream.raw().unwrap(), || {
             host.notify(&stream, 42).unwrap();
             let_the_background_run();
-            assert!(!is_readable(host.as_fd()));
+            assert!(!has_tokens(&host));
         });
-        eventually("the descriptor is readable", || is_readable(host.as_fd()));
+        eventually("the descriptor is readable", || has_tokens(&host));
         assert_eq!(tokens(&host), [42]);
 
         stream.begin_capture(CaptureMode::Global).unwrap();

@@ -16,3 +16,5 @@ mod scale;
 mod stalls;
 mod support;
 mod table;
+#[cfg(windows)]
+mod windows;

@@ -66,7 +66,11 @@ fn a_reused_pool_is_as_new() {
 
         let others: [fn(&mut PoolOptions); 3] = [
             |options| options.pinned_host = true,
-            |options| options.shareable = true,
+            // Where none can be shareable, another size stands in.
+            |options| match platform::HAS_FILE_DESCRIPTORS {
+                true => options.shareable = true,
+                false => options.max_size = 32 << 20,
+            },
             |options| options.max_size = 64 << 20,
         ];
         assert!(others.map(pool_with).iter().all(|other| other.raw() != raw));
@@ -154,6 +158,9 @@ fn a_release_that_fails_at_any_step_leaves_one_spare() {
 
 #[test]
 fn a_shareable_pool_is_destroyed_only_after_its_frees_are_synchronized() {
+    if !platform::HAS_FILE_DESCRIPTORS {
+        return skip("file descriptors");
+    }
     simulated(|| {
         let (pool, stream) = (pool_with(|options| options.shareable = true), new_stream(&primary()));
         let (first, hold) = (sim::call_count(None), sim::hold(stream.raw().unwrap()));
@@ -172,6 +179,9 @@ fn a_shareable_pool_is_destroyed_only_after_its_frees_are_synchronized() {
 
 #[test]
 fn a_shareable_pool_is_destroyed_even_if_no_one_synchronizes() {
+    if !platform::HAS_FILE_DESCRIPTORS {
+        return skip("file descriptors");
+    }
     simulated(|| {
         let pool = pool_with(|options| options.shareable = true);
         use_once(&pool, &StreamHandle::legacy(Some(&primary())).unwrap());
@@ -189,8 +199,10 @@ fn a_release_may_race_the_synchronization_or_end_of_its_stream() {
         let collector = std::thread::spawn(move || collected.into_iter().for_each(drop));
         let context = primary();
         for round in 0..600 {
-            let (pool, stream) =
-                (pool_with(|options| options.shareable = round % 3 == 0), new_stream(&context));
+            let (pool, stream) = (
+                pool_with(|options| options.shareable = round % 3 == 0 && platform::HAS_FILE_DESCRIPTORS),
+                new_stream(&context),
+            );
             use_once(&pool, &stream);
             garbage.send(pool).unwrap();
             (0..round * 20).for_each(|_| std::hint::spin_loop());

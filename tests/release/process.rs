@@ -1,29 +1,22 @@
 //! Loading, unloading, forking and exiting, and the loss of a context. The table has each kind's part in these.
 
-use std::os::fd::AsFd;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Mutex, mpsc};
 use std::time::Duration;
 
 use cuhandle::ffi::*;
-use cuhandle::{CaptureMode, ContextHandle, DevicePtrHandle, HostHandle, OwnerHandle, PoolHandle, Status};
+use cuhandle::{DevicePtrHandle, HostHandle, OwnerHandle, PoolHandle, Status};
 use libloading::Library;
 
 use crate::common::*;
 use crate::support::*;
 
-fn open_shared_library() -> Library {
-    let file = std::env::current_exe().unwrap().with_file_name("libcuhandle.so");
+pub fn open_shared_library() -> Library {
     // SAFETY: it is this project's library.
-    unsafe { Library::new(file) }.unwrap()
-}
-
-fn is_mapped(file: &str) -> bool {
-    std::fs::read_to_string("/proc/self/maps").unwrap().contains(file)
+    unsafe { Library::new(library_file()) }.unwrap()
 }
 
 fn thread_count() -> usize {
-    std::fs::read_dir("/proc/self/task").unwrap().count()
+    platform::thread_names().len()
 }
 
 /// Calls an export of a library that was opened at run time, and asserts that it succeeds.
@@ -39,19 +32,20 @@ macro_rules! call {
         assert_eq!(status, CUH_OK, stringify!($name));
     }};
 }
+#[cfg(windows)]
+pub(crate) use call;
 
 #[test]
 fn loading_starts_no_thread_and_loads_no_driver() {
     Process::new().run_unchecked(|| {
-        let driver_is_mapped = || is_mapped("libcuda.so") || is_mapped("libcuhandle_sim.so");
         let (threads, library) = (thread_count(), open_shared_library());
         let (mut host, mut devices) = (0usize, 0i32);
         call!(library.cuh_host_create(&raw mut host));
         call!(library.cuh_release(host));
         call!(library.cuh_flush(-1i64));
-        assert_eq!((thread_count(), driver_is_mapped()), (threads, false));
+        assert_eq!((thread_count(), has_loaded_a_driver()), (threads, false));
         call!(library.cuh_device_count(&raw mut devices));
-        assert!(driver_is_mapped());
+        assert!(has_loaded_a_driver());
     });
 }
 
@@ -75,6 +69,7 @@ fn releases_go_on_after_dlclose() {
     });
 }
 
+#[cfg(not(windows))]
 #[test]
 fn our_threads_block_every_signal_but_faults_and_leave_the_callers_mask_alone() {
     fn own_mask() -> u64 {
@@ -114,11 +109,8 @@ fn our_threads_block_every_signal_but_faults_and_leave_the_callers_mask_alone() 
 #[test]
 fn a_fault_on_our_thread_reaches_the_programs_handlers() {
     fn read_forbidden_page() {
-        let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
         // SAFETY: the page is unreadable, so the read ends the process, as is meant.
-        unsafe {
-            libc::mmap(std::ptr::null_mut(), 1, libc::PROT_NONE, flags, -1, 0).cast::<u8>().read_volatile()
-        };
+        unsafe { platform::forbidden_page().read_volatile() };
     }
     fn overflow_stack() {
         std::hint::black_box(overflow_stack as fn())();
@@ -140,8 +132,11 @@ fn a_fault_on_our_thread_reaches_the_programs_handlers() {
     }
 }
 
+#[cfg(not(windows))]
 #[test]
 fn a_child_forked_while_other_threads_are_inside_the_library_can_release() {
+    use cuhandle::{CaptureMode, ContextHandle};
+    use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
     isolated(|| {
         let (context, stop, witness) = (primary(), AtomicBool::new(false), Witness::default());
         let (stream, host) = (new_stream(&context), HostHandle::new().unwrap());
@@ -296,7 +291,7 @@ fn a_fault_ends_holds_but_not_a_host_function_that_is_running() {
         kernels::launch(&fault, &faulting).unwrap();
         assert!(faulting.synchronize().is_err());
         flush();
-        assert!(held.has_seen_all() && is_readable(host.as_fd()));
+        assert!(held.has_seen_all() && has_tokens(&host));
         assert!(in_use.has_seen_none(), "the function was dropped while it ran");
         drop(finish);
         eventually("the function is dropped", || in_use.has_seen_all());
@@ -307,6 +302,7 @@ fn a_fault_ends_holds_but_not_a_host_function_that_is_running() {
     });
 }
 
+#[cfg(not(windows))]
 #[test]
 fn a_child_can_use_the_library_if_its_parent_never_loaded_the_driver() {
     Process::new().run_unchecked(|| {
@@ -315,7 +311,7 @@ fn a_child_can_use_the_library_if_its_parent_never_loaded_the_driver() {
         let child = unsafe { libc::fork() };
         let mut status = -1;
         if child == 0 {
-            let works = ContextHandle::primary(0)
+            let works = cuhandle::ContextHandle::primary(0)
                 .and_then(|context| DevicePtrHandle::alloc(&new_stream(&context), 16))
                 .is_ok();
             // SAFETY: it takes no pointer.
@@ -355,6 +351,7 @@ fn a_program_can_let_go_of_a_primary_context() {
     });
 }
 
+#[cfg(not(windows))]
 #[test]
 fn a_thread_that_is_cancelled_inside_a_call_finishes_that() {
     extern "C" fn cancel_in_a_call(_: *mut std::ffi::c_void) -> *mut std::ffi::c_void {
@@ -399,6 +396,7 @@ fn a_thread_that_is_ending_can_allocate_on_its_per_thread_stream() {
     });
 }
 
+#[cfg(not(windows))]
 #[test]
 fn exit_from_a_signal_handler_ends_the_process() {
     extern "C" fn leave(_: libc::c_int) {

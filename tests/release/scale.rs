@@ -6,6 +6,7 @@ use cuhandle::ffi::*;
 use cuhandle::{AnyHandle, DevicePtrHandle, EventFlags, EventHandle, HostHandle, MemoryKind};
 use cuhandle::{MemoryResourceHandle, OwnerHandle, Status};
 
+use crate::common::platform::resident_bytes;
 use crate::common::*;
 use crate::support::*;
 
@@ -13,12 +14,6 @@ const MILLION: usize = 1_000_000;
 
 fn process() -> Process {
     Process::new().without_env("CUHANDLE_LEAKS").timeout(Duration::from_secs(900))
-}
-
-fn resident_bytes() -> usize {
-    let status = std::fs::read_to_string("/proc/self/status").unwrap();
-    let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:")).unwrap();
-    line.trim().trim_end_matches(" kB").parse::<usize>().unwrap() << 10
 }
 
 #[test]

@@ -1,8 +1,8 @@
 //! What the tests of releases share.
 
 use std::ffi::c_void;
-use std::os::fd::{AsRawFd, BorrowedFd};
-use std::path::PathBuf;
+#[cfg(not(windows))]
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::ptr::null_mut;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, mpsc};
@@ -10,7 +10,9 @@ use std::time::Duration;
 
 use cuhandle::ffi::{cuh_handle, into_c};
 use cuhandle::raw::{CUgraph, CUstream};
-use cuhandle::{AnyHandle, DevicePtrHandle, KernelHandle, OwnerHandle, PoolHandle, Status, StreamHandle};
+use cuhandle::{
+    AnyHandle, DevicePtrHandle, HostHandle, KernelHandle, OwnerHandle, PoolHandle, Status, StreamHandle,
+};
 
 use crate::common::*;
 
@@ -49,11 +51,8 @@ impl Drop for SetOnDrop<'_> {
 }
 
 /// The library's threads, as the kernel lists them.
-pub fn our_threads() -> Vec<PathBuf> {
-    let threads = std::fs::read_dir("/proc/self/task").unwrap().map(|thread| thread.unwrap().path());
-    let is_ours =
-        |thread: &PathBuf| std::fs::read(thread.join("comm")).is_ok_and(|name| name.starts_with(b"cuh-"));
-    threads.filter(is_ours).collect()
+pub fn our_threads() -> Vec<String> {
+    platform::thread_names().into_iter().filter(|name| name.starts_with("cuh-")).collect()
 }
 
 /// Counts clean-ups of the caller's that have been promised and have run.
@@ -214,6 +213,7 @@ pub fn launch_raw_host_function(stream: CUstream, body: impl FnOnce() + Send + '
 }
 
 /// Runs `body` in a forked child, and asserts that it succeeds there.
+#[cfg(not(windows))]
 #[track_caller]
 pub fn in_forked_child(body: impl FnOnce()) {
     // SAFETY: the child runs only `body`, and the alarm ends it if it meets a lock whose holder is gone.
@@ -230,10 +230,26 @@ pub fn in_forked_child(body: impl FnOnce()) {
     }
 }
 
+#[cfg(not(windows))]
 pub fn is_readable(descriptor: BorrowedFd<'_>) -> bool {
     let mut request = libc::pollfd { fd: descriptor.as_raw_fd(), events: libc::POLLIN, revents: 0 };
     // SAFETY: there is one request.
     unsafe { libc::poll(&mut request, 1, 0) == 1 }
+}
+
+/// Whether tokens wait, as the host's descriptor says.
+#[cfg(not(windows))]
+pub fn has_tokens(host: &HostHandle) -> bool {
+    is_readable(host.as_fd())
+}
+
+/// Whether tokens wait, as a report says: there is no descriptor, and a poll would take them.
+#[cfg(windows)]
+pub fn has_tokens(host: &HostHandle) -> bool {
+    host.as_ref().set_label("asked").unwrap();
+    let report = cuhandle::report(cuhandle::ReportFormat::Text).unwrap();
+    host.as_ref().set_label("").unwrap();
+    !report.split_once("\"asked\" (").unwrap().1.starts_with("0 token")
 }
 
 /// Releases synchronous `memory` while a stream that the library does not know is held back.

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use super::prelude::*;
 use super::process::Phase;
-use super::{calls, thread};
+use super::{calls, platform, thread};
 use crate::{FAMILIES, capture, context, user_object};
 
 /// The columns of the probe's table, as flags. Unless they say otherwise, a call needs `cuInit`, answers 800
@@ -123,6 +123,10 @@ pub const fn join<const N: usize>(lists: &[&[Entry]]) -> [Entry; N] {
 
 /// Makes one driver call.
 pub fn call(name: Name, rules: u32, valid: &[bool], body: &mut dyn FnMut(&mut Sim) -> Result) -> i32 {
+    // One of them may have had the lock.
+    if platform::has_killed_other_threads() {
+        return to_c(Err(DEINITIALIZED));
+    }
     let mut sim = Sim::lock();
     let outer = thread::CALL.replace(Some(name));
     let (index, injected) = calls::enter(&mut sim, name);

@@ -10,6 +10,9 @@ pub mod codes;
 pub mod config;
 pub mod congestion;
 pub mod lanes;
+#[cfg_attr(not(windows), path = "platform/linux.rs")]
+#[cfg_attr(windows, path = "platform/windows.rs")]
+pub mod platform;
 pub mod process;
 pub mod regions;
 pub mod storage;

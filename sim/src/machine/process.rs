@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::mem::ManuallyDrop;
 use std::sync::MutexGuard;
 
+use super::platform;
 use super::prelude::*;
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -35,11 +36,8 @@ thread_local! {
 
 pub fn start(state: &mut State) {
     state.process.phase = Phase::Running;
-    // SAFETY: the handlers are functions of a library that is never unloaded.
-    unsafe {
-        libc::atexit(at_exit);
-        libc::pthread_atfork(Some(before_fork), Some(in_parent), Some(in_child));
-    }
+    platform::at_exit(at_exit);
+    platform::at_fork(before_fork, in_parent, in_child);
 }
 
 extern "C" fn at_exit() {

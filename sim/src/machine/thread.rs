@@ -8,6 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::calls::Counts;
 use super::entry::Name;
+use super::platform::ExitHook;
 use super::prelude::*;
 
 thread_local! {
@@ -44,16 +45,12 @@ pub struct Thread {
 pub struct Threads {
     slots: Vec<Thread>,
     vacant: Vec<usize>,
-    exit_key: libc::pthread_key_t,
+    exit_hook: ExitHook,
 }
 
 impl Default for Threads {
     fn default() -> Threads {
-        let mut exit_key = 0;
-        // SAFETY: the destructor is a function of a library that is never unloaded.
-        let failure = unsafe { libc::pthread_key_create(&mut exit_key, Some(at_thread_exit)) };
-        assert_eq!(failure, 0, "no thread-specific key is left");
-        Threads { slots: Vec::new(), vacant: Vec::new(), exit_key }
+        Threads { slots: Vec::new(), vacant: Vec::new(), exit_hook: ExitHook::new(at_thread_exit) }
     }
 }
 
@@ -73,8 +70,7 @@ impl Threads {
             self.slots.len() - 1
         });
         SLOT.set(Some(slot));
-        // SAFETY: the key exists, and its value is never read: it only has to be other than null.
-        unsafe { libc::pthread_setspecific(self.exit_key, std::ptr::dangling()) };
+        self.exit_hook.arm();
         slot
     }
 }

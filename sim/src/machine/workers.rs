@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::Condvar;
 
+use super::platform;
 use super::prelude::*;
 
 const MAX_WORKERS: usize = 256;
@@ -38,18 +39,8 @@ pub fn spawn(state: &mut State, job: impl FnOnce(&mut Sim) + Send + 'static) {
 
 /// Starts a worker that takes none of the application's signals.
 fn start_thread() -> bool {
-    // SAFETY: both sets are plain data, filled before they are read, and the mask is put back.
-    unsafe {
-        let (mut all, mut before) = (std::mem::zeroed(), std::mem::zeroed());
-        libc::sigfillset(&mut all);
-        for fault in [libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL] {
-            libc::sigdelset(&mut all, fault);
-        }
-        libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut before);
-        let started = std::thread::Builder::new().name("simulated-gpu".into()).spawn(work).is_ok();
-        libc::pthread_sigmask(libc::SIG_SETMASK, &before, std::ptr::null_mut());
-        started
-    }
+    platform::with_signals_blocked(|| std::thread::Builder::new().name("simulated-gpu".into()).spawn(work))
+        .is_ok()
 }
 
 fn work() {

@@ -12,7 +12,7 @@ Usage: cuhandle-info [--check | --help | --version]
 
 Prints the CUDA driver that cuhandle would use, its devices and their features.
 --check also tries the undocumented behaviour of the driver that cuhandle relies on.
-CUHANDLE_DRIVER names a driver file to use in place of libcuda.so.1.
+CUHANDLE_DRIVER names a driver file to use in place of libcuda.so.1, or on Windows nvcuda.dll.
 Exits with 0 if there is a device, 1 if there is none to use or a check fails, and 2 for a bad argument.";
 
 const CUDA_ERROR_NO_DEVICE: i32 = 100;
@@ -29,7 +29,8 @@ const MEMORY_POOLS_SUPPORTED: i32 = 115;
 const MEMPOOL_SUPPORTED_HANDLE_TYPES: i32 = 119;
 const IPC_EVENT_SUPPORTED: i32 = 125;
 
-/// Each feature, with the CUDA version that it needs and the attribute, if any, that must not be 0.
+/// Each feature, with the CUDA version that it needs and the attribute, if any, whose lowest bit must be set.
+/// Among handle types, that stands for file descriptors.
 const FEATURES: [(&str, i32, Option<i32>); 8] = [
     ("memory pools", 12000, Some(MEMORY_POOLS_SUPPORTED)),
     ("pinned host pools", 12020, Some(MEMORY_POOLS_SUPPORTED)),
@@ -86,7 +87,7 @@ fn describe_device(device: i32, driver_version: i32, lines: &mut Vec<String>) ->
     for (feature, version, needs) in FEATURES {
         let answer = match needs.map(attribute) {
             Some(Err(error)) => format!("unknown: {error}"),
-            Some(Ok(0)) => "no".into(),
+            Some(Ok(value)) if value & 1 == 0 => "no".into(),
             _ if driver_version < version => format!("no: needs a driver for CUDA {}", dotted(version)),
             _ => "yes".into(),
         };
@@ -104,8 +105,9 @@ fn remedy(error: &Error) -> &'static str {
         }
         _ if says("is too old") => "Upgrade the NVIDIA driver to release 525 or later.",
         _ if error.status() == Status::NO_DRIVER => {
-            "Install the NVIDIA driver, or set CUHANDLE_DRIVER to the path of its libcuda.so.1. Start a \
-             container with its GPUs (`--gpus all`). With no GPU, set CUHANDLE_DRIVER to libcuhandle_sim.so."
+            "Install the NVIDIA driver, or set CUHANDLE_DRIVER to the path of its libcuda.so.1 or nvcuda.dll. \
+             Start a container with its GPUs (`--gpus all`). With no GPU, set CUHANDLE_DRIVER to \
+             libcuhandle_sim.so or cuhandle_sim.dll."
         }
         _ if error.status() == Status::UNSUPPORTED => {
             "Do not use cuhandle with this driver, and report this output."

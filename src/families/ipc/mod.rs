@@ -5,12 +5,9 @@ mod event;
 mod physical;
 mod pool;
 
-use std::io;
-use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
-
 pub use descriptor::IpcDescriptor;
 
-use crate::memory::sharing::system_error;
+use crate::os::descriptor::{self as fds, BorrowedFd, OwnedFd};
 use crate::runtime::scope::relaxed;
 use crate::{Error, Result};
 
@@ -20,18 +17,13 @@ fn export_fd(export: impl FnOnce(&mut i32) -> Result<()>) -> Result<OwnedFd> {
         let mut raw = -1;
         export(&mut raw)?;
         // SAFETY: the driver has just opened it for us.
-        let fd = unsafe { OwnedFd::from_raw_fd(raw) };
-        // SAFETY: it is open.
-        match unsafe { libc::fcntl(raw, libc::F_SETFD, libc::FD_CLOEXEC) } {
-            -1 => Err(system_error(io::Error::last_os_error())),
-            _ => Ok(fd),
-        }
+        unsafe { fds::adopt(raw) }
     })
 }
 
 /// Gives `fd` to the driver's `import`, whose refusals do not say what is wrong.
 fn import_fd(fd: BorrowedFd<'_>, import: impl FnOnce(isize) -> Result<()>) -> Result<()> {
-    import(fd.as_raw_fd() as isize)
+    import(fds::number_of(fd)? as isize)
         .map_err(|error| error.because("is the file descriptor the one that was exported?"))
 }
 

@@ -1,13 +1,12 @@
 //! Physical memory between processes.
 
-use std::os::fd::{BorrowedFd, OwnedFd};
-
 use crate::core::imports::Import;
 use crate::core::imports::import;
 use crate::driver::{self, CUmemLocation};
 use crate::families::virtual_memory::{Physical, PhysicalMemoryHandle, PhysicalMemoryOptions};
 use crate::memory::access::place_of;
 use crate::memory::sharing::{BY_FD, Sharing};
+use crate::os::descriptor::{self as fds, BorrowedFd, OwnedFd};
 
 use super::{IpcDescriptor, export_fd, import_fd, not_shareable};
 use crate::{Kind, Result};
@@ -16,6 +15,7 @@ impl PhysicalMemoryHandle {
     /// Describes shareable memory to other processes, which need the file descriptor too. That closes on exec,
     /// and keeps the memory allocated while it is open, as each import does.
     pub fn export(&self) -> Result<(IpcDescriptor, OwnedFd)> {
+        fds::check_supported()?;
         let Physical { raw, size, device, options, ref sharing, .. } = *self.0;
         let descriptor = IpcDescriptor::new(Kind::PHYSICAL_MEMORY, device)?;
         let descriptor =
@@ -29,6 +29,7 @@ impl PhysicalMemoryHandle {
 
     /// Memory that a process has exported. Importing it again gives the same handle. `fd` may be closed at once.
     pub fn import(descriptor: &IpcDescriptor, fd: BorrowedFd<'_>) -> Result<PhysicalMemoryHandle> {
+        fds::check_supported()?;
         descriptor.expect(Kind::PHYSICAL_MEMORY)?;
         let device = descriptor.device()?;
         let place = place_of(device, descriptor.pinned_host)?;

@@ -1,6 +1,5 @@
 //! Pools, and the buffers from them, between processes.
 
-use std::os::fd::{BorrowedFd, OwnedFd};
 use std::ptr::null_mut;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -14,6 +13,7 @@ use crate::memory::access::Access;
 use crate::memory::buffer::{Backing, Buffer, DevicePtrHandle, Location, Origin};
 use crate::memory::pool::{Pool, PoolHandle};
 use crate::memory::sharing::{BY_FD, Sharing};
+use crate::os::descriptor::{self as fds, BorrowedFd, OwnedFd};
 use crate::runtime::ownership::Ownership;
 use crate::runtime::registry::Key;
 use crate::runtime::release::{Site, Wait};
@@ -24,6 +24,7 @@ use crate::{Error, Kind, Result};
 impl PoolHandle {
     /// Describes a shareable pool to other processes, which need the file descriptor too. That closes on exec.
     pub fn export(&self) -> Result<(IpcDescriptor, OwnedFd)> {
+        fds::check_supported()?;
         let descriptor = self.descriptor(Kind::POOL)?;
         // SAFETY: the pool is alive.
         let fd =
@@ -42,6 +43,7 @@ impl PoolHandle {
     /// Another process's pool, for [importing its buffers](DevicePtrHandle::import); it cannot allocate.
     /// Importing it again gives the same handle. `fd` may be closed at once.
     pub fn import(descriptor: &IpcDescriptor, fd: BorrowedFd<'_>) -> Result<PoolHandle> {
+        fds::check_supported()?;
         descriptor.expect(Kind::POOL)?;
         import(descriptor.export(), &ImportPool { descriptor, fd, device: descriptor.device()? })
             .map(PoolHandle)
@@ -89,6 +91,7 @@ impl DevicePtrHandle {
     /// Describes a buffer from a shareable pool to processes that have imported the pool. They may use it once
     /// its allocation has completed, and must have released it before it is released here.
     pub fn export(&self) -> Result<IpcDescriptor> {
+        fds::check_supported()?;
         let pool = self.0.pool().ok_or_else(|| {
             Error::invalid(
                 "the buffer is empty, a view, an import, or was not allocated from a pool that is shareable",
@@ -111,6 +114,7 @@ impl DevicePtrHandle {
         stream: &StreamHandle,
         descriptor: &IpcDescriptor,
     ) -> Result<DevicePtrHandle> {
+        fds::check_supported()?;
         descriptor.expect(Kind::DEVICE_PTR)?;
         if !pool.0.sharing.is_imported() {
             return Err(Error::invalid("the pool was not imported"));

@@ -9,7 +9,7 @@ use crate::memory::access::place_of;
 use crate::memory::buffer::Location;
 use crate::memory::heap::{granularity_of, has_virtual_memory, no_virtual_memory};
 use crate::memory::ledger;
-use crate::memory::sharing::{Sharing, handle_types};
+use crate::memory::sharing::{BY_FD, Sharing, handle_types};
 use crate::memory::shortage::Need;
 use crate::runtime::bytes::Tally;
 use crate::runtime::ownership::Ownership;
@@ -69,7 +69,7 @@ impl PhysicalMemoryOptions {
         }
         Ok(CUmemAllocationProp {
             kind: driver::CU_MEM_ALLOCATION_TYPE_PINNED,
-            requestedHandleTypes: handle_types(self.shareable),
+            requestedHandleTypes: handle_types(self.shareable)?,
             location: place_of(device, self.pinned_host)?,
             ..Default::default()
         })
@@ -126,7 +126,7 @@ impl PhysicalMemoryHandle {
         let place = properties.location;
         let options = PhysicalMemoryOptions {
             pinned_host: place.kind != driver::CU_MEM_LOCATION_TYPE_DEVICE,
-            shareable: properties.requestedHandleTypes & handle_types(true) != 0,
+            shareable: properties.requestedHandleTypes & BY_FD != 0,
         };
         if !options.pinned_host && place.id != device {
             let cause = format!("the memory is on device {}, not on device {device}", place.id);

@@ -103,7 +103,7 @@ impl PoolHandle {
         }
         let properties = CUmemPoolProps {
             allocType: driver::CU_MEM_ALLOCATION_TYPE_PINNED,
-            handleTypes: handle_types(options.shareable),
+            handleTypes: handle_types(options.shareable)?,
             location: place_of(device, options.pinned_host)?,
             maxSize: options.max_size,
             ..Default::default()

@@ -11,17 +11,12 @@ pub(crate) fn start() {
     if process::setting("CUHANDLE_LEAKS").is_some_and(|value| value != "0") {
         notes::record_creation_sites();
     }
-    // Makes a static link keep the finalizer.
-    std::hint::black_box(&AFTER_EXIT_HANDLERS);
+    // Not an exit handler, so that handles in the program's static objects are released first.
+    process::finalize_at_exit(report_leaks);
 }
 
-/// A finalizer, not an exit handler, so that handles in the program's static objects are released first.
-#[used]
-#[unsafe(link_section = ".fini_array")]
-static AFTER_EXIT_HANDLERS: extern "C" fn() = report_leaks;
-
-extern "C" fn report_leaks() {
-    if notes::records_creation_sites() && !process::is_forked() {
+fn report_leaks() {
+    if notes::records_creation_sites() {
         let _ = std::panic::catch_unwind(report::print_leaks);
     }
 }

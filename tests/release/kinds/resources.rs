@@ -3,8 +3,6 @@
 //! The real driver cannot be asked whether a stream, an event, a pool or a library still exists. For those, the
 //! simulator's counts tell.
 
-use std::os::fd::{AsFd, AsRawFd};
-
 use cuhandle::raw::{CUevent, CUstream};
 use cuhandle::*;
 
@@ -40,6 +38,7 @@ pub fn rows() -> Vec<Row> {
         }),
         Row::new("pool", |_| Subject::new(PoolHandle::create(0, &PoolOptions::default()).unwrap())),
         Row::on_every_stream("pool with cached blocks", pool_with_cached_blocks),
+        #[cfg(not(windows))]
         Row::on_every_stream("shareable pool with cached blocks", shareable_pool),
         Row::new("default pool", |_| Subject::new(PoolHandle::device_default(0).unwrap())),
         Row::new("primary context", |scene| Subject::new(scene.context.clone())),
@@ -99,6 +98,7 @@ fn pool_with_cached_blocks(scene: &Scene) -> Subject {
 }
 
 /// Unlike the others, it is destroyed.
+#[cfg(not(windows))]
 fn shareable_pool(scene: &Scene) -> Subject {
     let pool = pool_with(|options| (options.shareable, options.cached) = (true, true));
     DevicePtrHandle::alloc_from_pool(&pool, &scene.stream, 4096).unwrap();
@@ -134,15 +134,22 @@ fn owner_with_context(scene: &Scene) -> Subject {
 
 fn token(_: &Scene) -> Subject {
     let host = HostHandle::new().unwrap();
-    Subject::new(host.token_owner(7).unwrap()).gone_when(move || is_readable(host.as_fd()))
+    Subject::new(host.token_owner(7).unwrap()).gone_when(move || has_tokens(&host))
 }
 
 /// The descriptor's number may be given out again, but not to another eventfd meanwhile.
+#[cfg(not(windows))]
 fn host(_: &Scene) -> Subject {
+    use std::os::fd::{AsFd, AsRawFd};
     let host = HostHandle::new().unwrap();
     let link = format!("/proc/self/fd/{}", host.as_fd().as_raw_fd());
     let target = std::fs::read_link(&link).unwrap();
     Subject::new(host).gone_when(move || std::fs::read_link(&link).ok().as_ref() != Some(&target))
+}
+
+#[cfg(windows)]
+fn host(_: &Scene) -> Subject {
+    Subject::new(HostHandle::new().unwrap())
 }
 
 fn kernel(scene: &Scene) -> Subject {

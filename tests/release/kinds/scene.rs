@@ -22,7 +22,10 @@ pub struct Stage {
 
 impl Stage {
     pub fn new() -> Rc<Stage> {
-        static OTHER_CONTEXT: LazyLock<Sent<CUcontext>> = LazyLock::new(|| Sent(create_raw_context(0)));
+        static OTHER_CONTEXT: LazyLock<Sent<CUcontext>> = LazyLock::new(|| {
+            checks::leave_until_exit("context");
+            Sent(create_raw_context(0))
+        });
         let context = primary();
         cu!(cuCtxSetCurrent(context.raw().unwrap()));
         make_what_lasts_until_exit(&context);

@@ -1,13 +1,13 @@
 //! Virtual memory, and what is shared with other processes.
 
+#[cfg(not(windows))]
 #[path = "../../sharing/peer.rs"]
 pub mod peer;
-
-use std::sync::LazyLock;
 
 use cuhandle::{
     DevicePtrHandle, EventFlags, EventHandle, MappingHandle, PhysicalMemoryHandle, ReservationHandle,
 };
+#[cfg(not(windows))]
 use peer::{Exporter, Peer};
 
 use super::{Row, Scene, Subject};
@@ -17,7 +17,8 @@ use crate::support::*;
 const SIZE: usize = 4096;
 
 /// It ends when this process does.
-static PEER: LazyLock<Peer> = LazyLock::new(Peer::start);
+#[cfg(not(windows))]
+static PEER: std::sync::LazyLock<Peer> = std::sync::LazyLock::new(Peer::start);
 
 pub fn rows() -> Vec<Row> {
     vec![
@@ -30,6 +31,7 @@ pub fn rows() -> Vec<Row> {
             let mapped = buffer.mappings().unwrap()[0].size();
             known_to_driver(buffer.grow(mapped + SIZE).unwrap().view(mapped, SIZE).unwrap())
         }),
+        #[cfg(not(windows))]
         Row::new("exported buffer", exported_buffer),
         Row::new("exported event", |scene| {
             let event =
@@ -38,12 +40,16 @@ pub fn rows() -> Vec<Row> {
             event.export().unwrap();
             Subject::new(event)
         }),
+        #[cfg(not(windows))]
         Row::new("imported pool", |_| Subject::new(PEER.export(Exporter::pool).pool())),
+        #[cfg(not(windows))]
         Row::new("imported buffer", |scene| {
             let pool = PEER.export(Exporter::pool).pool();
             known_to_driver(PEER.export(Exporter::buffer).buffer(&pool, &scene.stream))
         }),
+        #[cfg(not(windows))]
         Row::new("imported event", |_| Subject::new(PEER.export(Exporter::event).event())),
+        #[cfg(not(windows))]
         Row::new("imported physical memory", |_| Subject::new(PEER.export(Exporter::memory).memory())),
     ]
 }
@@ -72,6 +78,7 @@ fn mapping(_: &Scene) -> Subject {
     )
 }
 
+#[cfg(not(windows))]
 fn exported_buffer(scene: &Scene) -> Subject {
     let pool =
         pool_with(|options| (options.shareable, options.cached, options.max_size) = (true, true, 64 << 20));

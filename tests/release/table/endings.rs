@@ -4,7 +4,6 @@ use std::rc::Rc;
 use std::sync::Mutex;
 use std::time::Duration;
 
-use cuhandle::ffi::CUH_ERROR_FORKED;
 use cuhandle::{DevicePtrHandle, Kind, StreamHandle};
 
 use super::{Cell, variants};
@@ -25,6 +24,7 @@ fn release_all(cells: &mut [Cell]) {
     cells.iter_mut().for_each(Cell::drop_scene);
 }
 
+#[cfg(not(windows))]
 #[test]
 fn in_a_forked_child() {
     isolated(|| {
@@ -35,7 +35,7 @@ fn in_a_forked_child() {
                 cell.take().release_without_looking();
                 cell.drop_scene();
             }
-            assert_eq!(try_c!(cuh_flush(0)), CUH_ERROR_FORKED);
+            assert_eq!(try_c!(cuh_flush(0)), cuhandle::ffi::CUH_ERROR_FORKED);
         });
         cells.iter().for_each(Cell::assert_still_there);
         release_all(&mut cells);
@@ -135,7 +135,7 @@ fn during_exit() {
         thirds[0].iter_mut().for_each(Cell::release);
         *LEFT.lock().unwrap() =
             thirds[1..].iter_mut().map(|cells| cells.iter_mut().map(Cell::take).collect()).collect();
-        std::process::exit(0);
+        platform::exit();
     };
     Process::new().inspect(body, |ended| {
         assert!(ended.status.success() && ended.stderr.is_empty(), "{ended:#?}");
