@@ -1,6 +1,8 @@
 """Compiles the C, C++ and Rust samples of Markdown pages, and runs those with a main on the simulator.
 
-Usage: samples.py PAGE...    CUDA_INCLUDE_DIR names a folder with cuda.h.
+Usage: samples.py PAGE...           CUDA_INCLUDE_DIR names a folder with cuda.h.
+       samples.py --cuda PAGE...    Compiles the CUDA C++ samples instead, with the nvcc on the PATH.
+                                    RMM_INCLUDE_DIRS lists RMM's folders of headers, with colons between.
 """
 
 from __future__ import annotations
@@ -31,13 +33,14 @@ class Sample:
 
     @property
     def is_program(self) -> bool:
-        return re.search(r"\b(int|fn) main\(", self.code) is not None
+        # The CUDA runtime cannot start on the simulator.
+        return self.language != "cuda" and re.search(r"\b(int|fn) main\(", self.code) is not None
 
 
-def samples_in(page: Path) -> Iterator[Sample]:
+def samples_in(page: Path, languages: tuple[str, ...]) -> Iterator[Sample]:
     text = page.read_text()
     for fence in FENCE.finditer(text):
-        if fence[1] in ("c", "cpp", "rust"):
+        if fence[1] in languages:
             line = text.count("\n", 0, fence.start()) + 1
             yield Sample(f"{page}:{line}", fence[1], textwrap.dedent(fence[2]))
 
@@ -50,8 +53,16 @@ def rust_link_flags() -> list[str]:
     return [f"--extern=cuhandle={BUILT}/libcuhandle.rlib", f"-Ldependency={BUILT}/deps", *folders]
 
 
+def nvcc_command(output: Path) -> list[str]:
+    folders = [PROJECT / "include", *os.environ["RMM_INCLUDE_DIRS"].split(":")]
+    command = ["nvcc", "-std=c++20", "-arch=compute_90", "--Werror=all-warnings", "-Xcompiler=-Wall,-Wextra"]
+    return [*command, *(f"-I{folder}" for folder in folders), "-x", "cu", "-c", "-", "-o", str(output)]
+
+
 def compile_command(sample: Sample, program: Path) -> list[str]:
     """It reads the sample from its input."""
+    if sample.language == "cuda":
+        return nvcc_command(program)
     if sample.language == "rust":
         kind = ["--crate-type=bin"] if sample.is_program else ["--crate-type=lib", "-Adead_code"]
         return ["rustc", "--edition=2024", "-Dwarnings", *kind, "-", "-o", str(program), *rust_link_flags()]
@@ -83,7 +94,9 @@ def failure_of(sample: Sample, folder: Path) -> str | None:
 
 
 def main() -> None:
-    samples = [sample for page in sys.argv[1:] for sample in samples_in(Path(page))]
+    languages = ("cuda",) if "--cuda" in sys.argv else ("c", "cpp", "rust")
+    pages = [Path(argument) for argument in sys.argv[1:] if argument != "--cuda"]
+    samples = [sample for page in pages for sample in samples_in(page, languages)]
     failures = [] if samples else ["there are no samples"]
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "libcuhandle.so.0").symlink_to(BUILT / "libcuhandle.so")

@@ -18,6 +18,7 @@ target_link_libraries(harness PUBLIC cuhandle ${CMAKE_DL_LIBS})
 
 # RMM_DIR and LOGGER_DIR are the folders of the wheels. RMM's own CCCL must come before the toolkit's.
 add_library(rmm INTERFACE)
+target_compile_features(rmm INTERFACE cxx_std_20 cuda_std_20)
 target_compile_options(rmm INTERFACE "-I${RMM_DIR}/include/rapids")
 target_include_directories(rmm SYSTEM INTERFACE "${RMM_DIR}/include" "${LOGGER_DIR}/include")
 target_link_libraries(rmm INTERFACE "${RMM_DIR}/lib64/librmm.so" "${LOGGER_DIR}/lib64/librapids_logger.so")
@@ -53,3 +54,12 @@ endforeach()
 add_library(no_mistake OBJECT mistakes.cpp)
 target_compile_options(no_mistake PRIVATE -fno-exceptions)
 target_link_libraries(no_mistake PRIVATE cuhandle CUDA::cudart_static)
+
+# The benchmark is not run. It links the driver, which a toolkit made of wheels has no stub for.
+add_library(benchmark OBJECT "${root}/benches/cuda_mr.cpp")
+target_link_libraries(benchmark PUBLIC cuhandle rmm CUDA::cudart_static)
+if(TARGET CUDA::cuda_driver)
+    target_compile_options(benchmark PRIVATE -O2 -DNDEBUG)
+    add_executable(cuda_mr)
+    target_link_libraries(cuda_mr PRIVATE benchmark CUDA::cuda_driver)
+endif()
