@@ -129,7 +129,7 @@ class Generator:
         names = [identifier(each["name"]) for each in function["parameters"]]
         handles = [name for name, p in zip(names, function["parameters"]) if self.kind(p["type"]) == "handle"]
         attempt = [f"_status = {call}"]
-        if "CUDA_ERROR_OUT_OF_MEMORY" in function["notes"]["fails"]:
+        if "CUH_CUDA_ERROR_OUT_OF_MEMORY" in function["statuses"]:
             # Unreachable objects may have the memory.
             attempt += ["if _status == CUH_CUDA_ERROR_OUT_OF_MEMORY:", "    gc.collect()", f"    _status = {call}"]
         return [

@@ -1,0 +1,118 @@
+"""Prints what single calls cost from Python, beside cuda.core and CuPy. It needs a GPU, those two and the wheel."""
+
+import statistics
+import time
+from collections import defaultdict
+from collections.abc import Callable
+
+import cupy
+import numpy
+from cuda import core
+
+import cuhandle
+import cuhandle.cupy
+
+SOURCE = 'extern "C" __global__ void k(float *a, float *b, int n) { if (n < 0) a[0] = b[0]; }'
+ONE = numpy.int32(1)
+ROUNDS, CALLS = 31, 200
+ROWS = [
+    "allocate and release",
+    "create and record an event",
+    "launch a kernel",
+    "`__dlpack__` to the same stream",
+    "`__dlpack__` to another stream",
+    "six CuPy operations on small arrays",
+]
+Calls = list[Callable[[], object] | None]
+
+
+def small_arrays() -> Callable[[], object]:
+    """Return a loop that allocates at each operation."""
+    x = cupy.ones(256, "f")
+
+    def loop() -> object:
+        y = x * 2 + 1
+        return (cupy.sqrt(y) - y * y).sum()
+
+    return loop
+
+
+def of_cuhandle(cubin: bytes) -> Calls:
+    """Return a call for each row."""
+    context = cuhandle.Context.primary()
+    stream, kernel = cuhandle.Stream(context), cuhandle.Library(cubin).kernel("k")
+    buffer = cuhandle.Buffer(stream, 4096)
+    on_legacy = cuhandle.Tensor.empty(cuhandle.Stream.legacy(context), "float32", 1024)
+    elsewhere = cuhandle.Tensor.empty(stream, "float32", 1024)
+    return [
+        lambda: cuhandle.Buffer(stream, 4096).close(),
+        lambda: cuhandle.Event(context).record(stream),
+        lambda: kernel.launch(stream, buffer, buffer, ONE, grid=1, block=32),
+        lambda: on_legacy.__dlpack__(stream=1),
+        lambda: elsewhere.__dlpack__(stream=1),
+        small_arrays(),
+    ]
+
+
+def of_cuda_core(device: core.Device, code: core.ObjectCode) -> Calls:
+    """Return a call for each row. Its `__dlpack__` makes no stream wait."""
+    stream, kernel, config = device.create_stream(), code.get_kernel("k"), core.LaunchConfig(grid=1, block=32)
+    buffer = device.allocate(4096, stream=stream)
+    return [
+        lambda: device.allocate(4096, stream=stream).close(),
+        lambda: stream.record(),
+        lambda: core.launch(stream, config, kernel, buffer, buffer, ONE),
+        lambda: buffer.__dlpack__(stream=1),
+        lambda: buffer.__dlpack__(stream=1),
+        None,
+    ]
+
+
+def of_cupy() -> Calls:
+    """Return a call for each row."""
+    array, kernel, other = cupy.zeros(1024, "f"), cupy.RawKernel(SOURCE, "k"), cupy.cuda.Stream(non_blocking=True)
+    return [
+        lambda: cupy.cuda.alloc(4096),
+        lambda: cupy.cuda.Event(disable_timing=True).record(),
+        lambda: kernel((1,), (32,), (array, array, ONE)),
+        lambda: array.__dlpack__(stream=1),
+        lambda: array.__dlpack__(stream=other.ptr),
+        small_arrays(),
+    ]
+
+
+def microseconds(call: Callable[[], object]) -> float:
+    """Time one round, from an idle device."""
+    call()
+    cupy.cuda.runtime.deviceSynchronize()
+    cuhandle.flush()
+    began = time.perf_counter()
+    for _ in range(CALLS):
+        call()
+    return 1e6 * (time.perf_counter() - began) / CALLS
+
+
+def main() -> None:
+    """Let the libraries take turns, and print the medians as a Markdown table."""
+    device = core.Device()
+    device.set_current()
+    code = core.Program(SOURCE, "c++", core.ProgramOptions(arch=f"sm_{device.arch}")).compile("cubin")
+    columns = {"cuhandle": of_cuhandle(code.code), "cuda.core": of_cuda_core(device, code), "CuPy": of_cupy()}
+
+    times = defaultdict(list)
+    for _ in range(ROUNDS):
+        for number, row in enumerate(ROWS):
+            for name, calls in columns.items():
+                pool = cuhandle.cupy if name == "cuhandle" else cupy.get_default_memory_pool()
+                cupy.cuda.set_allocator(pool.malloc)
+                if call := calls[number]:
+                    times[row, name].append(microseconds(call))
+
+    print("| µs |", " | ".join(columns), "|\n|---|" + "--:|" * len(columns))
+    for row in ROWS:
+        cells = (f"{statistics.median(times[row, name]):.2f}" if times[row, name] else "" for name in columns)
+        print(f"| {row} |", " | ".join(cells), "|")
+
+
+if __name__ == "__main__":
+    main()

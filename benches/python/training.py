@@ -1,0 +1,58 @@
+"""Prints the step times and the memory of PyTorch programs under each allocator.
+
+It needs a GPU with about 64 GiB, PyTorch, torchvision and the wheel. Each allocator has a process, and they take
+turns, so that the host's noise falls on all alike and only one changes the device's memory at a time.
+"""
+
+import multiprocessing
+import os
+import statistics
+from collections import defaultdict
+from concurrent.futures import ProcessPoolExecutor
+
+# The second run of PyTorch's own shows the noise.
+ALLOCATORS = ["PyTorch", "PyTorch again", "Expandable segments", "install()"]
+ONCE = ["gpt2", "resnet", "training_graph", "prefill_graphs", "decode_graphs"]
+TIMED_ROUNDS = 15
+
+
+def choose(allocator: str) -> None:
+    """Begin a process."""
+    if allocator == "Expandable segments":
+        os.environ["PYTORCH_CUDA_ALLOC_CONF"] = "expandable_segments:True"
+    elif allocator == "install()":
+        import cuhandle.torch
+
+        cuhandle.torch.install()
+
+
+def measure(name: str) -> dict[str, float]:
+    """Take one measure in an allocator's process, and leave nothing of it behind."""
+    import measures
+
+    figures = measures.MEASURES[name]()
+    if name != "step_times":
+        measures.emptied()
+    return figures
+
+
+def main() -> None:
+    """Measure, and print the medians as a Markdown table."""
+    spawn = multiprocessing.get_context("spawn")
+    workers = {name: ProcessPoolExecutor(1, spawn, choose, (name,)) for name in ALLOCATORS}
+    for warming in [worker.submit(measure, "warm_up") for worker in workers.values()]:
+        warming.result()
+
+    rows: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+    for name in ONCE + ["step_times"] * TIMED_ROUNDS:
+        for allocator, worker in workers.items():
+            for row, value in worker.submit(measure, name).result().items():
+                rows[row][allocator].append(value)
+
+    print("| |", " | ".join(ALLOCATORS), "|\n|---|" + "--:|" * len(ALLOCATORS))
+    for row, values in rows.items():
+        print(f"| {row} |", " | ".join(f"{statistics.median(values[each]):,.5g}" for each in ALLOCATORS), "|")
+
+
+if __name__ == "__main__":
+    main()
