@@ -8,6 +8,7 @@ install(PROGRAMS "${staging}/${shared_library}" TYPE LIB)
 install(FILES "${staging}/libcuhandle.so.0" "${staging}/libcuhandle.so" "${staging}/libcuhandle.a" TYPE LIB)
 install(PROGRAMS "${staging}/cuhandle/libcuhandle_sim.so" DESTINATION "${CMAKE_INSTALL_LIBDIR}/cuhandle")
 install(FILES include/cuhandle.h include/cuhandle.hpp sim/include/cuhandle_sim.h TYPE INCLUDE)
+install(DIRECTORY include/cuhandle TYPE INCLUDE)
 install(FILES include/cuhandle.json DESTINATION "${CMAKE_INSTALL_DATADIR}/cuhandle")
 install(FILES LICENSE-APACHE LICENSE-MIT TYPE DOC)
 

@@ -24,7 +24,7 @@ need_debian() {
         DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "${@:2}" >/dev/null
 }
 
-# need_conda FOLDER PACKAGE...: installs the packages there, once.
+# need_conda FOLDER PACKAGE... [OPTION...]: installs the packages there, once.
 need_conda() {
     # The history is written last.
     [[ -s $1/conda-meta/history ]] && return
@@ -32,6 +32,12 @@ need_conda() {
     echo "Getting ${*:2}" >&2
     rm -rf "$1"
     micromamba create --yes --quiet --prefix "$1" --channel conda-forge "${@:2}" >&2
+}
+
+# need_python ARCHITECTURE: gets the oldest Python that the wheels suit, for Linux on that, and prints its folder.
+need_python() {
+    local folder=$TOOLS_DIR/python-3.11-$1 options=(--no-pyc --platform "linux-${1/x86_64/64}")
+    CONDA_OVERRIDE_GLIBC=2.17 need_conda "$folder" python=3.11 pip "${options[@]}" && echo "$folder"
 }
 
 # drop_rpath FOLDER: conda-forge's GCC would make all that it links look for libraries in its own folder.

@@ -28,5 +28,5 @@ test_sanitized() {
     local host
     host=$(rustc --print host-tuple)
     CUHANDLE_DRIVER=$CARGO_TARGET_DIR/$host/debug/deps/libcuhandle_sim.so CUHANDLE_REQUIRE_GPU='' \
-        cargo test --target "$host" --no-fail-fast --quiet "$@"
+        scripts/tally cargo test --target "$host" --no-fail-fast --quiet "$@"
 }

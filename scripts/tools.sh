@@ -2,7 +2,15 @@
 # For other scripts to source: gets the tools that a machine lacks, without root, into target/tools.
 
 PROJECT_DIR=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
-TOOLS_DIR=$PROJECT_DIR/target/tools
+# Checkouts may share the folder through a link, and some tools record where they were installed.
+TOOLS_DIR=$(realpath --canonicalize-missing "$PROJECT_DIR/target/tools")
+
+has_pip() { python3 -c 'import pip' 2>/dev/null; }
+
+can_build_wheel() {
+    python3 -c 'import ensurepip, os, sys, sysconfig
+sys.exit(sys.version_info < (3, 11) or not os.path.exists(sysconfig.get_path("include") + "/Python.h"))' 2>/dev/null
+}
 
 # install_wheel NAME VERSION: unpacks a wheel from PyPI, once, and prints its folder.
 install_wheel() {
@@ -17,9 +25,16 @@ install_wheel() {
     echo "$folder"
 }
 
-# Puts cmake, ctest and cpack on the PATH.
+# Puts cmake, ctest and cpack on the PATH. Where there is no make, CMake uses Ninja.
 need_cmake() {
     local folder
+    if ! command -v make >/dev/null; then
+        export CMAKE_GENERATOR=Ninja
+        if ! command -v ninja >/dev/null; then
+            folder=$(install_wheel ninja 1.13.0) || return
+            export PATH=$folder/bin:$PATH
+        fi
+    fi
     command -v cmake >/dev/null && return
     folder=$(install_wheel cmake 3.31.6) || return
     export PATH=$folder/cmake/data/bin:$PATH

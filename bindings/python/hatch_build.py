@@ -1,7 +1,8 @@
 """Puts into the wheel what is not source: the library, the low-level layer and the compiled module.
 
 Cargo builds the library, unless CUHANDLE_LIBRARY names one that was built from this checkout. CC is the C
-compiler, and CUHANDLE_WHEEL_PLATFORM the platform that it and the library are for, if that is not this one.
+compiler. If it and the library are for another platform, CUHANDLE_WHEEL_PLATFORM is that platform's tag, and
+CUHANDLE_PYTHON_INCLUDE the folder of its Python.h. CUHANDLE_CRATE_LICENCES names a folder to ship as well.
 """
 
 from __future__ import annotations
@@ -38,7 +39,8 @@ def build_module(scratch: Path) -> Path:
     source, module = scratch / "_compiled.c", scratch / "_compiled.so"
     cython = [sys.executable, "-m", "cython", "--module-name", "cuhandle._compiled", "--no-c-in-traceback"]
     subprocess.check_call([*cython, HERE / "compiled/_compiled.pyx", "-o", source])
-    folders = (HERE / "compiled", REPOSITORY / "include", sysconfig.get_path("include"))
+    python = os.environ.get("CUHANDLE_PYTHON_INCLUDE") or sysconfig.get_path("include")
+    folders = (HERE / "compiled", REPOSITORY / "include", python)
     options = ["-O2", "-shared", "-fPIC", "-fexceptions", "-s", *(f"-I{folder}" for folder in folders)]
     options += [] if IS_FREE_THREADED else ["-DPy_LIMITED_API=0x030B0000"]
     subprocess.check_call([*shlex.split(os.environ.get("CC", "cc")), *options, source, "-o", module])
@@ -59,6 +61,8 @@ class BuildHook(BuildHookInterface):  # type: ignore[type-arg]  # Its parameters
         included = {build_library(): "libcuhandle.so", native: native.name, module: module.name}
         included[REPOSITORY / "include/cuhandle.h"] = "_torch_allocator/cuhandle.h"
         included |= {licence: licence.name for licence in REPOSITORY.glob("LICENSE*")}
+        if licences := os.environ.get("CUHANDLE_CRATE_LICENCES"):
+            included[Path(licences).resolve(strict=True)] = "crate-licences"
         build_data["force_include"] |= {str(file): f"cuhandle/{name}" for file, name in included.items()}
         build_data["pure_python"] = False
         platform = os.environ.get("CUHANDLE_WHEEL_PLATFORM") or sysconfig.get_platform().replace("-", "_")
