@@ -1,16 +1,18 @@
-"""Prints what single calls cost from Python, beside cuda.core and CuPy. It needs a GPU, those two and the wheel."""
+"""Prints what single calls cost from Python, beside cuda.core and CuPy.
+
+It needs a GPU, those two and the wheel.
+"""
 
 import statistics
 import time
 from collections import defaultdict
 from collections.abc import Callable
 
+import cuhandle
+import cuhandle.cupy
 import cupy
 import numpy
 from cuda import core
-
-import cuhandle
-import cuhandle.cupy
 
 SOURCE = 'extern "C" __global__ void k(float *a, float *b, int n) { if (n < 0) a[0] = b[0]; }'
 ONE = numpy.int32(1)
@@ -70,7 +72,11 @@ def of_cuda_core(device: core.Device, code: core.ObjectCode) -> Calls:
 
 def of_cupy() -> Calls:
     """Return a call for each row."""
-    array, kernel, other = cupy.zeros(1024, "f"), cupy.RawKernel(SOURCE, "k"), cupy.cuda.Stream(non_blocking=True)
+    array, kernel, other = (
+        cupy.zeros(1024, "f"),
+        cupy.RawKernel(SOURCE, "k"),
+        cupy.cuda.Stream(non_blocking=True),
+    )
     return [
         lambda: cupy.cuda.alloc(4096),
         lambda: cupy.cuda.Event(disable_timing=True).record(),

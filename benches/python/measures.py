@@ -1,4 +1,7 @@
-"""What `training.py` measures in one allocator's process. Memory is the device's use in MiB, as the driver has it."""
+"""What `training.py` measures in one allocator's process.
+
+Memory is the device's use in MiB, as the driver has it.
+"""
 
 import functools
 import gc

@@ -1,7 +1,7 @@
 """Prints the step times and the memory of PyTorch programs under each allocator.
 
-It needs a GPU with about 64 GiB, PyTorch, torchvision and the wheel. Each allocator has a process, and they take
-turns, so that the host's noise falls on all alike and only one changes the device's memory at a time.
+It needs a GPU with about 64 GiB, PyTorch, torchvision and the wheel. Each allocator has a process. They
+take turns, so that the host's noise falls on all alike and only one changes the device's memory at a time.
 """
 
 import multiprocessing

@@ -131,12 +131,17 @@ class Generator:
         attempt = [f"_status = {call}"]
         if "CUH_CUDA_ERROR_OUT_OF_MEMORY" in function["statuses"]:
             # Unreachable objects may have the memory.
-            attempt += ["if _status == CUH_CUDA_ERROR_OUT_OF_MEMORY:", "    gc.collect()", f"    _status = {call}"]
+            attempt += [
+                "if _status == CUH_CUDA_ERROR_OUT_OF_MEMORY:",
+                "    gc.collect()",
+                f"    _status = {call}",
+            ]
+        given = ", ".join(f"{name}={name}" for name in names)
         return [
             "try:",
             *(f"    {line}" for line in attempt),
             "except ctypes.ArgumentError as _error:",
-            f'    raise wrong_type("{function["name"]}", _error, dict({", ".join(f"{n}={n}" for n in names)})) from None',
+            f'    raise wrong_type("{function["name"]}", _error, dict({given})) from None',
             "if _status:",
             f"    raise failure({', '.join(['_status', *handles])})",
         ]

@@ -21,7 +21,9 @@ def test_a_repr_shows_size_device_and_label(context, stream):
     buffer = Buffer(stream, 4096)
     buffer.label = "weights"
     assert repr(buffer) == "<cuhandle.Buffer of 4096 bytes on device 0 'weights'>"
-    assert repr(Tensor(buffer, "int8", 2)).endswith("int8 (2,) in Buffer of 4096 bytes on device 0 'weights'>")
+    assert repr(Tensor(buffer, "int8", 2)).endswith(
+        "int8 (2,) in Buffer of 4096 bytes on device 0 'weights'>"
+    )
     assert "on the host" in repr(Buffer.pinned(context, 1)) and "on device 0" in repr(stream)
     buffer.close()
     assert repr(buffer) == "<cuhandle.Buffer closed>"
@@ -35,7 +37,7 @@ def test_errors_name_the_mistake(stream):
             attempt()
     with pytest.raises(TypeError, match="the stream must be a handle of cuhandle's, not a list"):
         Buffer([], 4)
-    with pytest.raises(TypeError, match="stream cannot be a builtins.list"):
+    with pytest.raises(TypeError, match=r"stream cannot be a builtins\.list"):
         Buffer(stream, 4).record_use([])
 
 
@@ -46,7 +48,8 @@ def test_every_public_member_has_a_docstring():
         for name, value in exported.items()
         if inspect.isclass(value)
         for member, found in vars(value).items()
-        if not member.startswith("_") and (isinstance(found, property | classmethod) or inspect.isfunction(found))
+        if not member.startswith("_")
+        and (isinstance(found, property | classmethod) or inspect.isfunction(found))
     }
     assert len(members) > 100
     assert [name for name, value in (exported | members).items() if not value.__doc__] == []
@@ -132,7 +135,7 @@ def test_a_launch_checks_its_arguments_and_an_empty_grid_does_nothing(stream):
     kernel, buffer, one = add_one(), Buffer(stream, 4), ctypes.c_uint32(1)
     buffer.fill(0)
     assert kernel.parameter_sizes == (8, 4)
-    with pytest.raises(ValueError, match="takes 2 argument.s., not 1"):
+    with pytest.raises(ValueError, match=r"takes 2 argument\(s\), not 1"):
         kernel.launch(stream, buffer)
     with pytest.raises(ValueError, match="argument 2, a float64, has 8 bytes, and the kernel takes 4"):
         kernel.launch(stream, buffer, numpy.float64(2))

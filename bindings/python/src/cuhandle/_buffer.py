@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import ctypes
 import enum
+import os
 from typing import Any, Self
 
 from . import _compiled, _host, native
@@ -49,7 +50,7 @@ class Buffer(Handle, Exporter):
 
     @classmethod
     def staging(cls, stream: Stream, size: int) -> Self:
-        """Pinned memory that the host may write at once, through `memory`. Drop it once its copies are queued."""
+        """Pinned memory that the host may write at once, through `memory`. Drop it once it is queued."""
         return cls._take(native.cuh_device_ptr_alloc_staging(stream, size))
 
     @classmethod
@@ -198,6 +199,8 @@ class Buffer(Handle, Exporter):
         # The other process cannot wait for our stream.
         self._on(None).synchronize()
         try:
+            # The driver exports a buffer only after its pool, which is pickled after this returns.
+            os.close(pool.export()[1])
             return _import_buffer, (pool, self.export())
         except Error as error:
             raise TypeError(f"only a Buffer of a shareable Pool can be pickled: {error}") from None

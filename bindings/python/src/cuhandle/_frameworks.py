@@ -1,7 +1,7 @@
 """What the frameworks leave unsaid: how long their streams last, and which devices reach their memory.
 
-A release that follows the work of a stream that we cannot keep alive waits for its whole context. Both PyTorch
-and CuPy name their current stream, so its object can be found.
+A release that follows the work of a stream that we cannot keep alive waits for its whole context. Both
+PyTorch and CuPy name their current stream, so its object can be found.
 """
 
 from __future__ import annotations

@@ -97,7 +97,9 @@ class Tensor(Exporter):
         self.close()
 
     def __repr__(self) -> str:
-        return f"<cuhandle.Tensor {self.dtype} {self.shape} in {repr(self._buffer).removeprefix('<cuhandle.')}"
+        return (
+            f"<cuhandle.Tensor {self.dtype} {self.shape} in {repr(self._buffer).removeprefix('<cuhandle.')}"
+        )
 
     def _for_kernel(self) -> tuple[int, Buffer]:
         return self.address, self._buffer
@@ -138,7 +140,7 @@ def from_dlpack(source: Any, stream: Stream | None = None) -> Tensor:
 
 
 def as_argument(array: Any, stream: Stream | None) -> Any:
-    """Another library's array, for a kernel that is launched on `stream`, or with None is put into a graph."""
+    """Another library's array, for a kernel that is launched on `stream`, or with None put into a graph."""
     if isinstance(array, Tensor) or array.__dlpack_device__()[0] == CPU:
         return array
     if getattr(array, "requires_grad", False):

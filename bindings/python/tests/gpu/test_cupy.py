@@ -152,7 +152,8 @@ def test_its_memory_limit_is_honoured(cupy_stream):
         with pytest.raises(cupy.cuda.memory.OutOfMemoryError, match="limit"):
             cupy.empty(6 << 20, "uint8")
         del kept
-        assert is_in_our_pool((kept := cupy.empty(6 << 20, "uint8")).data.ptr)
+        kept = cupy.empty(6 << 20, "uint8")
+        assert is_in_our_pool(kept.data.ptr)
     finally:
         cupy.get_default_memory_pool().set_limit(size=0)
 

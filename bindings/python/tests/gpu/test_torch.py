@@ -1,6 +1,5 @@
-import gc
-
 import ctypes
+import gc
 
 import cuhandle
 import cuhandle.torch

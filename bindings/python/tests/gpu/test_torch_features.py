@@ -37,7 +37,8 @@ def test_statistics_limits_and_running_out():
 
 
 def test_a_snapshot_opens_in_the_viewer_and_the_profiler_sees_allocations():
-    run("""
+    run(
+        """
         from torch.cuda import _memory_viz
         torch.cuda.memory._record_memory_history()
         def make_the_tensors():
@@ -47,16 +48,21 @@ def test_a_snapshot_opens_in_the_viewer_and_the_profiler_sees_allocations():
         snapshot = pickle.loads(pickle.dumps(torch.cuda.memory._snapshot()))
         blocks = [block for segment in snapshot["segments"] for block in segment["blocks"]]
         live = {block["address"]: block for block in blocks if block["state"] == "active_allocated"}
-        assert {at: each["requested_size"] for at, each in live.items()} == {t.data_ptr(): len(t) for t in tensors}
+        sizes = {at: each["requested_size"] for at, each in live.items()}
+        assert sizes == {t.data_ptr(): len(t) for t in tensors}
         assert all(any(f["name"] == "make_the_tensors" for f in each["frames"]) for each in live.values())
         actions = [entry["action"] for entry in snapshot["device_traces"][0]]
         assert actions[:5] == ["alloc"] * 3 + ["free_requested", "free_completed"]
-        assert "total_allocated" in _memory_viz.segsum(snapshot) and "<html" in _memory_viz.trace_plot(snapshot)
+        assert "total_allocated" in _memory_viz.segsum(snapshot)
+        assert "<html" in _memory_viz.trace_plot(snapshot)
 
-        with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU], profile_memory=True) as profile:
+        from torch.profiler import ProfilerActivity, profile as profiling
+        with profiling(activities=[ProfilerActivity.CPU], profile_memory=True) as profile:
             kept = torch.empty(1 << 20, device="cuda")
         assert max(event.device_memory_usage for event in profile.key_averages()) == 4 << 20
-    """, KINETO_LOG_LEVEL="6")
+    """,
+        KINETO_LOG_LEVEL="6",
+    )
 
 
 def test_graphs_of_one_pool_share_their_temporaries():

@@ -33,7 +33,9 @@ def load(torch: Any) -> ctypes.CDLL:
                 build(root, torch.compiled_with_cxx11_abi(), Path(scratch, library.name)).replace(library)
         return ctypes.CDLL(str(library))
     except OSError as error:
-        raise BuildError(f"its C++ part needs a compiler (CXX) and a cache (XDG_CACHE_HOME): {error}") from None
+        raise BuildError(
+            f"its C++ part needs a compiler (CXX) and a cache (XDG_CACHE_HOME): {error}"
+        ) from None
 
 
 def build(torch_root: Path, cxx11_abi: bool, library: Path) -> Path:
@@ -43,7 +45,13 @@ def build(torch_root: Path, cxx11_abi: bool, library: Path) -> Path:
     command = [
         *shlex.split(os.environ.get("CXX", "c++")),
         *("-std=c++20", "-O2", "-shared", "-fPIC", "-fvisibility=hidden"),
-        *(f"-D_GLIBCXX_USE_CXX11_ABI={int(cxx11_abi)}", "-isystem", torch_root / "include", "-isystem", headers),
+        *(
+            f"-D_GLIBCXX_USE_CXX11_ABI={int(cxx11_abi)}",
+            "-isystem",
+            torch_root / "include",
+            "-isystem",
+            headers,
+        ),
         *(_HERE / "allocator.cpp", "-o", library, "-L", torch_root / "lib", "-lc10", "-lc10_cuda", "-ldl"),
     ]
     built = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
