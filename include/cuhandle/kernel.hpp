@@ -10,6 +10,7 @@
 #include <type_traits>
 
 #include "buffer.hpp"
+#include "invoke.hpp"
 
 namespace cuh {
 
@@ -69,7 +70,7 @@ public:
 
     Status launch(cuh_kernel kernel, cuh_stream stream, const cuh_launch_config &config,
                   const cuh_launch_attributes *attributes) {
-        if (status_.ok()) status_ = Status(compare_with_parameters(kernel));
+        if (status_.ok()) status_ = Status(compare_with_parameters(kernel, stream));
         if (!status_.ok()) return status_;
         if (!attributes) return call<cuh_kernel_launch>(kernel, stream, &config, values_, uses_, use_count_);
         return call<cuh_kernel_launch_with>(kernel, stream, &config, attributes, values_, uses_, use_count_);
@@ -82,10 +83,16 @@ private:
         types_[count_++] = type;
     }
 
-    cuh_status compare_with_parameters(cuh_kernel kernel) const {
+    cuh_status compare_with_parameters(cuh_kernel kernel, cuh_stream stream) const {
         using std::to_string;
-        std::size_t sizes[Count + 1], count;
-        const cuh_status status = cuh_kernel_parameters(kernel, sizes, Count, &count);
+        std::size_t sizes[Count + 1] = {}, count = 0;
+        const auto ask = [&] { return cuh_kernel_parameters(kernel, sizes, Count, &count); };
+        cuh_status status = ask();
+        if (status == CUH_CUDA_ERROR_INVALID_CONTEXT) {
+            // The driver loads the kernel into the current context to tell. The launch needs it in the stream's.
+            const Result<ContextHandle> context = call<cuh_stream_context>(stream);
+            status = context.ok() ? invoke_in_context(context.value(), ask).code() : context.code();
+        }
         if (status != CUH_OK) return status == CUH_ERROR_UNSUPPORTED ? CUH_OK : status;
         if (count != Count) {
             return mistake("the kernel takes " + to_string(count) + (count == 1 ? " argument" : " arguments") +

@@ -30,6 +30,16 @@ TEST(a_launch_checks_its_arguments_if_the_driver_can_tell) {
     EXPECT(elements(buffer, stream) == Numbers{1});
 }
 
+TEST(a_launch_asks_for_the_parameters_in_the_streams_context) {
+    const cuh::StreamHandle stream = new_stream();
+    const auto buffer = buffer_of(Numbers{0}, stream);
+    const cuh::KernelHandle kernel = increment();
+    // It is what a real driver answers to a thread with no current context.
+    fail_once("cuKernelGetParamInfo", 0, CUH_CUDA_ERROR_INVALID_CONTEXT);
+    kernel.launch(stream, FOUR_THREADS, buffer, 1u).check();
+    EXPECT(elements(buffer, stream) == Numbers{1} && current_in_driver() == nullptr);
+}
+
 TEST(an_empty_grid_does_nothing) {
     const cuh::StreamHandle stream = new_stream();
     const auto buffer = buffer_of(Numbers{0}, stream);

@@ -22,10 +22,10 @@ CUctx_st *current_in_driver() {
     return context;
 }
 
-bool fail_next_restore() {
+bool fail_once(const char *name, uint64_t skip, cuh_status status) {
     decltype(&cuhsim_fault_inject) inject;
     if (!find_in_simulator("cuhsim_fault_inject", &inject)) return false;
-    EXPECT(inject("cuCtxSetCurrent", 1, 1, UNKNOWN_ERROR, CUHSIM_THIS_THREAD) == 0);
+    EXPECT(inject(name, skip, 1, status, CUHSIM_THIS_THREAD) == 0);
     return true;
 }
 

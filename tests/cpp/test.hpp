@@ -60,9 +60,12 @@ CUctx_st *current_in_driver();
 
 inline constexpr cuh_status UNKNOWN_ERROR = 999;
 
-/// Makes the simulator fail the restore after the next switch of context, with UNKNOWN_ERROR. Returns false
-/// on a real driver.
-bool fail_next_restore();
+/// Makes the simulator fail one of this thread's calls of `name`, after `skip` others. Returns false on a real
+/// driver.
+bool fail_once(const char *name, uint64_t skip, cuh_status status);
+
+/// Fails the restore after the next switch of context.
+inline bool fail_next_restore() { return fail_once("cuCtxSetCurrent", 1, UNKNOWN_ERROR); }
 
 /// Undoes what the failed restore left behind.
 inline void recover_from_failed_restore() { cuh::ContextHandle().set_current().check(); }

@@ -38,6 +38,13 @@ __global__ void read_texture(uint32_t *value, cudaTextureObject_t texture) {
     *value = __float2uint_rn(tex2D<float>(texture, 0, 0));
 }
 
+/// Clusters and programmatic launches need that.
+bool is_built_for_hopper() {
+    cudaFuncAttributes built;
+    cuh::invoke_in_context(primary(), [&] { return cudaFuncGetAttributes(&built, describe); }).check();
+    return built.ptxVersion >= 90;
+}
+
 }  // namespace
 
 TEST(a_launch_converts_its_arguments) {
@@ -83,10 +90,28 @@ TEST(a_launch_has_the_attributes_of_its_shape) {
     };
     EXPECT((seen_with({4, 1, 128}) == Numbers{128, 0, 1}));
     EXPECT((seen_with({4, 1, 0, CUH_LAUNCH_COOPERATIVE}) == Numbers{0, 1, 1}));
+    if (is_built_for_hopper()) EXPECT(seen_with({4, 1, 0, 0, 2})[2] == 2);
+}
 
-    cudaFuncAttributes built;
-    stream.submit({}, [&](cudaStream_t) { return cudaFuncGetAttributes(&built, describe); }).check();
-    if (built.ptxVersion >= 90) EXPECT((seen_with({4, 1, 0, CUH_LAUNCH_PROGRAMMATIC, 2}) == Numbers{0, 0, 2}));
+TEST(a_programmatic_launch_is_captured_as_such) {
+    if (!is_built_for_hopper()) return;
+    const cuh::StreamHandle stream = new_stream();
+    const auto facts = cuh::Buffer<uint32_t>::alloc(stream, 3).value();
+    const auto edge_with = [&](uint32_t flags) {
+        auto capture = stream.capture(CUH_CAPTURE_GLOBAL).value();
+        cuh::launch(stream, {1, 1}, describe, facts).check();
+        cuh::launch(stream, {1, 1, 0, flags}, describe, facts).check();
+        const cuh::GraphHandle graph = capture.end().value();
+        cudaGraphNode_t from, to;
+        cudaGraphEdgeData edge{};
+        std::size_t count = 1;
+        stream.submit({}, [&](cudaStream_t) { return cudaGraphGetEdges(graph.raw().value(), &from, &to, &edge, &count); })
+            .check();
+        EXPECT(count == 1);
+        return edge.type;
+    };
+    EXPECT(edge_with(0) == cudaGraphDependencyTypeDefault);
+    EXPECT(edge_with(CUH_LAUNCH_PROGRAMMATIC) == cudaGraphDependencyTypeProgrammatic);
 }
 
 TEST(a_launch_passes_textures_and_surfaces) {
