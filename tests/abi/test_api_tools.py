@@ -98,7 +98,8 @@ class Agreement(unittest.TestCase):
     def test_every_handle_type_has_a_cpp_class(self):
         api = described()
         values = {constant["name"]: constant["value"] for constant in api["constants"]}
-        classes = re.findall(r"CUH_FAMILY\(\w+, (cuh_\w+), (\w+)\)", HEADER.with_suffix(".hpp").read_text())
+        source = (HEADER.parent / "cuhandle/reference.hpp").read_text()
+        classes = re.findall(r"CUH_FAMILY\(\w+, (cuh_\w+), (\w+)\)", source)
         self.assertEqual(
             {name: values[kind] for name, kind in classes},
             {handle["name"]: handle["kind"] for handle in api["handles"]},

@@ -6,7 +6,16 @@ import unittest
 from support import HEADER, described
 
 PAGE = HEADER.parents[1] / "docs/api-description.md"
-KEYS_WITH_WORDS = {"content", "count", "direction", "length_unit", "lifetime", "meaning", "ownership", "thread"}
+KEYS_WITH_WORDS = {
+    "content",
+    "count",
+    "direction",
+    "length_unit",
+    "lifetime",
+    "meaning",
+    "ownership",
+    "thread",
+}
 
 
 def terms_in(value):
