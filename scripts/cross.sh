@@ -141,8 +141,9 @@ check_glibc() {
 use_emulator() {
     case $CROSS_TARGET in
         aarch64-*)
-            need_debian qemu-aarch64 qemu-user || return
-            CROSS_RUNNER=$(command -v qemu-aarch64)
+            # Before 8.0, as in Debian 12, QEMU takes seconds and gigabytes to reserve the simulator's addresses.
+            need_conda "$TOOLS_DIR/qemu-10.2.2" qemu-execve-aarch64=10.2.2 || return
+            CROSS_RUNNER=$TOOLS_DIR/qemu-10.2.2/bin/qemu-execve-aarch64
             export QEMU_LD_PREFIX=$CROSS_AARCH64/aarch64-conda-linux-gnu/sysroot CUHANDLE_TEST_RUNNER=$CROSS_RUNNER
             QEMU_SET_ENV=LD_LIBRARY_PATH=$(dirname "$("$CROSS_CC" -print-file-name=libgcc_s.so.1)")
             export QEMU_SET_ENV

@@ -74,10 +74,26 @@ BOOL WINAPI DllMain(HINSTANCE self, DWORD reason, void *reserved) {
 
 __declspec(dllimport) void start(void);
 
+LONG NTAPI LdrLockLoaderLock(ULONG flags, ULONG *outcome, ULONG_PTR *cookie);
+void NTAPI RtlAcquirePebLock(void);
+
+/* Windows takes these three locks before it kills the threads. Wine 8 leaves out the heap's, and then the next free of
+ * any DLL can spin for ever. */
+static void lock_as_windows_does(void) {
+    ULONG_PTR cookie;
+    LdrLockLoaderLock(0, NULL, &cookie);
+    RtlAcquirePebLock();
+    HeapLock(GetProcessHeap());
+}
+
 int main(int count, char **arguments) {
     (void)arguments;
+    atexit(lock_as_windows_does);
     start();
-    if (count > 1) ExitProcess(0);
+    if (count > 1) {
+        lock_as_windows_does();
+        ExitProcess(0);
+    }
     return 0;
 }
 
