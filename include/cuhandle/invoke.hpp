@@ -26,6 +26,27 @@ inline constexpr bool is_runtime_result = false;
 template <class Enum>
 inline constexpr bool is_runtime_result<Enum, std::void_t<decltype(Enum::cudaErrorUnknown)>> = true;
 
+/// Whether an enum is the status of one of NVIDIA's libraries, whose numbers mean other things than the driver's.
+template <class Enum>
+std::false_type has_own_numbers(const void *);
+#define CUH_LIBRARY_STATUS(SUCCESS) \
+    template <class Enum>           \
+    std::true_type has_own_numbers(decltype(Enum::SUCCESS) *);
+CUH_LIBRARY_STATUS(CUBLAS_STATUS_SUCCESS)
+CUH_LIBRARY_STATUS(CUDNN_STATUS_SUCCESS)
+CUH_LIBRARY_STATUS(CUFFT_SUCCESS)
+CUH_LIBRARY_STATUS(CURAND_STATUS_SUCCESS)
+CUH_LIBRARY_STATUS(CUSOLVER_STATUS_SUCCESS)
+CUH_LIBRARY_STATUS(CUSPARSE_STATUS_SUCCESS)
+CUH_LIBRARY_STATUS(CUTENSOR_STATUS_SUCCESS)
+CUH_LIBRARY_STATUS(NPP_NO_ERROR)
+CUH_LIBRARY_STATUS(NVJITLINK_SUCCESS)
+CUH_LIBRARY_STATUS(NVJPEG_STATUS_SUCCESS)
+CUH_LIBRARY_STATUS(NVML_SUCCESS)
+CUH_LIBRARY_STATUS(NVRTC_SUCCESS)
+CUH_LIBRARY_STATUS(ncclSuccess)
+#undef CUH_LIBRARY_STATUS
+
 template <class Step, class... Arguments>
 cuh_status status_of(Step &step, Arguments... arguments) {
     using Returned = std::decay_t<decltype(step(arguments...))>;
@@ -35,10 +56,10 @@ cuh_status status_of(Step &step, Arguments... arguments) {
     } else if constexpr (std::is_same_v<Returned, Status>) {
         return step(arguments...).code();
     } else if constexpr (std::is_enum_v<Returned> && !is_driver_result<Returned> && !is_runtime_result<Returned>) {
-        // Another library's numbers mean other things than the driver's.
+        constexpr bool foreign = decltype(has_own_numbers<Returned>(static_cast<Returned *>(nullptr)))::value;
         const auto value = static_cast<long long>(step(arguments...));
         if (value == 0) return CUH_OK;
-        return fail(CUH_CUDA_ERROR_UNKNOWN,
+        return fail(foreign ? CUH_CUDA_ERROR_UNKNOWN : static_cast<cuh_status>(value),
                     "it returned the " + type_in(signature<Returned>()) + " " + std::to_string(value));
     } else {
         static_assert(std::is_same_v<Returned, cuh_status> || std::is_enum_v<Returned>,
@@ -91,9 +112,10 @@ private:
 }  // namespace detail
 
 /// Runs `operation` with `context` current, then restores the thread's own. It returns nothing, a Status, a
-/// cuh_status, a CUresult or a cudaError_t. Any other enum, such as cublasStatus_t, is a success if it is 0,
-/// and else CUH_CUDA_ERROR_UNKNOWN with its type and value in the message. What it throws is caught, and thrown
-/// again once the context is restored.
+/// cuh_status, a CUresult or a cudaError_t. Any other enum is a success if it is 0, and else the message has
+/// its type and value. The status is then CUH_CUDA_ERROR_UNKNOWN for the enums of NVIDIA's libraries, such as
+/// cublasStatus_t, and the value for the rest. What it throws is caught, and thrown again once the context is
+/// restored.
 template <class Operation, bool Throws = CUH_HAS_EXCEPTIONS>
 Status invoke_in_context(Borrowed<cuh_context> context, Operation &&operation) {
     using Callbacks = detail::Callbacks<Throws, Operation>;

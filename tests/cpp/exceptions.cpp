@@ -71,6 +71,6 @@ TEST(an_exception_passes_through_submit) {
     EXPECT(thrown_by<Mine>(run).value == 4 && current_in_driver() == nullptr);
     stream.capture(CUH_CAPTURE_GLOBAL).value().end().check();
 
-    const auto foreign = [&] { stream.submit({}, [](CUstream_st *) { return BLAS_ALLOC_FAILED; }).check(); };
-    EXPECT(strstr(thrown_by<cuh::Error>(foreign).what(), "blasStatus_t 3") != nullptr);
+    const auto foreign = [&] { stream.submit({}, [](CUstream_st *) { return CUBLAS_STATUS_ALLOC_FAILED; }).check(); };
+    EXPECT(strstr(thrown_by<cuh::Error>(foreign).what(), "cublasStatus_t 3") != nullptr);
 }

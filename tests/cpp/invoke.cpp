@@ -20,27 +20,33 @@ TEST(invoke_passes_on_each_form_of_status) {
 }
 
 TEST(another_librarys_enum_is_not_taken_for_the_drivers) {
-    EXPECT(cuh::invoke_in_context(primary(), [] { return BLAS_SUCCESS; }).ok());
-    const cuh::Status failed = cuh::invoke_in_context(primary(), [] { return BLAS_ALLOC_FAILED; });
+    EXPECT(cuh::invoke_in_context(primary(), [] { return CUBLAS_STATUS_SUCCESS; }).ok());
+    const cuh::Status failed = cuh::invoke_in_context(primary(), [] { return CUBLAS_STATUS_ALLOC_FAILED; });
     EXPECT(failed.code() == CUH_CUDA_ERROR_UNKNOWN);
-    EXPECT(failed.message() == "cuh_context_invoke: the operation failed: it returned the blasStatus_t 3");
+    EXPECT(failed.message() == "cuh_context_invoke: the operation failed: it returned the cublasStatus_t 3");
 
+    enum ncclResult_t { ncclSuccess, ncclUnhandledCudaError };
+    EXPECT(cuh::invoke_in_context(primary(), [] { return ncclUnhandledCudaError; }).code() == CUH_CUDA_ERROR_UNKNOWN);
+}
+
+TEST(an_enum_of_the_programs_keeps_its_number) {
     enum class Scoped : uint8_t { bad = 200 };
-    EXPECT(says(cuh::invoke_in_context(primary(), [] { return Scoped::bad; }), "Scoped 200"));
+    const cuh::Status failed = cuh::invoke_in_context(primary(), [] { return Scoped::bad; });
+    EXPECT(failed.code() == 200 && says(failed, "Scoped 200"));
 }
 
 TEST(a_message_gives_way_to_the_next_failure) {
-    EXPECT(says(cuh::invoke_in_context(primary(), [] { return BLAS_ALLOC_FAILED; }), "blasStatus_t"));
+    EXPECT(says(cuh::invoke_in_context(primary(), [] { return CUBLAS_STATUS_ALLOC_FAILED; }), "cublasStatus_t"));
     const cuh::Status next = cuh::invoke_in_context(primary(), [] { return CUDA_ERROR_UNKNOWN; });
-    EXPECT(next.code() == CUH_CUDA_ERROR_UNKNOWN && !says(next, "blasStatus_t"));
+    EXPECT(next.code() == CUH_CUDA_ERROR_UNKNOWN && !says(next, "cublasStatus_t"));
 }
 
 TEST(invoke_keeps_the_inner_message) {
     const auto allocate = []() -> cuh::Status { return cuh::DevicePtrHandle::alloc(nullptr, 1); };
     EXPECT(says(cuh::invoke_in_context(primary(), allocate), "the operation failed: cuh_device_ptr_alloc: "));
-    const auto nested = [] { return new_stream().submit({}, [](CUstream) { return BLAS_ALLOC_FAILED; }); };
+    const auto nested = [] { return new_stream().submit({}, [](CUstream) { return CUBLAS_STATUS_ALLOC_FAILED; }); };
     EXPECT(says(cuh::invoke_in_context_or_undo(primary(), nested, [] {}),
-                "the operation failed: cuh_stream_submit: the work failed: it returned the blasStatus_t 3"));
+                "the operation failed: cuh_stream_submit: the work failed: it returned the cublasStatus_t 3"));
 }
 
 TEST(undo_runs_only_when_the_restore_fails_after_a_success) {

@@ -24,8 +24,10 @@ inline bool says(const cuh::Status &status, const char *words) {
     return status.message().find(words) != std::string::npos;
 }
 
-/// Declared as cuBLAS declares its own. To the driver, 3 means that it is not initialized.
-typedef enum { BLAS_SUCCESS = 0, BLAS_ALLOC_FAILED = 3 } blasStatus_t;
+#ifndef CUBLAS_V2_H_
+/// As cuBLAS declares it. To the driver, 3 means that it is not initialized.
+typedef enum { CUBLAS_STATUS_SUCCESS = 0, CUBLAS_STATUS_ALLOC_FAILED = 3 } cublasStatus_t;
+#endif
 
 /// Keeps a stream's later work from starting, for as long as it lives.
 class Gate {
