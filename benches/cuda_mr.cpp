@@ -1,4 +1,4 @@
-// Times cuh::HeapResource beside RMM's stream-ordered resources, and prints the table of docs/cpp.md.
+// Times cuh::HeapResource beside RMM's stream-ordered resources, and prints the figures of docs/cpp.md.
 // scripts/checks/cuda builds it, as target/cuda/cuda_mr. It needs a GPU with 48 GiB.
 #include <cuda_runtime_api.h>
 

@@ -6,9 +6,7 @@
 #define CUHANDLE_CUDA_MR_HPP
 
 #include <cuda/version>
-#if CCCL_VERSION < 3001000
-#error "cuhandle/cuda_mr.hpp needs CCCL 3.1 or later"
-#endif
+static_assert(CCCL_VERSION >= 3001000, "cuhandle/cuda_mr.hpp needs CCCL 3.1 or later");
 
 #include <cstddef>
 #include <cuda/memory_resource>
