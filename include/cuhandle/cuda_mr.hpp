@@ -1,12 +1,14 @@
-// The heap as a cuda::mr resource, for the containers of RMM and CCCL. It needs CCCL 3.1, which comes with
-// CUDA 13.1 and with RMM.
+// The heap as a cuda::mr resource, for the containers of RMM and CCCL. It needs CCCL 3.2, which comes with
+// CUDA 13.2 and with RMM.
 // SPDX-License-Identifier: MIT OR Apache-2.0
 
 #ifndef CUHANDLE_CUDA_MR_HPP
 #define CUHANDLE_CUDA_MR_HPP
 
 #include <cuda/version>
-static_assert(CCCL_VERSION >= 3001000, "cuhandle/cuda_mr.hpp needs CCCL 3.1 or later");
+#if defined(CCCL_VERSION) && CCCL_VERSION < 3002000
+#error "cuhandle/cuda_mr.hpp needs CCCL 3.2 or later"
+#endif
 
 #include <cstddef>
 #include <cuda/memory_resource>
