@@ -1796,7 +1796,8 @@ cuh_status cuh_stream_begin_capture(cuh_stream stream, int32_t mode);
 
 /// Ends the capture that began on the stream, on any thread, and lets go of what it has recorded. It does
 /// nothing if there is none. A graph that it went into keeps the nodes that it has got, unless the capture is
-/// void, or is on another thread and not relaxed: then that graph is lost.
+/// void, or is on another thread and not relaxed: then that graph is lost. The driver does not say whose a
+/// graph is, so do not cancel a capture that other code began into a graph of its own.
 ///
 /// Owns: nothing.
 /// Waits: no.
@@ -1903,6 +1904,7 @@ cuh_status cuh_event_elapsed_time(cuh_event start, cuh_event end, float *out_ms)
 ///
 /// Owns: `out` carries a reference, and holds the stream.
 /// Waits: yes, if memory has run out: for memory that is on its way back, within cuh_memory_set_patience.
+/// Also as cuh_stream_set_graph_memory does, at the first allocation of a capture that has a graph memory.
 /// Calls back: the collectors, if memory has run out.
 /// Fails: CUDA_ERROR_OUT_OF_MEMORY, which leaves as much memory free as before.
 cuh_status cuh_device_ptr_alloc(cuh_stream stream, size_t size, cuh_device_ptr *out);
@@ -2252,13 +2254,18 @@ cuh_status cuh_kernel_get_attribute(cuh_kernel kernel, int32_t device, int32_t a
 /// range.
 cuh_status cuh_kernel_set_attribute(cuh_kernel kernel, int32_t device, int32_t attribute, int32_t value);
 
-/// The size of each of the kernel's parameters, as many as fit, and how many there are. It needs CUDA 12.4.
+/// The size of each of the kernel's parameters, as many as fit, and how many there are. To tell, the driver
+/// loads the kernel into `context`, so give one that it will run in. It needs CUDA 12.4.
 ///
 /// Optional: `out_sizes` if `capacity` is 0.
 /// Owns: nothing.
 /// Waits: yes, it can the first time, if the driver loads the kernel.
 /// Fails: in the common ways only.
-cuh_status cuh_kernel_parameters(cuh_kernel kernel, size_t *out_sizes, size_t capacity, size_t *out_count);
+cuh_status cuh_kernel_parameters(cuh_kernel kernel,
+                                 cuh_context context,
+                                 size_t *out_sizes,
+                                 size_t capacity,
+                                 size_t *out_count);
 
 /// Queues the kernel on `stream`. `parameters` has a pointer to the value of each, as for cuLaunchKernel.
 /// `uses` names the handles, of any kind, that the kernel needs. With no `config`, it runs as one thread.
@@ -2404,6 +2411,7 @@ cuh_status cuh_pool_set_access(cuh_pool pool, int32_t device, uint32_t access);
 /// Optional: `stream`.
 /// Owns: the caller gains the memory at `out`, for cuh_address_free.
 /// Waits: yes, if memory has run out: for memory that is on its way back, within cuh_memory_set_patience.
+/// Also as cuh_stream_set_graph_memory does, at the first allocation of a capture that has a graph memory.
 /// Calls back: the collectors, if memory has run out.
 /// Fails: CUDA_ERROR_OUT_OF_MEMORY, which leaves as much memory free as before.
 /// CUH_ERROR_WRONG_CONTEXT for a stream of another device.
@@ -2820,7 +2828,7 @@ cuh_status cuh_graph_create(cuh_context context, cuh_graph *out);
 ///
 /// Optional: `keep_alive`.
 /// Owns: `out` carries a reference, and holds `keep_alive`.
-/// Waits: no.
+/// Waits: yes, but only behind a call on a related graph or executable that a full queue has blocked.
 /// Fails: in the common ways only.
 cuh_status cuh_graph_borrow(cuh_context context,
                             struct CUgraph_st *raw,
@@ -2831,7 +2839,7 @@ cuh_status cuh_graph_borrow(cuh_context context,
 /// handle becomes owning.
 ///
 /// Owns: `out` carries a reference, and takes `raw` over. After a failure `raw` is still the caller's.
-/// Waits: no.
+/// Waits: yes, but only behind a call on a related graph or executable that a full queue has blocked.
 /// Fails: CUH_ERROR_INVALID_ARGUMENT for a known child graph.
 cuh_status cuh_graph_adopt(cuh_context context, struct CUgraph_st *raw, cuh_graph *out);
 
@@ -2839,7 +2847,7 @@ cuh_status cuh_graph_adopt(cuh_context context, struct CUgraph_st *raw, cuh_grap
 /// must not use it during a call of ours on it, nor remove a node that has a handle.
 ///
 /// Owns: nothing: the raw value is valid while the handle is held.
-/// Waits: no.
+/// Waits: yes, but only behind a call on a related graph or executable that a full queue has blocked.
 /// Fails: in the common ways only.
 cuh_status cuh_graph_raw(cuh_graph graph, struct CUgraph_st **out);
 
@@ -2853,7 +2861,7 @@ cuh_status cuh_graph_context(cuh_graph graph, cuh_context *out);
 /// A new graph with the same nodes. The two then change independently.
 ///
 /// Owns: `out` carries a reference, and holds what `graph` holds.
-/// Waits: no.
+/// Waits: yes, but only behind a call on a related graph or executable that a full queue has blocked.
 /// Fails: CUDA_ERROR_NOT_SUPPORTED for a graph with allocation or free nodes.
 cuh_status cuh_graph_clone(cuh_graph graph, cuh_graph *out);
 
@@ -2862,7 +2870,7 @@ cuh_status cuh_graph_clone(cuh_graph graph, cuh_graph *out);
 ///
 /// Optional: `handles` if `count` is 0.
 /// Owns: the graph holds each of `handles`.
-/// Waits: no.
+/// Waits: yes, but only behind a call on a related graph or executable that a full queue has blocked.
 /// Fails: CUH_ERROR_INVALID_ARGUMENT for a handle that holds the graph.
 cuh_status cuh_graph_attach(cuh_graph graph, const cuh_handle *handles, size_t count);
 
@@ -2870,7 +2878,7 @@ cuh_status cuh_graph_attach(cuh_graph graph, const cuh_handle *handles, size_t c
 /// set with cudaGraphSetConditional. Each launch starts with it at `initial`. It needs CUDA 12.3.
 ///
 /// Owns: nothing: the condition goes with the graph.
-/// Waits: no.
+/// Waits: yes, but only behind a call on a related graph or executable that a full queue has blocked.
 /// Fails: in the common ways only.
 cuh_status cuh_graph_create_condition(cuh_graph graph, uint32_t initial, uint64_t *out);
 
@@ -2879,7 +2887,7 @@ cuh_status cuh_graph_create_condition(cuh_graph graph, uint32_t initial, uint64_
 ///
 /// Optional: `after` if `after_count` is 0.
 /// Owns: `out` carries a reference, and holds the graph.
-/// Waits: no.
+/// Waits: yes, but only behind a call on a related graph or executable that a full queue has blocked.
 /// Fails: CUH_ERROR_INVALID_ARGUMENT for a condition or a dependency of another graph.
 cuh_status cuh_graph_add_conditional(cuh_graph graph,
                                      const cuh_graph_node *after,
@@ -2892,7 +2900,7 @@ cuh_status cuh_graph_add_conditional(cuh_graph graph,
 /// One body of a conditional node, counted from 0. Add nodes to it, or capture into it.
 ///
 /// Owns: `out` carries a reference, and holds the outermost graph.
-/// Waits: no.
+/// Waits: yes, but only behind a call on a related graph or executable that a full queue has blocked.
 /// Fails: CUH_ERROR_INVALID_ARGUMENT if the node has no such body.
 cuh_status cuh_graph_node_body(cuh_graph_node node, uint32_t index, cuh_graph *out);
 
@@ -2916,7 +2924,7 @@ cuh_status cuh_stream_begin_capture_into(cuh_stream stream,
 /// cuh_stream_begin_capture_into.
 ///
 /// Owns: `out` carries a reference, and holds the graph.
-/// Waits: no.
+/// Waits: yes, but only behind a call on a related graph or executable that a full queue has blocked.
 /// Fails: CUH_ERROR_INVALID_ARGUMENT if the stream is in no such capture. If the capture is voided during the
 /// call, the node may have been added.
 cuh_status cuh_stream_capture_conditional(cuh_stream stream,
@@ -2931,6 +2939,7 @@ cuh_status cuh_stream_capture_conditional(cuh_stream stream,
 /// Owns: `out` carries a reference, and holds what `graph` holds now.
 /// Waits: yes, while a launch queue of the context is full, or if memory has run out.
 /// Fails: CUDA_ERROR_INVALID_VALUE for unknown flags, or dependencies that form a cycle.
+/// CUH_ERROR_INVALID_ARGUMENT for two child graphs that share a graph memory.
 cuh_status cuh_graph_instantiate(cuh_graph graph, uint32_t flags, cuh_graph_exec *out);
 
 /// A handle that never destroys `raw`, an executable of `context`. If `raw` is known, it is the known
@@ -2978,7 +2987,7 @@ cuh_status cuh_graph_exec_launch(cuh_graph_exec exec, cuh_stream stream);
 /// the executable to a cuh_graph_node_set_ call.
 ///
 /// Owns: the executable holds what `graph` holds, in place of what it held.
-/// Waits: no.
+/// Waits: yes, but only behind a call on a related graph or executable that a full queue has blocked.
 /// Fails: CUDA_ERROR_GRAPH_EXEC_UPDATE_FAILURE if the graphs differ too much; the message says how.
 /// CUH_ERROR_INVALID_ARGUMENT for a borrowed executable, or one that `graph` holds.
 cuh_status cuh_graph_exec_update(cuh_graph_exec exec, cuh_graph graph);
@@ -2987,7 +2996,7 @@ cuh_status cuh_graph_exec_update(cuh_graph_exec exec, cuh_graph graph);
 /// graph that the executable was made of.
 ///
 /// Owns: nothing: a node that is skipped keeps its handles.
-/// Waits: no.
+/// Waits: yes, but only behind a call on a related graph or executable that a full queue has blocked.
 /// Fails: CUDA_ERROR_INVALID_VALUE for a node of another type or graph.
 cuh_status cuh_graph_exec_set_node_enabled(cuh_graph_exec exec, cuh_graph_node node, int32_t enabled);
 
@@ -3023,7 +3032,7 @@ cuh_status cuh_stream_graph_memory(cuh_stream stream, cuh_graph_memory *out);
 /// that is allocated by address or exchanged through DLPack is not affected.
 ///
 /// Owns: nothing.
-/// Waits: no.
+/// Waits: yes, but only behind a call on a related graph or executable that a full queue has blocked.
 /// Fails: in the common ways only.
 cuh_status cuh_promise_every_use_recorded(void);
 
@@ -3032,56 +3041,56 @@ cuh_status cuh_promise_every_use_recorded(void);
 ///
 /// Optional: `out_nodes` if `capacity` is 0.
 /// Owns: each of `out_nodes` carries a reference, unless it is NULL.
-/// Waits: no.
+/// Waits: yes, but only behind a call on a related graph or executable that a full queue has blocked.
 /// Fails: in the common ways only.
 cuh_status cuh_graph_nodes(cuh_graph graph, cuh_graph_node *out_nodes, size_t capacity, size_t *out_count);
 
 /// The handle for `raw`, a node of `graph`. A node goes with its graph, so there is none to adopt.
 ///
 /// Owns: `out` carries a reference, and holds `graph`.
-/// Waits: no.
+/// Waits: yes, but only behind a call on a related graph or executable that a full queue has blocked.
 /// Fails: CUH_ERROR_INVALID_ARGUMENT if the graph has no such node.
 cuh_status cuh_graph_node_borrow(cuh_graph graph, struct CUgraphNode_st *raw, cuh_graph_node *out);
 
 /// The node of `clone` that was copied from `node`, when its graph was cloned or made a child graph.
 ///
 /// Owns: `out` carries a reference, and holds `clone`.
-/// Waits: no.
+/// Waits: yes, but only behind a call on a related graph or executable that a full queue has blocked.
 /// Fails: CUH_ERROR_INVALID_ARGUMENT if it has none.
 cuh_status cuh_graph_node_find_in_clone(cuh_graph_node node, cuh_graph clone, cuh_graph_node *out);
 
 /// The driver's CUgraphNode. What cuh_graph_raw says holds here too.
 ///
 /// Owns: nothing: the raw value is valid while the handle is held and the node is not removed.
-/// Waits: no.
+/// Waits: yes, but only behind a call on a related graph or executable that a full queue has blocked.
 /// Fails: in the common ways only.
 cuh_status cuh_graph_node_raw(cuh_graph_node node, struct CUgraphNode_st **out);
 
 /// The graph that the node is directly in.
 ///
 /// Owns: `out` carries a reference.
-/// Waits: no.
+/// Waits: yes, but only behind a call on a related graph or executable that a full queue has blocked.
 /// Fails: in the common ways only.
 cuh_status cuh_graph_node_graph(cuh_graph_node node, cuh_graph *out);
 
 /// One of the driver's CU_GRAPH_NODE_TYPE_ values.
 ///
 /// Owns: nothing.
-/// Waits: no.
+/// Waits: yes, but only behind a call on a related graph or executable that a full queue has blocked.
 /// Fails: in the common ways only.
 cuh_status cuh_graph_node_type(cuh_graph_node node, int32_t *out);
 
 /// The graph inside a child-graph node. Changing it changes the node.
 ///
 /// Owns: `out` carries a reference, and holds the outermost graph.
-/// Waits: no.
+/// Waits: yes, but only behind a call on a related graph or executable that a full queue has blocked.
 /// Fails: CUH_ERROR_INVALID_ARGUMENT for a node of another type.
 cuh_status cuh_graph_node_child_graph(cuh_graph_node node, cuh_graph *out);
 
 /// Makes `node` run after `other`. A cycle is refused only by cuh_graph_instantiate.
 ///
 /// Owns: nothing.
-/// Waits: no.
+/// Waits: yes, but only behind a call on a related graph or executable that a full queue has blocked.
 /// Fails: CUH_ERROR_INVALID_ARGUMENT for nodes of two graphs. CUDA_ERROR_INVALID_VALUE if it exists, or the
 /// nodes are the same.
 cuh_status cuh_graph_node_add_dependency(cuh_graph_node node, cuh_graph_node other);
@@ -3089,7 +3098,7 @@ cuh_status cuh_graph_node_add_dependency(cuh_graph_node node, cuh_graph_node oth
 /// Undoes a dependency of `node` on `other`.
 ///
 /// Owns: nothing.
-/// Waits: no.
+/// Waits: yes, but only behind a call on a related graph or executable that a full queue has blocked.
 /// Fails: CUH_ERROR_INVALID_ARGUMENT for nodes of two graphs. CUDA_ERROR_INVALID_VALUE if there is none.
 /// CUDA_ERROR_NOT_SUPPORTED for a graph with allocation or free nodes.
 cuh_status cuh_graph_node_remove_dependency(cuh_graph_node node, cuh_graph_node other);
@@ -3099,14 +3108,14 @@ cuh_status cuh_graph_node_remove_dependency(cuh_graph_node node, cuh_graph_node 
 ///
 /// Optional: `handles` if `count` is 0.
 /// Owns: the node holds each of `handles`.
-/// Waits: no.
+/// Waits: yes, but only behind a call on a related graph or executable that a full queue has blocked.
 /// Fails: CUH_ERROR_INVALID_ARGUMENT for a handle that holds the node's graph.
 cuh_status cuh_graph_node_attach(cuh_graph_node node, const cuh_handle *handles, size_t count);
 
 /// Removes the node and its dependencies from its graph, with any child graph inside it.
 ///
 /// Owns: the graph lets go of what the node holds. The caller still releases `node`.
-/// Waits: no.
+/// Waits: yes, but only behind a call on a related graph or executable that a full queue has blocked.
 /// Fails: CUDA_ERROR_NOT_SUPPORTED for a graph with allocation or free nodes.
 cuh_status cuh_graph_node_remove(cuh_graph_node node);
 
@@ -3115,7 +3124,7 @@ cuh_status cuh_graph_node_remove(cuh_graph_node node);
 ///
 /// Optional: `after` if `after_count` is 0, `out`.
 /// Owns: `out` carries a reference, and holds `graph`.
-/// Waits: no.
+/// Waits: yes, but only behind a call on a related graph or executable that a full queue has blocked.
 /// Fails: CUH_ERROR_INVALID_ARGUMENT for a node of another graph. CUDA_ERROR_INVALID_VALUE for one that is
 /// named twice.
 cuh_status cuh_graph_add_empty(cuh_graph graph,
@@ -3128,7 +3137,7 @@ cuh_status cuh_graph_add_empty(cuh_graph graph,
 /// Optional: `after` if `after_count` is 0, `config`, `parameters` if the kernel has none, `uses` if
 /// `use_count` is 0, `out`.
 /// Owns: `out` carries a reference, and holds `graph`. The node holds `kernel` and each of `uses`.
-/// Waits: no.
+/// Waits: yes, but only behind a call on a related graph or executable that a full queue has blocked.
 /// Fails: CUH_ERROR_INVALID_ARGUMENT for a node of another graph. CUDA_ERROR_INVALID_VALUE for a shape that
 /// the device refuses.
 cuh_status cuh_graph_add_kernel(cuh_graph graph,
@@ -3145,9 +3154,9 @@ cuh_status cuh_graph_add_kernel(cuh_graph graph,
 ///
 /// Optional: `after` if `after_count` is 0, `out`.
 /// Owns: `out` carries a reference, and holds `graph`. The node holds both buffers.
-/// Waits: no.
+/// Waits: yes, but only behind a call on a related graph or executable that a full queue has blocked.
 /// Fails: CUH_ERROR_INVALID_ARGUMENT for a node of another graph, or for ranges that are empty, out of
-/// bounds or overlap.
+/// bounds, partly on the host and partly on a device, or overlap.
 cuh_status cuh_graph_add_copy(cuh_graph graph,
                               const cuh_graph_node *after,
                               size_t after_count,
@@ -3162,9 +3171,9 @@ cuh_status cuh_graph_add_copy(cuh_graph graph,
 ///
 /// Optional: `after` if `after_count` is 0, `out`.
 /// Owns: `out` carries a reference, and holds `graph`. The node holds `buffer`.
-/// Waits: no.
-/// Fails: CUH_ERROR_INVALID_ARGUMENT for a node of another graph, or for a range that is empty or out of
-/// bounds.
+/// Waits: yes, but only behind a call on a related graph or executable that a full queue has blocked.
+/// Fails: CUH_ERROR_INVALID_ARGUMENT for a node of another graph, or for a range that is empty, out of
+/// bounds, or partly on the host and partly on a device.
 cuh_status cuh_graph_add_fill(cuh_graph graph,
                               const cuh_graph_node *after,
                               size_t after_count,
@@ -3178,7 +3187,7 @@ cuh_status cuh_graph_add_fill(cuh_graph graph,
 ///
 /// Optional: `after` if `after_count` is 0, `host`, `user`, `keep_alive`, `out`.
 /// Owns: `out` carries a reference, and holds `graph`. The node holds `keep_alive`.
-/// Waits: no.
+/// Waits: yes, but only behind a call on a related graph or executable that a full queue has blocked.
 /// Calls back: `function`, at each launch.
 /// Fails: CUH_ERROR_INVALID_ARGUMENT for a node of another graph.
 cuh_status cuh_graph_add_host_function(cuh_graph graph,
@@ -3194,7 +3203,7 @@ cuh_status cuh_graph_add_host_function(cuh_graph graph,
 ///
 /// Optional: `after` if `after_count` is 0, `out`.
 /// Owns: `out` carries a reference, and holds `graph`. The node holds `event`.
-/// Waits: no.
+/// Waits: yes, but only behind a call on a related graph or executable that a full queue has blocked.
 /// Fails: CUH_ERROR_INVALID_ARGUMENT for a node of another graph.
 cuh_status cuh_graph_add_event_record(cuh_graph graph,
                                       const cuh_graph_node *after,
@@ -3206,7 +3215,7 @@ cuh_status cuh_graph_add_event_record(cuh_graph graph,
 ///
 /// Optional: `after` if `after_count` is 0, `out`.
 /// Owns: `out` carries a reference, and holds `graph`. The node holds `event`.
-/// Waits: no.
+/// Waits: yes, but only behind a call on a related graph or executable that a full queue has blocked.
 /// Fails: CUH_ERROR_INVALID_ARGUMENT for a node of another graph.
 cuh_status cuh_graph_add_event_wait(cuh_graph graph,
                                     const cuh_graph_node *after,
@@ -3218,7 +3227,7 @@ cuh_status cuh_graph_add_event_wait(cuh_graph graph,
 ///
 /// Optional: `after` if `after_count` is 0, `out`.
 /// Owns: `out` carries a reference, and holds `graph`. The node holds what `child` holds.
-/// Waits: no.
+/// Waits: yes, but only behind a call on a related graph or executable that a full queue has blocked.
 /// Fails: CUH_ERROR_INVALID_ARGUMENT for a node of another graph. CUDA_ERROR_NOT_SUPPORTED for a child with
 /// allocation or free nodes.
 cuh_status cuh_graph_add_child_graph(cuh_graph graph,
@@ -3234,7 +3243,7 @@ cuh_status cuh_graph_add_child_graph(cuh_graph graph,
 ///
 /// Optional: `after` if `after_count` is 0, `out_node`.
 /// Owns: `out_node` and `out_buffer` each carry a reference. The node holds the buffer.
-/// Waits: no.
+/// Waits: yes, but only behind a call on a related graph or executable that a full queue has blocked.
 /// Fails: CUH_ERROR_INVALID_ARGUMENT for a node of another graph, or a size of 0.
 cuh_status cuh_graph_add_allocation(cuh_graph graph,
                                     const cuh_graph_node *after,
@@ -3248,7 +3257,7 @@ cuh_status cuh_graph_add_allocation(cuh_graph graph,
 ///
 /// Optional: `after` if `after_count` is 0, `out`.
 /// Owns: `out` carries a reference, and holds `graph`. The node holds the allocation's buffer.
-/// Waits: no.
+/// Waits: yes, but only behind a call on a related graph or executable that a full queue has blocked.
 /// Fails: CUH_ERROR_INVALID_ARGUMENT if `allocation` is no such node. CUDA_ERROR_INVALID_VALUE if its own
 /// graph frees it already.
 cuh_status cuh_graph_add_free(cuh_graph graph,
@@ -3264,7 +3273,7 @@ cuh_status cuh_graph_add_free(cuh_graph graph,
 ///
 /// Optional: `config`, `parameters` if the kernel has none, `uses` if `use_count` is 0, `exec`.
 /// Owns: the node holds `kernel` and each of `uses`, in place of what its old work used.
-/// Waits: no.
+/// Waits: yes, but only behind a call on a related graph or executable that a full queue has blocked.
 /// Fails: CUH_ERROR_INVALID_ARGUMENT for a node of another type or a borrowed executable.
 /// CUDA_ERROR_INVALID_VALUE for a change that the driver refuses.
 cuh_status cuh_graph_node_set_kernel(cuh_graph_node node,
@@ -3279,7 +3288,7 @@ cuh_status cuh_graph_node_set_kernel(cuh_graph_node node,
 ///
 /// Optional: `exec`.
 /// Owns: the node holds both buffers, in place of what its old work used.
-/// Waits: no.
+/// Waits: yes, but only behind a call on a related graph or executable that a full queue has blocked.
 /// Fails: CUH_ERROR_INVALID_ARGUMENT for a node of another type or a borrowed executable, or for ranges
 /// that are empty, out of bounds or overlap. CUDA_ERROR_INVALID_VALUE for a change that the driver refuses.
 cuh_status cuh_graph_node_set_copy(cuh_graph_node node,
@@ -3294,7 +3303,7 @@ cuh_status cuh_graph_node_set_copy(cuh_graph_node node,
 ///
 /// Optional: `exec`.
 /// Owns: the node holds `buffer`, in place of what its old work used.
-/// Waits: no.
+/// Waits: yes, but only behind a call on a related graph or executable that a full queue has blocked.
 /// Fails: CUH_ERROR_INVALID_ARGUMENT for a node of another type or a borrowed executable, or for a range
 /// that is empty or out of bounds. CUDA_ERROR_INVALID_VALUE for a change that the driver refuses.
 cuh_status cuh_graph_node_set_fill(cuh_graph_node node,
@@ -3309,7 +3318,7 @@ cuh_status cuh_graph_node_set_fill(cuh_graph_node node,
 ///
 /// Optional: `host`, `user`, `keep_alive`, `exec`.
 /// Owns: the node holds `keep_alive`, in place of what its old work used.
-/// Waits: no.
+/// Waits: yes, but only behind a call on a related graph or executable that a full queue has blocked.
 /// Calls back: `function`, at each launch.
 /// Fails: CUH_ERROR_INVALID_ARGUMENT for a node of another type or a borrowed executable.
 /// CUDA_ERROR_INVALID_VALUE for a change that the driver refuses.
@@ -3324,7 +3333,7 @@ cuh_status cuh_graph_node_set_host_function(cuh_graph_node node,
 ///
 /// Optional: `exec`.
 /// Owns: the node holds `event`, in place of what its old work used.
-/// Waits: no.
+/// Waits: yes, but only behind a call on a related graph or executable that a full queue has blocked.
 /// Fails: CUH_ERROR_INVALID_ARGUMENT for a node of another type or a borrowed executable.
 /// CUDA_ERROR_INVALID_VALUE for a change that the driver refuses.
 cuh_status cuh_graph_node_set_event_record(cuh_graph_node node, cuh_graph_exec exec, cuh_event event);
@@ -3333,7 +3342,7 @@ cuh_status cuh_graph_node_set_event_record(cuh_graph_node node, cuh_graph_exec e
 ///
 /// Optional: `exec`.
 /// Owns: the node holds `event`, in place of what its old work used.
-/// Waits: no.
+/// Waits: yes, but only behind a call on a related graph or executable that a full queue has blocked.
 /// Fails: CUH_ERROR_INVALID_ARGUMENT for a node of another type or a borrowed executable.
 /// CUDA_ERROR_INVALID_VALUE for a change that the driver refuses.
 cuh_status cuh_graph_node_set_event_wait(cuh_graph_node node, cuh_graph_exec exec, cuh_event event);
@@ -3344,7 +3353,7 @@ cuh_status cuh_graph_node_set_event_wait(cuh_graph_node node, cuh_graph_exec exe
 ///
 /// Optional: `exec`.
 /// Owns: the node holds what `child` holds, in place of what its old work used.
-/// Waits: no.
+/// Waits: yes, but only behind a call on a related graph or executable that a full queue has blocked.
 /// Fails: CUH_ERROR_INVALID_ARGUMENT for a node of another type or a borrowed executable.
 /// CUDA_ERROR_INVALID_VALUE for a change that the driver refuses.
 cuh_status cuh_graph_node_set_child_graph(cuh_graph_node node, cuh_graph_exec exec, cuh_graph child);
@@ -3560,6 +3569,7 @@ cuh_status cuh_ipc_descriptor_info(const void *descriptor,
 /// Owns: `out_fd` is the caller's to close. It closes on exec, and is -1 after a failure.
 /// Waits: no.
 /// Fails: CUH_ERROR_INVALID_ARGUMENT for a pool that is not shareable, or was imported. CUH_ERROR_SYSTEM.
+/// CUH_ERROR_UNSUPPORTED on Windows.
 cuh_status cuh_pool_export(cuh_pool pool, struct cuh_ipc_descriptor *out, int32_t *out_fd);
 
 /// Another process's pool, for cuh_device_ptr_import; it cannot allocate. Importing it again gives the same
@@ -3569,6 +3579,7 @@ cuh_status cuh_pool_export(cuh_pool pool, struct cuh_ipc_descriptor *out, int32_
 /// Waits: yes, it can, as the driver's call does.
 /// Fails: as cuh_ipc_descriptor_info does. CUH_ERROR_WRONG_KIND for a descriptor of another kind.
 /// CUH_ERROR_INVALID_ARGUMENT for a file descriptor that is not open, or is another pool's.
+/// CUH_ERROR_UNSUPPORTED on Windows.
 cuh_status cuh_pool_import(const void *descriptor, size_t size, int32_t fd, cuh_pool *out);
 
 /// Describes a buffer from a shareable pool to processes that have imported the pool. They may use it once
@@ -3577,7 +3588,7 @@ cuh_status cuh_pool_import(const void *descriptor, size_t size, int32_t fd, cuh_
 /// Owns: nothing.
 /// Waits: no.
 /// Fails: CUH_ERROR_INVALID_ARGUMENT for an empty buffer, a view, an import, or one that is not from a
-/// shareable pool.
+/// shareable pool. CUH_ERROR_UNSUPPORTED on Windows.
 cuh_status cuh_device_ptr_export(cuh_device_ptr ptr, struct cuh_ipc_descriptor *out);
 
 /// Another process's buffer, from its imported `pool`, with `stream` as its deallocation stream. Importing
@@ -3588,7 +3599,7 @@ cuh_status cuh_device_ptr_export(cuh_device_ptr ptr, struct cuh_ipc_descriptor *
 /// Waits: yes, it can, as the driver's call does.
 /// Fails: as cuh_ipc_descriptor_info does. CUH_ERROR_WRONG_KIND for a descriptor of another kind.
 /// CUH_ERROR_INVALID_ARGUMENT for a false size, or another pool than the imported one that the buffer is
-/// from.
+/// from. CUH_ERROR_UNSUPPORTED on Windows.
 cuh_status cuh_device_ptr_import(cuh_pool pool,
                                  cuh_stream stream,
                                  const void *descriptor,
@@ -3618,6 +3629,7 @@ cuh_status cuh_event_import(cuh_context context, const void *descriptor, size_t 
 /// Owns: `out_fd` is the caller's to close. It closes on exec, and is -1 after a failure.
 /// Waits: no.
 /// Fails: CUH_ERROR_INVALID_ARGUMENT for memory that is not shareable, or was imported. CUH_ERROR_SYSTEM.
+/// CUH_ERROR_UNSUPPORTED on Windows.
 cuh_status cuh_physical_memory_export(cuh_physical_memory memory,
                                       struct cuh_ipc_descriptor *out,
                                       int32_t *out_fd);
@@ -3628,6 +3640,7 @@ cuh_status cuh_physical_memory_export(cuh_physical_memory memory,
 /// Waits: yes, it can, as the driver's call does.
 /// Fails: as cuh_ipc_descriptor_info does. CUH_ERROR_WRONG_KIND for a descriptor of another kind.
 /// CUH_ERROR_INVALID_ARGUMENT for a false size, or a file descriptor that is not open.
+/// CUH_ERROR_UNSUPPORTED on Windows.
 cuh_status cuh_physical_memory_import(const void *descriptor,
                                       size_t size,
                                       int32_t fd,

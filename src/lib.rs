@@ -1,5 +1,5 @@
 //! Shared handles to CUDA resources. Hold a handle and the resource is valid; drop it on any thread, at any
-//! time, and nothing leaks, stalls or breaks a graph capture.
+//! time, and the drop does not wait, leak or break a graph capture.
 //!
 //! ```no_run
 //! use cuhandle::{ContextHandle, DevicePtrHandle, StreamFlags, StreamHandle};

@@ -10,7 +10,7 @@
 #include <type_traits>
 
 #include "buffer.hpp"
-#include "invoke.hpp"
+#include "context.hpp"
 
 namespace cuh {
 
@@ -86,13 +86,9 @@ private:
     cuh_status compare_with_parameters(cuh_kernel kernel, cuh_stream stream) const {
         using std::to_string;
         std::size_t sizes[Count + 1] = {}, count = 0;
-        const auto ask = [&] { return cuh_kernel_parameters(kernel, sizes, Count, &count); };
-        cuh_status status = ask();
-        if (status == CUH_CUDA_ERROR_INVALID_CONTEXT) {
-            // The driver loads the kernel into the current context to tell. The launch needs it in the stream's.
-            const Result<ContextHandle> context = call<cuh_stream_context>(stream);
-            status = context.ok() ? invoke_in_context(context.value(), ask).code() : context.code();
-        }
+        const Result<ContextHandle> context = call<cuh_stream_context>(stream);
+        if (!context.ok()) return context.code();
+        const cuh_status status = cuh_kernel_parameters(kernel, context.value().get(), sizes, Count, &count);
         if (status != CUH_OK) return status == CUH_ERROR_UNSUPPORTED ? CUH_OK : status;
         if (count != Count) {
             return mistake("the kernel takes " + to_string(count) + (count == 1 ? " argument" : " arguments") +

@@ -54,7 +54,11 @@ inline bool is_own_failure(cuh_status code) {
 /// For messages. It does without typeid, which a program may have turned off.
 template <class Named>
 const char *signature() noexcept {
+#ifdef _MSC_VER
+    return __FUNCSIG__;
+#else
     return __PRETTY_FUNCTION__;
+#endif
 }
 
 inline std::string type_in(const std::string &signature) {

@@ -25,7 +25,13 @@ struct ThrustScratch {
     using value_type = char;
 
     explicit ThrustScratch(const StreamHandle &on)
-        : device(call<cuh_stream_device>(on).value()), stream(on.raw().value()) {}
+        : device(call<cuh_stream_device>(on).value()), stream(on.raw().value()) {
+        // The heap takes a raw default stream for the primary context's.
+        const bool is_default = reinterpret_cast<uintptr_t>(stream) <= 2;
+        if (is_default && on.context().value() != call<cuh_context_primary>(device).value()) {
+            Status(fail(CUH_ERROR_WRONG_CONTEXT, "Thrust needs a created stream outside the primary context")).check();
+        }
+    }
 
     char *allocate(std::size_t bytes) const {
         return static_cast<char *>(allocate_address(device, stream, bytes, 0));

@@ -40,6 +40,7 @@ int cuhsim_configure(const char *setting, const char *value);
 
 /* Only calls made by the calling thread count. */
 #define CUHSIM_THIS_THREAD 1u
+#define CUHSIM_INJECTED 2u
 /* As a `count`: until cuhsim_faults_clear. */
 #define CUHSIM_FOREVER UINT64_MAX
 
@@ -64,7 +65,7 @@ typedef struct cuhsim_call {
 } cuhsim_call;
 
 /* How many times `call` has been entered since the process began; with NULL, any call.
- * `flags` is 0 or CUHSIM_THIS_THREAD. */
+ * `flags` is 0, CUHSIM_THIS_THREAD, or CUHSIM_INJECTED for the calls that an injected fault has answered. */
 uint64_t cuhsim_call_count(const char *call, uint32_t flags);
 
 /* One call. They are numbered from 0 as they are entered, so cuhsim_call_count(NULL, 0) is the next index.

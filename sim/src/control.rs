@@ -14,6 +14,7 @@ use crate::machine::{lanes, thread};
 use crate::{FAMILIES, capture, graph, stream, texture};
 
 const THIS_THREAD: u32 = 1;
+const INJECTED: u32 = 2;
 
 #[derive(Clone, Copy)]
 #[repr(C)]
@@ -69,7 +70,11 @@ extern "C" fn cuhsim_faults_clear() -> u64 {
 #[unsafe(no_mangle)]
 unsafe extern "C" fn cuhsim_call_count(call: Text, flags: u32) -> u64 {
     let mut sim = Sim::lock();
-    let counts = if flags & THIS_THREAD != 0 { &sim.threads.current().counts } else { &sim.calls.counts };
+    let counts = match flags {
+        INJECTED => &sim.calls.refused,
+        _ if flags & THIS_THREAD != 0 => &sim.threads.current().counts,
+        _ => &sim.calls.counts,
+    };
     call_named(call).map_or(0, |name| counts.of(name))
 }
 

@@ -13,6 +13,7 @@ use crate::raw::CUstream_st;
 /// Optional: `stream`.
 /// Owns: the caller gains the memory at `out`, for cuh_address_free.
 /// Waits: yes, if memory has run out: for memory that is on its way back, within cuh_memory_set_patience.
+/// Also as cuh_stream_set_graph_memory does, at the first allocation of a capture that has a graph memory.
 /// Calls back: the collectors, if memory has run out.
 /// Fails: CUDA_ERROR_OUT_OF_MEMORY, which leaves as much memory free as before.
 /// CUH_ERROR_WRONG_CONTEXT for a stream of another device.

@@ -42,6 +42,7 @@ pub const CUH_ALLOCATED_BY_MEM_ALLOC_ASYNC: i32 = 3;
 ///
 /// Owns: `out` carries a reference, and holds the stream.
 /// Waits: yes, if memory has run out: for memory that is on its way back, within cuh_memory_set_patience.
+/// Also as cuh_stream_set_graph_memory does, at the first allocation of a capture that has a graph memory.
 /// Calls back: the collectors, if memory has run out.
 /// Fails: CUDA_ERROR_OUT_OF_MEMORY, which leaves as much memory free as before.
 #[unsafe(no_mangle)]

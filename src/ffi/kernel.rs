@@ -3,7 +3,7 @@
 use std::ffi::{c_char, c_void};
 
 use super::boundary::*;
-use super::{cuh_library, cuh_stream};
+use super::{cuh_context, cuh_library, cuh_stream};
 use crate::error::check_flags;
 use crate::raw::CUkern_st;
 use crate::{KernelHandle, LaunchAttributes, LaunchConfig, Result};
@@ -146,7 +146,8 @@ pub extern "C" fn cuh_kernel_set_attribute(
     entry("cuh_kernel_set_attribute", || get(kernel)?.set_attribute(device, attribute, value))
 }
 
-/// The size of each of the kernel's parameters, as many as fit, and how many there are. It needs CUDA 12.4.
+/// The size of each of the kernel's parameters, as many as fit, and how many there are. To tell, the driver
+/// loads the kernel into `context`, so give one that it will run in. It needs CUDA 12.4.
 ///
 /// Optional: `out_sizes` if `capacity` is 0.
 /// Owns: nothing.
@@ -155,6 +156,7 @@ pub extern "C" fn cuh_kernel_set_attribute(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn cuh_kernel_parameters(
     kernel: cuh_kernel,
+    context: cuh_context,
     out_sizes: *mut usize,
     capacity: usize,
     out_count: Option<&mut MaybeUninit<usize>>,
@@ -162,7 +164,7 @@ pub unsafe extern "C" fn cuh_kernel_parameters(
     returning("cuh_kernel_parameters", out_count, || {
         check_array(out_sizes, capacity, "the array of sizes")?;
         let kernel = get(kernel)?;
-        let sizes = kernel.parameter_sizes()?;
+        let sizes = kernel.parameter_sizes(&*get(context)?)?;
         for (index, size) in sizes.iter().take(capacity).enumerate() {
             // SAFETY: the caller's array has room for `capacity`.
             unsafe { out_sizes.add(index).write(*size) };

@@ -307,7 +307,8 @@ pub(super) fn capture_mode(mode: i32) -> crate::Result<CaptureMode> {
 
 /// Ends the capture that began on the stream, on any thread, and lets go of what it has recorded. It does
 /// nothing if there is none. A graph that it went into keeps the nodes that it has got, unless the capture is
-/// void, or is on another thread and not relaxed: then that graph is lost.
+/// void, or is on another thread and not relaxed: then that graph is lost. The driver does not say whose a
+/// graph is, so do not cancel a capture that other code began into a graph of its own.
 ///
 /// Owns: nothing.
 /// Waits: no.

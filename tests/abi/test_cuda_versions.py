@@ -24,7 +24,7 @@ def statuses():
 
     context = call("cuh_context_primary", 0)
     kernel = call("cuh_library_kernel", call("cuh_library_load", PTX, len(PTX), 0, 0), b"nop")
-    call("cuh_kernel_parameters", kernel, 0, 0)
+    call("cuh_kernel_parameters", kernel, context, 0, 0)
 
     call("cuh_context_sm_count", context)
     call("cuh_context_raw_green", context)

@@ -33,8 +33,7 @@ fn out_of_reach(kind: &str) -> u64 {
         _ => return 0,
     };
     // The library reports each of these as a leak, and does not try again.
-    let refused =
-        sim::calls_since(0).iter().filter(|call| call.injected && call.name == destroy).count() as u64;
+    let refused = sim::refusals_of(destroy);
     // A stream that stays may have the address of a destroyed one of the test's, which then cannot be displaced. That
     // has a fence for the paged heap, and one for the heap of the library's pool.
     let hidden = sim::live("stream").min(sim::call_count(Some("cuStreamCreate")));

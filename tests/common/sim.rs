@@ -42,6 +42,11 @@ pub fn call_count(call: Option<&str>) -> u64 {
     with_name(call, |call| call_export!(cuhsim_call_count(call, 0) -> u64))
 }
 
+/// How often an injected fault has answered `call`.
+pub fn refusals_of(call: &str) -> u64 {
+    with_name(Some(call), |call| call_export!(cuhsim_call_count(call, 2) -> u64))
+}
+
 #[derive(Clone, Copy, Debug)]
 pub struct Call {
     pub name: &'static str,

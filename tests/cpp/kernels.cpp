@@ -17,7 +17,7 @@ TEST(a_launch_checks_its_arguments_if_the_driver_can_tell) {
     const cuh::StreamHandle stream = new_stream();
     const cuh::KernelHandle kernel = increment();
     const auto buffer = buffer_of(Numbers{0}, stream);
-    if (cuh::call<cuh_kernel_parameters>(kernel, nullptr, 0).code() != CUH_ERROR_UNSUPPORTED) {
+    if (cuh::call<cuh_kernel_parameters>(kernel, stream.context().value(), nullptr, 0).code() != CUH_ERROR_UNSUPPORTED) {
         const cuh::Status wide = kernel.launch(stream, FOUR_THREADS, buffer, 2.0);
         EXPECT(wide.code() == CUH_ERROR_INVALID_ARGUMENT);
         EXPECT(says(wide, "argument 2, of type double, has size 8, and the kernel's parameter has size 4"));
@@ -34,8 +34,6 @@ TEST(a_launch_asks_for_the_parameters_in_the_streams_context) {
     const cuh::StreamHandle stream = new_stream();
     const auto buffer = buffer_of(Numbers{0}, stream);
     const cuh::KernelHandle kernel = increment();
-    // It is what a real driver answers to a thread with no current context.
-    fail_once("cuKernelGetParamInfo", 0, CUH_CUDA_ERROR_INVALID_CONTEXT);
     kernel.launch(stream, FOUR_THREADS, buffer, 1u).check();
     EXPECT(elements(buffer, stream) == Numbers{1} && current_in_driver() == nullptr);
 }

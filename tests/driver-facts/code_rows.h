@@ -26,6 +26,15 @@ static void lazy_compilation(void) {
     SAY("not_code", load_with_log(&library, "not code"));
 }
 
+/* A library belongs to no context, but what its kernel takes is known only in one. */
+static void kernel_parameters(void) {
+    CUlibrary library; CUkernel kernel; size_t offset, size;
+    MUST(cuInit(0)); MUST(load_with_log(&library, PTX)); MUST(cuLibraryGetKernel(&kernel, library, "nop"));
+    SAY("no_context", cuKernelGetParamInfo(kernel, 0, &offset, &size));
+    start();
+    SAY("past_the_last", cuKernelGetParamInfo(kernel, 0, &offset, &size));
+}
+
 static CUresult do_nothing(void) { return CUDA_SUCCESS; }
 static CUresult query_until_done(void) { while (cuStreamQuery(f.stream) == CUDA_ERROR_NOT_READY) {} return CUDA_SUCCESS; }
 static CUresult query_event_until_done(void) {
@@ -49,4 +58,4 @@ static void trim_after_free(void) {
     SAY("synchronize", trim_gives_all_back(call_stream_synchronize));
 }
 
-#define CODE_SCENARIOS(X) X(lazy_compilation) X(trim_after_free)
+#define CODE_SCENARIOS(X) X(lazy_compilation) X(kernel_parameters) X(trim_after_free)

@@ -34,6 +34,18 @@ fn a_capture_ends_once_no_caller_can_reach_its_stream() {
 }
 
 #[test]
+fn confining_stalling_frees_leaves_no_capture_open() {
+    isolated(|| {
+        confine_stalling_frees(true).unwrap();
+        let stream = new_stream(&primary());
+        stream.begin_capture(CaptureMode::Global).unwrap();
+        allocate_in_capture(&stream);
+        drop(stream);
+        assert_let_go();
+    });
+}
+
+#[test]
 fn a_capture_goes_on_while_a_buffer_leads_to_its_stream() {
     isolated(|| {
         let stream = new_stream(&primary());

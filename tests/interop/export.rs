@@ -153,6 +153,20 @@ fn the_consumer_waits_for_the_producer() {
     });
 }
 
+#[test]
+fn a_loan_to_the_buffers_own_stream_frees_it_in_that_streams_order() {
+    isolated(|| {
+        let stream = new_stream(&primary());
+        let buffer = DevicePtrHandle::alloc(&stream, SIZE).unwrap();
+        let (lent, address, _gate) =
+            (Lent::new(&buffer, Some(&stream)), buffer.address(), Gate::close(&stream));
+        drop(buffer);
+        assert_ne!(DevicePtrHandle::alloc(&stream, SIZE).unwrap().address(), address);
+        lent.delete();
+        assert_eq!(DevicePtrHandle::alloc(&stream, SIZE).unwrap().address(), address);
+    });
+}
+
 /// The work is queued after the export, so only the deleter's call can tell of it.
 #[test]
 fn the_free_waits_for_the_consumer_however_its_stream_is_known() {

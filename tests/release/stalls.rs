@@ -132,6 +132,22 @@ fn a_capture_ends_beside_a_full_queue() {
 }
 
 #[test]
+fn a_blocked_instantiation_holds_up_no_other_graph() {
+    Process::new().simulator_only().env("CUHSIM_QUEUE_DEPTH", "32").run(|| {
+        let (flooded, blocked) = (new_stream(&primary()), GraphHandle::create(&primary()).unwrap());
+        let (other, child) =
+            (GraphHandle::create(&primary()).unwrap(), GraphHandle::create(&primary()).unwrap());
+        let edit = || drop(other.add(&[], &NodeWork::child_graph(&child).unwrap()).unwrap());
+        let queue = FullQueue::of(&flooded);
+        std::thread::scope(|scope| {
+            scope.spawn(|| blocked.instantiate(0).unwrap());
+            eventually("the instantiation is blocked", || sim::waiting_threads() > 1);
+            assert!(!queue.holds_up(Duration::from_secs(5), edit));
+        });
+    });
+}
+
+#[test]
 fn holds_end_after_every_fatal_status() {
     for status in [226, 700, 719, 810, 911] {
         Process::new().simulator_only().run_unchecked(|| {

@@ -44,13 +44,17 @@ fn attributes_reach_the_driver() {
 fn a_kernel_tells_its_parameters() {
     tidy(|| {
         for add_one in [kernels::kernel(c"add_one"), module(&primary()).kernel(c"add_one").unwrap()] {
-            assert_eq!(add_one.parameter_sizes().unwrap(), [8, 4]);
-            let (kernel, mut sizes) = (into_c(add_one).unwrap(), [0; 2]);
-            assert_eq!(c_get!(cuh_kernel_parameters(kernel.cast(), sizes.as_mut_ptr(), 1, _)), 2);
+            assert_eq!(add_one.parameter_sizes(&primary()).unwrap(), [8, 4]);
+            let (kernel, context, mut sizes) = (into_c(add_one).unwrap(), into_c(primary()).unwrap(), [0; 2]);
+            assert_eq!(
+                c_get!(cuh_kernel_parameters(kernel.cast(), context.cast(), sizes.as_mut_ptr(), 1, _)),
+                2
+            );
             assert_eq!(sizes, [8, 0]);
+            c!(cuh_release(context));
             c!(cuh_release(kernel));
         }
-        assert_eq!(kernels::kernel(c"nop").parameter_sizes().unwrap(), [0; 0]);
+        assert_eq!(kernels::kernel(c"nop").parameter_sizes(&primary()).unwrap(), [0; 0]);
     });
 }
 

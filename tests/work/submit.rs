@@ -140,3 +140,30 @@ fn a_host_function_that_can_run_once_does_so_in_a_graph_too() {
         assert_eq!(Vec::from_iter(receiver), ["moved"]);
     });
 }
+
+#[test]
+fn in_a_capture_it_may_wait_for_a_stream_that_has_joined() {
+    isolated(|| {
+        let (stream, other) = (new_stream(&primary()), new_stream(&primary()));
+        let buffer = DevicePtrHandle::alloc(&stream, SIZE).unwrap();
+        let capture = stream.capture(CaptureMode::Global, None).unwrap();
+        other.wait_stream(&stream).unwrap();
+        let work = |_| buffer.fill(0, SIZE, 5, &other).and_then(|()| stream.wait_stream(&other));
+        stream.submit(&[], work).unwrap();
+        capture.end().unwrap().instantiate(0).unwrap().launch(&stream).unwrap();
+        assert_eq!(read_raw(&stream, buffer.address(), SIZE), [5; SIZE]);
+    });
+}
+
+#[test]
+fn its_temporaries_reuse_what_other_streams_have_finished_with() {
+    const LARGE: usize = 256 << 20;
+    Process::new().without_env("CUHANDLE_CACHE").run(|| {
+        let streams = [(); 8].map(|()| new_stream(&primary()));
+        for stream in &streams {
+            stream.submit(&[], |_| DevicePtrHandle::alloc(stream, LARGE).map(drop)).unwrap();
+            stream.synchronize().unwrap();
+        }
+        assert!(cuhandle::memory_statistics(0).unwrap().reserved <= 2 * LARGE as u64);
+    });
+}

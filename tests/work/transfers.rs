@@ -2,7 +2,10 @@
 
 use std::ptr::null;
 
-use cuhandle::{CaptureMode, ContextFlags, ContextHandle, DevicePtrHandle, Kind, Status, live_count};
+use cuhandle::raw::CUstream;
+use cuhandle::{
+    CaptureMode, ContextFlags, ContextHandle, DevicePtrHandle, Kind, Status, StreamHandle, live_count,
+};
 
 use crate::common::*;
 
@@ -43,6 +46,26 @@ fn staging_memory_is_reused_once_its_copy_is_done() {
             address
         });
         assert!(std::collections::BTreeSet::from_iter(addresses).len() <= 4);
+    });
+}
+
+/// Only the caller's own release can put a fence on such a stream.
+#[test]
+fn writes_to_a_borrowed_stream_stall_nothing_while_work_is_being_submitted() {
+    Process::new().simulator_only().without_env("CUHANDLE_CACHE").run(|| {
+        let (owner, raw): (_, CUstream) =
+            (primary(), with_current(&primary(), || cu_get!(cuStreamCreate(_, 1u32))));
+        // SAFETY: it is destroyed after its last use.
+        let stream = unsafe { StreamHandle::borrow(raw, None) }.unwrap();
+        let (buffer, other) = (DevicePtrHandle::alloc(&stream, 64).unwrap(), new_stream(&owner));
+        let write = || buffer.write_async(0, &[1; 64], &stream);
+        stream.submit(&[], |_| write()).unwrap();
+        other.submit(&[], |_| on_another_thread(write)).unwrap();
+        eventually("the staging buffers went", || live_count(Some(Kind::DEVICE_PTR)) == 1);
+        assert_eq!(sim::call_count(Some("cuMemFreeHost")), 0);
+        drop((buffer, stream));
+        flush();
+        cu!(cuStreamDestroy_v2(raw));
     });
 }
 
@@ -91,7 +114,8 @@ fn registered_memory_with_an_address_of_its_own_is_lent_as_the_devices() {
             DevicePtrHandle::register_host(&primary(), None, bytes.as_mut_ptr().cast(), SIZE, flags, None)
         };
         let buffer = cuhandle::ffi::into_c(buffer.unwrap()).unwrap();
-        let tensor = c_get!(cuh_dlpack_export(buffer.cast(), None, null(), null(), _));
+        let layout = cuhandle::ffi::cuh_tensor_layout { type_bits: 8, ..Default::default() };
+        let tensor = c_get!(cuh_dlpack_export(buffer.cast(), Some(&layout), null(), null(), _));
         // SAFETY: the tensor is ours until its deleter has run.
         unsafe {
             assert_ne!((*tensor).dl_tensor.data, bytes.as_mut_ptr().cast());

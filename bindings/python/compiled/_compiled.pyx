@@ -1,16 +1,17 @@
 # cython: language_level=3, freethreading_compatible=True, auto_pickle=False, always_allow_keywords=False
 """The frequent calls, compiled. Each that can wait lets go of the interpreter's lock meanwhile."""
 
+cimport cython
 from cpython.buffer cimport PyObject_CheckBuffer
 from cpython.bytes cimport PyBytes_AsString, PyBytes_FromObject
 from cpython.exc cimport PyErr_Fetch, PyErr_Restore
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
+from cpython.number cimport PyNumber_Index as index
 from cpython.object cimport PyObject
 from libc.stdint cimport int32_t, uint32_t, uint64_t, uintptr_t
 from libc.string cimport memset, strcpy, strlen
 
 import gc
-from operator import index
 
 from ._library import address_of, failure, invalid, out_of_range
 
@@ -20,8 +21,10 @@ cdef extern from "calls.h" nogil:
     enum:
         CUH_CLOSED_HANDLE
         CUH_CUDA_ERROR_OUT_OF_MEMORY
+        CUH_ERROR_INVALID_ARGUMENT
         CUH_ERROR_UNSUPPORTED
         CUH_GRID_MAY_BE_EMPTY
+        CUH_HOST_ACCESSIBLE
 
     ctypedef struct cuh_launch_config:
         size_t struct_size
@@ -55,12 +58,14 @@ cdef extern from "calls.h" nogil:
     int32_t kernel_launch_with "cuh.kernel_launch_with"(
         handle, handle, const cuh_launch_config *, const cuh_launch_attributes *, void **, handle *, size_t
     )
-    int32_t kernel_parameters "cuh.kernel_parameters"(handle, size_t *, size_t, size_t *)
+    int32_t kernel_parameters "cuh.kernel_parameters"(handle, handle, size_t *, size_t, size_t *)
     int32_t release "cuh.release"(handle)
+    int32_t stream_context "cuh.stream_context"(handle, void *)
     int32_t stream_is_capturing "cuh.stream_is_capturing"(handle, int32_t *)
     int32_t stream_legacy "cuh.stream_legacy"(handle, void *)
     int32_t stream_per_thread "cuh.stream_per_thread"(handle, void *)
     int32_t stream_query "cuh.stream_query"(handle, int32_t *)
+    int32_t stream_raw "cuh.stream_raw"(handle, void *)
     int32_t stream_wait_event "cuh.stream_wait_event"(handle, handle)
     int32_t stream_wait_stream "cuh.stream_wait_stream"(handle, handle)
     void torch_free "cuh.torch_free"(void *, size_t, int32_t, void *)

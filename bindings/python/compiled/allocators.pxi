@@ -6,6 +6,8 @@ cdef enum:
 cdef size_t cupy_bytes[MAX_DEVICES]
 
 
+# In a cycle the collector would finalize the stream first.
+@cython.no_gc
 cdef class CupyAllocation:
     cdef uint64_t address
     cdef size_t size

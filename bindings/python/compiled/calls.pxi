@@ -1,22 +1,28 @@
 # Buffers, events and streams.
 
 
-def allocate(Reference buffer not None, stream, size):
-    cdef handle on = handle_of(stream, "stream"), made = NULL
-    cdef size_t count = size_from(size, "size")
-    cdef int32_t status
-    with nogil:
-        status = device_ptr_alloc(on, count, <void *>&made)
-        if status == CUH_CUDA_ERROR_OUT_OF_MEMORY:
-            with gil:
-                gc.collect()
+cdef class Allocation(Reference):
+    """Buffer's constructor."""
+
+    def __init__(self, stream, size, *, pool=None):
+        if pool is not None:
+            self._allocate_from(pool, stream, size)
+            return
+        cdef handle on = handle_of(stream, "stream"), made = NULL
+        cdef size_t count = size_from(size, "size")
+        cdef int32_t status
+        with nogil:
             status = device_ptr_alloc(on, count, <void *>&made)
-    if status:
-        raise failure(status, stream)
-    buffer.own(made)
+            if status == CUH_CUDA_ERROR_OUT_OF_MEMORY:
+                with gil:
+                    gc.collect()
+                status = device_ptr_alloc(on, count, <void *>&made)
+        if status:
+            raise failure(status, stream)
+        self.own(made)
 
 
-def address(buffer):
+cpdef uint64_t address(buffer) except? 0:
     cdef uint64_t value = 0
     cdef int32_t status = device_ptr_address(handle_of(buffer, "buffer"), &value)
     if status:
@@ -41,6 +47,14 @@ def location(buffer):
     return device, access
 
 
+def raw_stream(stream):
+    cdef uintptr_t value = 0
+    cdef int32_t status = stream_raw(handle_of(stream, "stream"), <void *>&value)
+    if status:
+        raise failure(status, stream)
+    return value
+
+
 def create_event(Reference event not None, context, uint32_t flags):
     cdef handle where = handle_of(context, "context"), made = NULL
     cdef int32_t status
@@ -51,14 +65,20 @@ def create_event(Reference event not None, context, uint32_t flags):
     event.own(made)
 
 
+cdef int32_t find_default_stream(bint per_thread, int32_t device, handle *out) noexcept nogil:
+    cdef handle context = NULL
+    cdef int32_t status = context_primary(device, <void *>&context)
+    if not status:
+        status = stream_per_thread(context, <void *>out) if per_thread else stream_legacy(context, <void *>out)
+        release(context)
+    return status
+
+
 def default_stream(Reference stream not None, bint per_thread, int32_t device):
-    cdef handle context = NULL, made = NULL
+    cdef handle made = NULL
     cdef int32_t status
     with nogil:
-        status = context_primary(device, <void *>&context)
-        if not status:
-            status = stream_per_thread(context, <void *>&made) if per_thread else stream_legacy(context, <void *>&made)
-            release(context)
+        status = find_default_stream(per_thread, device, &made)
     if status:
         raise failure(status)
     stream.own(made)

@@ -45,6 +45,8 @@ cdef handle handle_of(object given, str role) except? NULL:
         return <handle>atomic_read(&(<Reference>given).held)
     if given is None or isinstance(given, int):
         return <handle><uintptr_t>(given or 0)
+    if hasattr(given, "_as_parameter_"):
+        return handle_of(given._as_parameter_, role)
     raise TypeError(f"the {role} must be a handle of cuhandle's, not a {type(given).__name__}")
 
 

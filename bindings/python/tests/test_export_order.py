@@ -4,18 +4,19 @@ import threading
 
 import cuhandle
 import pytest
-from cuhandle import Buffer, Context, Stream
+from cuhandle import Buffer, Context, Stream, Tensor
 from support import ON_SIMULATOR, held
 
 
-def test_it_is_the_per_thread_stream_of_the_thread_that_allocated(context, stream):
+@pytest.mark.parametrize("named", [False, True])
+def test_it_is_the_per_thread_stream_of_the_thread_that_allocated(context, stream, named):
     made, done, box = threading.Event(), threading.Event(), []
 
     def produce():
         own = Stream.per_thread(context)
-        box.append(Buffer(own, 64))
+        box.append(Tensor(Buffer(own, 64), "uint8", 64, stream=own if named else None))
         with held(own):
-            box[0].fill(7)
+            box[0].buffer.fill(7)
             made.set()
             done.wait()
         own.synchronize()

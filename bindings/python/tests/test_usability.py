@@ -1,6 +1,7 @@
 """What a newcomer meets: reprs, errors, docstrings, waits, pickles and launches."""
 
 import asyncio
+import contextlib
 import copy
 import ctypes
 import inspect
@@ -9,12 +10,14 @@ import os
 import pickle
 import signal
 import threading
+import time
+import weakref
 
 import cuhandle
 import numpy
 import pytest
 from cuhandle import Buffer, Event, Pool, Stream, Tensor
-from support import add_one, held, run_python
+from support import add_one, eventually, held, run_python
 
 
 def test_a_repr_shows_size_device_and_label(context, stream):
@@ -27,6 +30,10 @@ def test_a_repr_shows_size_device_and_label(context, stream):
     assert "on the host" in repr(Buffer.pinned(context, 1)) and "on device 0" in repr(stream)
     buffer.close()
     assert repr(buffer) == "<cuhandle.Buffer closed>"
+
+
+def test_a_stand_in_for_a_handle_is_taken(stream):
+    assert Buffer(weakref.proxy(stream), 4).deallocation_stream == stream
 
 
 def test_errors_name_the_mistake(stream):
@@ -134,7 +141,7 @@ def test_shareable_handles_pickle(context, stream):
 def test_a_launch_checks_its_arguments_and_an_empty_grid_does_nothing(stream):
     kernel, buffer, one = add_one(), Buffer(stream, 4), ctypes.c_uint32(1)
     buffer.fill(0)
-    assert kernel.parameter_sizes == (8, 4)
+    assert kernel.parameter_sizes(stream.context) == (8, 4)
     with pytest.raises(ValueError, match=r"takes 2 argument\(s\), not 1"):
         kernel.launch(stream, buffer)
     with pytest.raises(ValueError, match="argument 2, a float64, has 8 bytes, and the kernel takes 4"):
@@ -193,3 +200,26 @@ def test_threads_that_close_one_object_release_it_once(stream):
     for thread in threads:
         thread.join()
     assert all(buffer.address for buffer in kept)
+
+
+def test_recording_an_event_again_does_not_prolong_a_wait_for_it(context, stream):
+    event, other, returned = Event(context), Stream(context), threading.Event()
+    first = contextlib.ExitStack()
+    first.enter_context(held(stream))
+    event.record(stream)
+    in_time = []
+
+    def record_again():
+        eventually(lambda: any(each.name == "cuhandle-wait" for each in threading.enumerate()))
+        time.sleep(0.2)
+        with held(other):
+            event.record(other)
+            first.close()
+            in_time.append(returned.wait(10))
+
+    thread = threading.Thread(target=record_again)
+    thread.start()
+    event.synchronize()
+    returned.set()
+    thread.join()
+    assert in_time == [True]

@@ -252,7 +252,7 @@ entry_points!(
         sim.library.kernels.get_mut(kernel)?.set_attribute(device, which, value)
     }
 
-    #[since(12040, PLAIN)]
+    #[since(12040, CONTEXT)]
     fn cuKernelGetParamInfo(
         sim: &mut Sim,
         kernel: Raw,

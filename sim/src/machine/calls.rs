@@ -48,6 +48,8 @@ impl Counts {
 #[derive(Default)]
 pub struct Calls {
     pub counts: Counts,
+    /// Of those that an injected fault has answered.
+    pub refused: Counts,
     pub faults: Vec<Fault>,
     pub injected: u64,
     log: VecDeque<Record>,
@@ -63,6 +65,9 @@ pub fn enter(state: &mut State, name: Name) -> (u64, Result) {
     }
     calls.log.push_back(Record { name, thread, result: None, injected: fault.is_err() });
     calls.counts.add(name);
+    if fault.is_err() {
+        calls.refused.add(name);
+    }
     (calls.counts.total - 1, fault)
 }
 

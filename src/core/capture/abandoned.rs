@@ -21,7 +21,7 @@ impl Stream {
         if self.is_exposed() || open::began_on(self).is_none() {
             return Err(Wait::Capture);
         }
-        site.permit_waiting()?;
+        site.permit_slow()?;
         self.steady().check_safe_to_end().map_err(|_| Wait::Capture)?;
         Teardown::new(Cost::Prompt).call(|| self.cancel_capture())?;
         if self.capture()? == Capture::None { Ok(()) } else { Err(Wait::Capture) }

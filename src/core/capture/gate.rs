@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::ops::Deref;
+use std::thread::LocalKey;
 use std::time::{Duration, Instant};
 
 use super::Capture;
@@ -18,6 +19,28 @@ const TURN: Duration = Duration::from_millis(1);
 thread_local! {
     /// Whether this thread is running a caller's code with a pass, which it could never wait out.
     static IS_IN_CALLERS_WORK: Cell<bool> = const { Cell::new(false) };
+    /// The stream of the call that this thread is in, if that is one which a full queue may hold up anyway.
+    static WILLING_TO_WAIT_ON: Cell<Option<u64>> = const { Cell::new(None) };
+}
+
+/// Whether this thread is in a call that may wait while a queue of the context is full.
+pub(crate) fn is_willing_to_wait() -> bool {
+    WILLING_TO_WAIT_ON.get().is_some()
+}
+
+fn with_value<V: Copy + 'static, T>(
+    key: &'static LocalKey<Cell<V>>,
+    value: V,
+    code: impl FnOnce() -> T,
+) -> T {
+    struct Restore<V: Copy + 'static>(&'static LocalKey<Cell<V>>, V);
+    impl<V: Copy> Drop for Restore<V> {
+        fn drop(&mut self) {
+            self.0.set(self.1);
+        }
+    }
+    let _restore = Restore(key, key.replace(value));
+    code()
 }
 
 /// A stream on which no capture begins or ends through us, for as long as this lasts.
@@ -59,15 +82,8 @@ impl Drop for Steady<'_> {
 impl Steady<'_> {
     /// Runs a caller's code, which gets the raw stream.
     pub fn lend_to_caller<T>(&self, code: impl FnOnce() -> T) -> T {
-        struct Restore(bool);
-        impl Drop for Restore {
-            fn drop(&mut self) {
-                IS_IN_CALLERS_WORK.set(self.0);
-            }
-        }
         self.expose();
-        let _restore = Restore(IS_IN_CALLERS_WORK.replace(true));
-        code()
+        with_value(&IS_IN_CALLERS_WORK, true, || self.willing_to_wait(code))
     }
 
     /// The capture status, and the proof if there is none.
@@ -143,13 +159,19 @@ impl Stream {
         self.try_steady().ok_or(Wait::Poll)
     }
 
-    /// Whether some thread is queuing work on it through us, and so may be waiting for room in its queue. Any full
-    /// queue of the context holds the legacy stream up (`full_default_streams` in the probe).
+    /// Runs part of a call that queues work on it. Releases there need not avoid what a full queue holds up, which
+    /// would cost them their stream if that is only borrowed.
+    pub fn willing_to_wait<T>(&self, code: impl FnOnce() -> T) -> T {
+        with_value(&WILLING_TO_WAIT_ON, Some(self.number), code)
+    }
+
+    /// Whether some thread is queuing work on it through us, and so may be waiting for room in its queue, which this
+    /// thread must not. Any full queue of the context holds the legacy stream up (`full_default_streams` in the probe).
     #[inline(always)]
     pub fn is_queuing(&self) -> bool {
         match self.is_legacy() {
             true => self.context().0.is_queuing(),
-            false => self.captures.gate.has_queuing_pass(),
+            false => self.captures.gate.has_queuing_pass() && WILLING_TO_WAIT_ON.get() != Some(self.number),
         }
     }
 

@@ -16,7 +16,7 @@ use std::sync::atomic::{self, AtomicBool};
 
 pub use begin::CaptureMode;
 pub(crate) use begin::{Ended, Target};
-pub(crate) use gate::{Clear, Steady};
+pub(crate) use gate::{Clear, Steady, is_willing_to_wait};
 use passes::Gate;
 pub(crate) use passes::Threads;
 use smallvec::SmallVec;

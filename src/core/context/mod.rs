@@ -19,7 +19,7 @@ pub(crate) use member::{Member, MemberKind, member_methods};
 pub use owned::ContextFlags;
 use owned::is_primary;
 
-use crate::core::capture::{ContextCaptures, Threads};
+use crate::core::capture::{ContextCaptures, Threads, is_willing_to_wait};
 use crate::core::declare::{Raw, non_null};
 use crate::core::device::{check_device, device_index};
 use crate::core::event::SpareEvents;
@@ -391,9 +391,9 @@ impl Context {
     }
 
     /// Whether a thread may be waiting for room in one of its queues, which holds up the making and destroying of
-    /// events, streams and executables (`full_queue` in the probe).
+    /// events, streams and executables (`full_queue` in the probe), and this thread must not be held up.
     pub fn is_queuing(&self) -> bool {
-        !self.root().queuing.are_none()
+        !self.root().queuing.are_none() && !is_willing_to_wait()
     }
 
     /// While this lasts, a release's driver calls in it are held up neither by our frees nor by our launches.

@@ -59,7 +59,14 @@ impl StreamHandle {
             Ok(())
         };
         if recorded == Recorded::InCapture {
-            return stream.0.start_capturing(|steady| wait(steady).and_then(|()| steady.note_join()));
+            let join = |steady: &Steady<'_>| wait(steady).and_then(|()| steady.note_join());
+            // A stream that is capturing already begins nothing, so its gate stays open.
+            let steady = stream.0.steady();
+            if steady.capture()? == Capture::Active {
+                return steady.enter(|| join(&steady));
+            }
+            drop(steady);
+            return stream.0.start_capturing(join);
         }
         // Other code may have recorded it in a capture of its own.
         if event.0.is_exposed() {

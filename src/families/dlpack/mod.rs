@@ -18,8 +18,8 @@ pub use import::import;
 pub(crate) use layout::check_dimensions;
 pub use layout::{Layout, MAX_DIMENSIONS};
 
-use crate::core::uses::Uses;
-use crate::memory::buffer::Backing;
+use crate::core::uses::{StreamOnThread, Uses};
+use crate::memory::buffer::{Backing, Buffer};
 use crate::runtime::release::{Site, Wait};
 use crate::runtime::table::Description;
 use crate::{AnyHandle, Result};
@@ -40,6 +40,10 @@ impl Loan {
 impl Backing for Loan {
     fn free(&mut self, _: u64, _: usize, site: &Site) -> Result<(), Wait> {
         self.other_uses.settle(site)
+    }
+
+    fn follows(&self, stream: &StreamOnThread) -> bool {
+        self.lender.downcast_ref::<Buffer>().is_some_and(|lender| lender.is_freed_after(stream))
     }
 
     fn describe(&self, description: &mut Description) {

@@ -54,7 +54,7 @@ impl Backing for NodeMemory {
         site.permit()?;
         // It outlives a reset (`graph_reset_memory` in the probe). The free then needs a new context, which takes long.
         if self.context.0.is_lost()? {
-            site.permit_waiting()?;
+            site.permit_slow()?;
         }
         let _pass = self.context.0.not_held_up(site)?;
         pooled::free_idle(&self.context.0, address)

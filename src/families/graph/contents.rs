@@ -13,6 +13,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::allocation::MemoryStep;
 use super::held::Held;
+use super::relatives::Relatives;
 use crate::core::context::ContextHandle;
 use crate::core::declare::Raw;
 use crate::driver::{self, CUgraph, CUgraphNode};
@@ -33,6 +34,7 @@ pub(super) struct Part {
 
 pub(super) struct Contents {
     pub context: ContextHandle,
+    pub relatives: Relatives,
     parts: BTreeMap<Path, Part>,
     /// The nodes among the parts, by address.
     nodes: HashMap<usize, Path>,
@@ -95,6 +97,7 @@ impl Contents {
     pub fn new(root: CUgraph, context: &ContextHandle) -> Contents {
         Contents {
             context: context.clone(),
+            relatives: Relatives::none_yet(),
             parts: BTreeMap::from([(Path::new(), Part::new(root))]),
             nodes: HashMap::new(),
             exposed: false,
@@ -324,6 +327,7 @@ impl Contents {
             return Ok(());
         }
         self.may_carry_loans = true;
+        self.relatives.join(Relatives::exposed());
         let was_exposed = std::mem::replace(&mut self.exposed, true);
         self.lend(&[]).inspect_err(|_| {
             if !was_exposed {

@@ -2,15 +2,16 @@
 
 use std::collections::BTreeMap;
 use std::ptr::null_mut;
-use std::sync::Mutex;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
+use std::sync::{Mutex, MutexGuard};
 
 use super::allocation::MemoryStep;
 use super::contents::{Contents, Path, graph_of, within};
 use super::launches::Launches;
+use super::relatives::Relatives;
 use super::turns::Turns;
-use super::{GraphHandle, GraphNodeHandle, NodeWork, check_holdable, relatives};
+use super::{GraphHandle, GraphNodeHandle, NodeWork, check_holdable};
 use crate::core::context::ContextHandle;
 use crate::core::declare::{Raw, non_null};
 use crate::core::hold::Hold;
@@ -46,6 +47,7 @@ pub(crate) struct GraphExec {
     raw: Raw<CUgraphExec_st>,
     context: ContextHandle,
     ownership: Ownership,
+    relatives: Relatives,
     /// Whether other code has the raw value, and so may launch it.
     exposed: AtomicBool,
     /// Taken before a graph's contents.
@@ -121,9 +123,22 @@ impl State {
 }
 
 impl GraphExec {
-    fn new(raw: CUgraphExec, context: &ContextHandle, ownership: Ownership, state: State) -> GraphExec {
+    fn new(
+        raw: CUgraphExec,
+        context: &ContextHandle,
+        ownership: Ownership,
+        relatives: &Relatives,
+        state: State,
+    ) -> GraphExec {
         let (exposed, state) = (AtomicBool::new(false), Mutex::new(state));
-        GraphExec { raw: Raw(raw), context: context.clone(), ownership, exposed, state }
+        GraphExec {
+            raw: Raw(raw),
+            context: context.clone(),
+            ownership,
+            relatives: relatives.clone(),
+            exposed,
+            state,
+        }
     }
 
     /// Accounts for launches by other code, before handles are given up. The context has been checked.
@@ -168,7 +183,8 @@ impl GraphHandle {
                 unsafe { driver::cuGraphInstantiateWithFlags(&mut raw, graph, flags.into()) }?;
                 state.shape = contents.shape();
                 state.take_after(contents, self.path(), true);
-                let exec = made.insert(vacancy.fill(GraphExec::new(raw, context, Ownership::owned(), state)));
+                let exec = GraphExec::new(raw, context, Ownership::owned(), &contents.relatives, state);
+                let exec = made.insert(vacancy.fill(exec));
                 registry::insert(Key::within(context.0.id, raw), exec);
                 Ok(())
             })
@@ -192,7 +208,13 @@ impl GraphExecHandle {
         context.0.check()?;
         let make = || {
             let state = State { may_carry_loans: true, ..State::new()? };
-            Ok(Vacancy::new()?.fill(GraphExec::new(raw, context, Ownership::default(), state)))
+            Ok(Vacancy::new()?.fill(GraphExec::new(
+                raw,
+                context,
+                Ownership::default(),
+                Relatives::exposed(),
+                state,
+            )))
         };
         let exec = registry::find_or_insert(key, |_| true, make)?;
         exec.exposed.store(true, SeqCst);
@@ -251,6 +273,7 @@ impl GraphExecHandle {
         // A child's snapshot is held whole, since it may have loans, which only a whole update passes on.
         let uses: Vec<_> = work.own_uses().iter().chain(work.child().map(AsRef::as_ref)).cloned().collect();
         let context = self.0.context.raw()?;
+        node.root().relate_to(work);
         let _linking = check_holdable(&uses, self.as_ref())?;
         let turns = lock(&self.0.state).turns.clone().with(&work.all_uses())?;
         self.change(node.root(), |state, contents| {
@@ -299,11 +322,16 @@ impl GraphExecHandle {
         let _state = lock(&self.0.state);
         let contents = lock(node.root().0.contents());
         contents.check()?;
-        let (node, _turn) = (contents.node(node.path())?, relatives::take_turn());
+        let (node, _turn) = (contents.node(node.path())?, self.turn_with(&contents));
         self.0.context.0.enter(|| {
             // SAFETY: both are alive.
             relaxed(|| unsafe { driver::cuGraphNodeSetEnabled(self.0.raw.0, node, enabled.into()) })
         })
+    }
+
+    fn turn_with(&self, graph: &Contents) -> MutexGuard<'_, ()> {
+        self.0.relatives.join(&graph.relatives);
+        self.0.relatives.take_turn()
     }
 
     /// Runs `update`, and leaves the versions that it replaces to the launches that had them.
@@ -325,7 +353,7 @@ impl GraphExecHandle {
             state.memory.iter().for_each(MemoryStep::may_run_unseen);
         }
         let mut contents = lock(graph.0.contents());
-        let turn = relatives::take_turn();
+        let turn = self.turn_with(&contents);
         let outcome = self
             .0
             .context
@@ -372,7 +400,7 @@ impl Lifecycle for GraphExec {
                 state.memory.iter().for_each(MemoryStep::may_run_unseen);
                 self.cover_unseen_launches(&state);
             }
-            let turn = relatives::turn_to_destroy(site)?;
+            let turn = self.relatives.turn_to_destroy(site)?;
             Teardown::new(Cost::HeldUp)
                 .of(&self.context.0)
                 // SAFETY: it is ours, and this is the last use.

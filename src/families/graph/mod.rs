@@ -25,6 +25,7 @@ pub use exec::{GraphExecHandle, InstantiateFlags};
 pub use node::{GraphNodeHandle, NodeKind};
 pub use work::NodeWork;
 
+use self::relatives::Relatives;
 use crate::core::context::ContextHandle;
 use crate::core::declare::{Raw, non_null};
 use crate::core::hold::Hold;
@@ -211,7 +212,9 @@ impl GraphHandle {
                 unsafe { driver::cuGraphClone(&mut raw, graph) }?;
                 let copy =
                     made.insert(vacancy.fill_uncounted(Graph::root(raw, self.context(), Ownership::owned())));
-                lock(copy.contents()).mirror(&[], contents, self.path())
+                let mut copied = lock(copy.contents());
+                copied.relatives = contents.relatives.clone();
+                copied.mirror(&[], contents, self.path())
             })
         })?;
         Ok(GraphHandle(made.expect("the edit succeeded")))
@@ -232,6 +235,15 @@ impl GraphHandle {
 
     fn root(&self) -> &GraphHandle {
         self.0.place().map_or(self, |place| &place.root)
+    }
+
+    fn relatives(&self) -> Relatives {
+        lock(self.0.contents()).relatives.clone()
+    }
+
+    /// Comes before the driver embeds a copy of `work`'s child graph, if it has one, in this or its executable.
+    fn relate_to(&self, work: &NodeWork<'_>) {
+        work.child().inspect(|child| self.relatives().join(&child.relatives()));
     }
 
     fn path(&self) -> &[u64] {
@@ -264,7 +276,8 @@ impl GraphHandle {
         // First, so that a host function is refused before it can wait for the lock.
         self.context().0.check()?;
         self.with_contents(|contents| {
-            let _turn = relatives::take_turn();
+            let relatives = contents.relatives.clone();
+            let _turn = relatives.take_turn();
             self.context().0.enter(|| relaxed(|| operation(contents)))
         })
     }
@@ -307,7 +320,7 @@ impl Lifecycle for Graph {
             }
         }
         if self.ownership.is_owned() && !contents.is_spoilt {
-            let _turn = relatives::turn_to_destroy(site)?;
+            let _turn = contents.relatives.turn_to_destroy(site)?;
             // SAFETY: it is ours, and this is the last use. A graph outlives a reset of its context.
             Teardown::new(Cost::Prompt).run(site, || unsafe { driver::cuGraphDestroy(self.raw.0) })?;
         }

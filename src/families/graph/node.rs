@@ -68,6 +68,7 @@ impl GraphHandle {
     /// Adds a node that does `work` after the nodes `after`, which are of this graph.
     pub fn add(&self, after: &[&GraphNodeHandle], work: &NodeWork<'_>) -> Result<GraphNodeHandle> {
         let (uses, context) = (work.all_uses(), self.context().raw()?);
+        self.relate_to(work);
         // SAFETY: `add_node` gives a live graph and its nodes, and has checked the context.
         let add = |graph, after: &[_]| unsafe { work.add(graph, after, context) };
         self.add_node(after, &uses, add, |contents, path| mirror_child(contents, path, work))
@@ -226,6 +227,7 @@ impl GraphNodeHandle {
     pub fn update(&self, work: &NodeWork<'_>) -> Result<()> {
         let (root, path) = (self.root(), self.path());
         let (uses, context) = (work.all_uses(), root.context().raw()?);
+        root.relate_to(work);
         let _linking = check_holdable(&uses, root.as_ref())?;
         root.edit(|contents| {
             let raw = contents.node(path)?;

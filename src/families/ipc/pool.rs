@@ -192,7 +192,7 @@ struct ImportedBlock {
 impl Backing for ImportedBlock {
     /// The free is complete when this returns: the exporter may rely on that, and so may the next import.
     fn free(&mut self, address: u64, _: usize, site: &Site) -> Result<(), Wait> {
-        site.permit_waiting()?;
+        site.permit_slow()?;
         give_up::<Buffer>(Key::at(address), || {
             // Pool memory outlives a reset.
             if self.context.0.is_lost()? {

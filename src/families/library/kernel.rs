@@ -112,8 +112,8 @@ impl KernelHandle {
         }
     }
 
-    /// The size of each of the kernel's parameters. It needs CUDA 12.4.
-    pub fn parameter_sizes(&self) -> Result<&[usize]> {
+    /// The size of each of the kernel's parameters. To tell, the driver loads it into `context`. It needs CUDA 12.4.
+    pub fn parameter_sizes(&self, context: &ContextHandle) -> Result<&[usize]> {
         if let Some(sizes) = self.0.parameter_sizes.get() {
             return Ok(sizes);
         }
@@ -121,13 +121,15 @@ impl KernelHandle {
         loop {
             let (index, mut offset, mut size) = (sizes.len(), 0, 0);
             // SAFETY: the kernel is alive, and is a function exactly if it has a context.
-            let asked = relaxed(|| unsafe {
-                match &self.0.context {
-                    None => driver::cuKernelGetParamInfo(raw, index, &mut offset, &mut size),
-                    Some(context) => context
-                        .within(|| driver::cuFuncGetParamInfo(raw.cast(), index, &mut offset, &mut size)),
-                }
-            });
+            let asked =
+                relaxed(|| unsafe {
+                    match &self.0.context {
+                        None => context
+                            .within(|| driver::cuKernelGetParamInfo(raw, index, &mut offset, &mut size)),
+                        Some(own) => own
+                            .within(|| driver::cuFuncGetParamInfo(raw.cast(), index, &mut offset, &mut size)),
+                    }
+                });
             match asked {
                 // The driver has no other way to tell how many there are.
                 Err(error) if error.is(driver::CUDA_ERROR_INVALID_VALUE) => break,

@@ -27,7 +27,7 @@ fn conditional(kind: i32, bodies: u32) -> Result<Conditional> {
 /// set with cudaGraphSetConditional. Each launch starts with it at `initial`. It needs CUDA 12.3.
 ///
 /// Owns: nothing: the condition goes with the graph.
-/// Waits: no.
+/// Waits: yes, but only behind a call on a related graph or executable that a full queue has blocked.
 /// Fails: in the common ways only.
 #[unsafe(no_mangle)]
 pub extern "C" fn cuh_graph_create_condition(
@@ -43,7 +43,7 @@ pub extern "C" fn cuh_graph_create_condition(
 ///
 /// Optional: `after` if `after_count` is 0.
 /// Owns: `out` carries a reference, and holds the graph.
-/// Waits: no.
+/// Waits: yes, but only behind a call on a related graph or executable that a full queue has blocked.
 /// Fails: CUH_ERROR_INVALID_ARGUMENT for a condition or a dependency of another graph.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn cuh_graph_add_conditional(
@@ -67,7 +67,7 @@ pub unsafe extern "C" fn cuh_graph_add_conditional(
 /// One body of a conditional node, counted from 0. Add nodes to it, or capture into it.
 ///
 /// Owns: `out` carries a reference, and holds the outermost graph.
-/// Waits: no.
+/// Waits: yes, but only behind a call on a related graph or executable that a full queue has blocked.
 /// Fails: CUH_ERROR_INVALID_ARGUMENT if the node has no such body.
 #[unsafe(no_mangle)]
 pub extern "C" fn cuh_graph_node_body(
@@ -107,7 +107,7 @@ pub unsafe extern "C" fn cuh_stream_begin_capture_into(
 /// cuh_stream_begin_capture_into.
 ///
 /// Owns: `out` carries a reference, and holds the graph.
-/// Waits: no.
+/// Waits: yes, but only behind a call on a related graph or executable that a full queue has blocked.
 /// Fails: CUH_ERROR_INVALID_ARGUMENT if the stream is in no such capture. If the capture is voided during the
 /// call, the node may have been added.
 #[unsafe(no_mangle)]

@@ -21,6 +21,7 @@ impl Opaque for cuh_graph_exec_s {
 /// Owns: `out` carries a reference, and holds what `graph` holds now.
 /// Waits: yes, while a launch queue of the context is full, or if memory has run out.
 /// Fails: CUDA_ERROR_INVALID_VALUE for unknown flags, or dependencies that form a cycle.
+/// CUH_ERROR_INVALID_ARGUMENT for two child graphs that share a graph memory.
 #[unsafe(no_mangle)]
 pub extern "C" fn cuh_graph_instantiate(
     graph: cuh_graph,
@@ -106,7 +107,7 @@ pub extern "C" fn cuh_graph_exec_launch(exec: cuh_graph_exec, stream: cuh_stream
 /// the executable to a cuh_graph_node_set_ call.
 ///
 /// Owns: the executable holds what `graph` holds, in place of what it held.
-/// Waits: no.
+/// Waits: yes, but only behind a call on a related graph or executable that a full queue has blocked.
 /// Fails: CUDA_ERROR_GRAPH_EXEC_UPDATE_FAILURE if the graphs differ too much; the message says how.
 /// CUH_ERROR_INVALID_ARGUMENT for a borrowed executable, or one that `graph` holds.
 #[unsafe(no_mangle)]
@@ -118,7 +119,7 @@ pub extern "C" fn cuh_graph_exec_update(exec: cuh_graph_exec, graph: cuh_graph) 
 /// graph that the executable was made of.
 ///
 /// Owns: nothing: a node that is skipped keeps its handles.
-/// Waits: no.
+/// Waits: yes, but only behind a call on a related graph or executable that a full queue has blocked.
 /// Fails: CUDA_ERROR_INVALID_VALUE for a node of another type or graph.
 #[unsafe(no_mangle)]
 pub extern "C" fn cuh_graph_exec_set_node_enabled(

@@ -62,7 +62,7 @@ pub extern "C" fn cuh_stream_graph_memory(
 /// that is allocated by address or exchanged through DLPack is not affected.
 ///
 /// Owns: nothing.
-/// Waits: no.
+/// Waits: yes, but only behind a call on a related graph or executable that a full queue has blocked.
 /// Fails: in the common ways only.
 #[unsafe(no_mangle)]
 pub extern "C" fn cuh_promise_every_use_recorded() -> cuh_status {

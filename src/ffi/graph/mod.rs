@@ -74,7 +74,7 @@ pub extern "C" fn cuh_graph_create(
 ///
 /// Optional: `keep_alive`.
 /// Owns: `out` carries a reference, and holds `keep_alive`.
-/// Waits: no.
+/// Waits: yes, but only behind a call on a related graph or executable that a full queue has blocked.
 /// Fails: in the common ways only.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn cuh_graph_borrow(
@@ -93,7 +93,7 @@ pub unsafe extern "C" fn cuh_graph_borrow(
 /// handle becomes owning.
 ///
 /// Owns: `out` carries a reference, and takes `raw` over. After a failure `raw` is still the caller's.
-/// Waits: no.
+/// Waits: yes, but only behind a call on a related graph or executable that a full queue has blocked.
 /// Fails: CUH_ERROR_INVALID_ARGUMENT for a known child graph.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn cuh_graph_adopt(
@@ -109,7 +109,7 @@ pub unsafe extern "C" fn cuh_graph_adopt(
 /// must not use it during a call of ours on it, nor remove a node that has a handle.
 ///
 /// Owns: nothing: the raw value is valid while the handle is held.
-/// Waits: no.
+/// Waits: yes, but only behind a call on a related graph or executable that a full queue has blocked.
 /// Fails: in the common ways only.
 #[unsafe(no_mangle)]
 pub extern "C" fn cuh_graph_raw(
@@ -135,7 +135,7 @@ pub extern "C" fn cuh_graph_context(
 /// A new graph with the same nodes. The two then change independently.
 ///
 /// Owns: `out` carries a reference, and holds what `graph` holds.
-/// Waits: no.
+/// Waits: yes, but only behind a call on a related graph or executable that a full queue has blocked.
 /// Fails: CUDA_ERROR_NOT_SUPPORTED for a graph with allocation or free nodes.
 #[unsafe(no_mangle)]
 pub extern "C" fn cuh_graph_clone(graph: cuh_graph, out: Option<&mut MaybeUninit<cuh_graph>>) -> cuh_status {
@@ -147,7 +147,7 @@ pub extern "C" fn cuh_graph_clone(graph: cuh_graph, out: Option<&mut MaybeUninit
 ///
 /// Optional: `handles` if `count` is 0.
 /// Owns: the graph holds each of `handles`.
-/// Waits: no.
+/// Waits: yes, but only behind a call on a related graph or executable that a full queue has blocked.
 /// Fails: CUH_ERROR_INVALID_ARGUMENT for a handle that holds the graph.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn cuh_graph_attach(

@@ -21,7 +21,7 @@ impl Opaque for cuh_graph_node_s {
 ///
 /// Optional: `out_nodes` if `capacity` is 0.
 /// Owns: each of `out_nodes` carries a reference, unless it is NULL.
-/// Waits: no.
+/// Waits: yes, but only behind a call on a related graph or executable that a full queue has blocked.
 /// Fails: in the common ways only.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn cuh_graph_nodes(
@@ -61,7 +61,7 @@ pub unsafe extern "C" fn cuh_graph_nodes(
 /// The handle for `raw`, a node of `graph`. A node goes with its graph, so there is none to adopt.
 ///
 /// Owns: `out` carries a reference, and holds `graph`.
-/// Waits: no.
+/// Waits: yes, but only behind a call on a related graph or executable that a full queue has blocked.
 /// Fails: CUH_ERROR_INVALID_ARGUMENT if the graph has no such node.
 #[unsafe(no_mangle)]
 pub extern "C" fn cuh_graph_node_borrow(
@@ -75,7 +75,7 @@ pub extern "C" fn cuh_graph_node_borrow(
 /// The node of `clone` that was copied from `node`, when its graph was cloned or made a child graph.
 ///
 /// Owns: `out` carries a reference, and holds `clone`.
-/// Waits: no.
+/// Waits: yes, but only behind a call on a related graph or executable that a full queue has blocked.
 /// Fails: CUH_ERROR_INVALID_ARGUMENT if it has none.
 #[unsafe(no_mangle)]
 pub extern "C" fn cuh_graph_node_find_in_clone(
@@ -89,7 +89,7 @@ pub extern "C" fn cuh_graph_node_find_in_clone(
 /// The driver's CUgraphNode. What cuh_graph_raw says holds here too.
 ///
 /// Owns: nothing: the raw value is valid while the handle is held and the node is not removed.
-/// Waits: no.
+/// Waits: yes, but only behind a call on a related graph or executable that a full queue has blocked.
 /// Fails: in the common ways only.
 #[unsafe(no_mangle)]
 pub extern "C" fn cuh_graph_node_raw(
@@ -102,7 +102,7 @@ pub extern "C" fn cuh_graph_node_raw(
 /// The graph that the node is directly in.
 ///
 /// Owns: `out` carries a reference.
-/// Waits: no.
+/// Waits: yes, but only behind a call on a related graph or executable that a full queue has blocked.
 /// Fails: in the common ways only.
 #[unsafe(no_mangle)]
 pub extern "C" fn cuh_graph_node_graph(
@@ -115,7 +115,7 @@ pub extern "C" fn cuh_graph_node_graph(
 /// One of the driver's CU_GRAPH_NODE_TYPE_ values.
 ///
 /// Owns: nothing.
-/// Waits: no.
+/// Waits: yes, but only behind a call on a related graph or executable that a full queue has blocked.
 /// Fails: in the common ways only.
 #[unsafe(no_mangle)]
 pub extern "C" fn cuh_graph_node_type(
@@ -128,7 +128,7 @@ pub extern "C" fn cuh_graph_node_type(
 /// The graph inside a child-graph node. Changing it changes the node.
 ///
 /// Owns: `out` carries a reference, and holds the outermost graph.
-/// Waits: no.
+/// Waits: yes, but only behind a call on a related graph or executable that a full queue has blocked.
 /// Fails: CUH_ERROR_INVALID_ARGUMENT for a node of another type.
 #[unsafe(no_mangle)]
 pub extern "C" fn cuh_graph_node_child_graph(
@@ -141,7 +141,7 @@ pub extern "C" fn cuh_graph_node_child_graph(
 /// Makes `node` run after `other`. A cycle is refused only by cuh_graph_instantiate.
 ///
 /// Owns: nothing.
-/// Waits: no.
+/// Waits: yes, but only behind a call on a related graph or executable that a full queue has blocked.
 /// Fails: CUH_ERROR_INVALID_ARGUMENT for nodes of two graphs. CUDA_ERROR_INVALID_VALUE if it exists, or the
 /// nodes are the same.
 #[unsafe(no_mangle)]
@@ -152,7 +152,7 @@ pub extern "C" fn cuh_graph_node_add_dependency(node: cuh_graph_node, other: cuh
 /// Undoes a dependency of `node` on `other`.
 ///
 /// Owns: nothing.
-/// Waits: no.
+/// Waits: yes, but only behind a call on a related graph or executable that a full queue has blocked.
 /// Fails: CUH_ERROR_INVALID_ARGUMENT for nodes of two graphs. CUDA_ERROR_INVALID_VALUE if there is none.
 /// CUDA_ERROR_NOT_SUPPORTED for a graph with allocation or free nodes.
 #[unsafe(no_mangle)]
@@ -168,7 +168,7 @@ pub extern "C" fn cuh_graph_node_remove_dependency(
 ///
 /// Optional: `handles` if `count` is 0.
 /// Owns: the node holds each of `handles`.
-/// Waits: no.
+/// Waits: yes, but only behind a call on a related graph or executable that a full queue has blocked.
 /// Fails: CUH_ERROR_INVALID_ARGUMENT for a handle that holds the node's graph.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn cuh_graph_node_attach(
@@ -185,7 +185,7 @@ pub unsafe extern "C" fn cuh_graph_node_attach(
 /// Removes the node and its dependencies from its graph, with any child graph inside it.
 ///
 /// Owns: the graph lets go of what the node holds. The caller still releases `node`.
-/// Waits: no.
+/// Waits: yes, but only behind a call on a related graph or executable that a full queue has blocked.
 /// Fails: CUDA_ERROR_NOT_SUPPORTED for a graph with allocation or free nodes.
 #[unsafe(no_mangle)]
 pub extern "C" fn cuh_graph_node_remove(node: cuh_graph_node) -> cuh_status {

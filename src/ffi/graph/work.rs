@@ -83,7 +83,7 @@ unsafe fn host_work<'a>(
 ///
 /// Optional: `after` if `after_count` is 0, `out`.
 /// Owns: `out` carries a reference, and holds `graph`.
-/// Waits: no.
+/// Waits: yes, but only behind a call on a related graph or executable that a full queue has blocked.
 /// Fails: CUH_ERROR_INVALID_ARGUMENT for a node of another graph. CUDA_ERROR_INVALID_VALUE for one that is
 /// named twice.
 #[unsafe(no_mangle)]
@@ -106,7 +106,7 @@ pub unsafe extern "C" fn cuh_graph_add_empty(
 /// Optional: `after` if `after_count` is 0, `config`, `parameters` if the kernel has none, `uses` if
 /// `use_count` is 0, `out`.
 /// Owns: `out` carries a reference, and holds `graph`. The node holds `kernel` and each of `uses`.
-/// Waits: no.
+/// Waits: yes, but only behind a call on a related graph or executable that a full queue has blocked.
 /// Fails: CUH_ERROR_INVALID_ARGUMENT for a node of another graph. CUDA_ERROR_INVALID_VALUE for a shape that
 /// the device refuses.
 #[unsafe(no_mangle)]
@@ -133,9 +133,9 @@ pub unsafe extern "C" fn cuh_graph_add_kernel(
 ///
 /// Optional: `after` if `after_count` is 0, `out`.
 /// Owns: `out` carries a reference, and holds `graph`. The node holds both buffers.
-/// Waits: no.
+/// Waits: yes, but only behind a call on a related graph or executable that a full queue has blocked.
 /// Fails: CUH_ERROR_INVALID_ARGUMENT for a node of another graph, or for ranges that are empty, out of
-/// bounds or overlap.
+/// bounds, partly on the host and partly on a device, or overlap.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn cuh_graph_add_copy(
     graph: cuh_graph,
@@ -160,9 +160,9 @@ pub unsafe extern "C" fn cuh_graph_add_copy(
 ///
 /// Optional: `after` if `after_count` is 0, `out`.
 /// Owns: `out` carries a reference, and holds `graph`. The node holds `buffer`.
-/// Waits: no.
-/// Fails: CUH_ERROR_INVALID_ARGUMENT for a node of another graph, or for a range that is empty or out of
-/// bounds.
+/// Waits: yes, but only behind a call on a related graph or executable that a full queue has blocked.
+/// Fails: CUH_ERROR_INVALID_ARGUMENT for a node of another graph, or for a range that is empty, out of
+/// bounds, or partly on the host and partly on a device.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn cuh_graph_add_fill(
     graph: cuh_graph,
@@ -186,7 +186,7 @@ pub unsafe extern "C" fn cuh_graph_add_fill(
 ///
 /// Optional: `after` if `after_count` is 0, `host`, `user`, `keep_alive`, `out`.
 /// Owns: `out` carries a reference, and holds `graph`. The node holds `keep_alive`.
-/// Waits: no.
+/// Waits: yes, but only behind a call on a related graph or executable that a full queue has blocked.
 /// Calls back: `function`, at each launch.
 /// Fails: CUH_ERROR_INVALID_ARGUMENT for a node of another graph.
 #[unsafe(no_mangle)]
@@ -212,7 +212,7 @@ pub unsafe extern "C" fn cuh_graph_add_host_function(
 ///
 /// Optional: `after` if `after_count` is 0, `out`.
 /// Owns: `out` carries a reference, and holds `graph`. The node holds `event`.
-/// Waits: no.
+/// Waits: yes, but only behind a call on a related graph or executable that a full queue has blocked.
 /// Fails: CUH_ERROR_INVALID_ARGUMENT for a node of another graph.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn cuh_graph_add_event_record(
@@ -234,7 +234,7 @@ pub unsafe extern "C" fn cuh_graph_add_event_record(
 ///
 /// Optional: `after` if `after_count` is 0, `out`.
 /// Owns: `out` carries a reference, and holds `graph`. The node holds `event`.
-/// Waits: no.
+/// Waits: yes, but only behind a call on a related graph or executable that a full queue has blocked.
 /// Fails: CUH_ERROR_INVALID_ARGUMENT for a node of another graph.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn cuh_graph_add_event_wait(
@@ -256,7 +256,7 @@ pub unsafe extern "C" fn cuh_graph_add_event_wait(
 ///
 /// Optional: `after` if `after_count` is 0, `out`.
 /// Owns: `out` carries a reference, and holds `graph`. The node holds what `child` holds.
-/// Waits: no.
+/// Waits: yes, but only behind a call on a related graph or executable that a full queue has blocked.
 /// Fails: CUH_ERROR_INVALID_ARGUMENT for a node of another graph. CUDA_ERROR_NOT_SUPPORTED for a child with
 /// allocation or free nodes.
 #[unsafe(no_mangle)]
@@ -282,7 +282,7 @@ pub unsafe extern "C" fn cuh_graph_add_child_graph(
 ///
 /// Optional: `after` if `after_count` is 0, `out_node`.
 /// Owns: `out_node` and `out_buffer` each carry a reference. The node holds the buffer.
-/// Waits: no.
+/// Waits: yes, but only behind a call on a related graph or executable that a full queue has blocked.
 /// Fails: CUH_ERROR_INVALID_ARGUMENT for a node of another graph, or a size of 0.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn cuh_graph_add_allocation(
@@ -309,7 +309,7 @@ pub unsafe extern "C" fn cuh_graph_add_allocation(
 ///
 /// Optional: `after` if `after_count` is 0, `out`.
 /// Owns: `out` carries a reference, and holds `graph`. The node holds the allocation's buffer.
-/// Waits: no.
+/// Waits: yes, but only behind a call on a related graph or executable that a full queue has blocked.
 /// Fails: CUH_ERROR_INVALID_ARGUMENT if `allocation` is no such node. CUDA_ERROR_INVALID_VALUE if its own
 /// graph frees it already.
 #[unsafe(no_mangle)]
@@ -335,7 +335,7 @@ pub unsafe extern "C" fn cuh_graph_add_free(
 ///
 /// Optional: `config`, `parameters` if the kernel has none, `uses` if `use_count` is 0, `exec`.
 /// Owns: the node holds `kernel` and each of `uses`, in place of what its old work used.
-/// Waits: no.
+/// Waits: yes, but only behind a call on a related graph or executable that a full queue has blocked.
 /// Fails: CUH_ERROR_INVALID_ARGUMENT for a node of another type or a borrowed executable.
 /// CUDA_ERROR_INVALID_VALUE for a change that the driver refuses.
 #[unsafe(no_mangle)]
@@ -358,7 +358,7 @@ pub unsafe extern "C" fn cuh_graph_node_set_kernel(
 ///
 /// Optional: `exec`.
 /// Owns: the node holds both buffers, in place of what its old work used.
-/// Waits: no.
+/// Waits: yes, but only behind a call on a related graph or executable that a full queue has blocked.
 /// Fails: CUH_ERROR_INVALID_ARGUMENT for a node of another type or a borrowed executable, or for ranges
 /// that are empty, out of bounds or overlap. CUDA_ERROR_INVALID_VALUE for a change that the driver refuses.
 #[unsafe(no_mangle)]
@@ -380,7 +380,7 @@ pub extern "C" fn cuh_graph_node_set_copy(
 ///
 /// Optional: `exec`.
 /// Owns: the node holds `buffer`, in place of what its old work used.
-/// Waits: no.
+/// Waits: yes, but only behind a call on a related graph or executable that a full queue has blocked.
 /// Fails: CUH_ERROR_INVALID_ARGUMENT for a node of another type or a borrowed executable, or for a range
 /// that is empty or out of bounds. CUDA_ERROR_INVALID_VALUE for a change that the driver refuses.
 #[unsafe(no_mangle)]
@@ -402,7 +402,7 @@ pub extern "C" fn cuh_graph_node_set_fill(
 ///
 /// Optional: `host`, `user`, `keep_alive`, `exec`.
 /// Owns: the node holds `keep_alive`, in place of what its old work used.
-/// Waits: no.
+/// Waits: yes, but only behind a call on a related graph or executable that a full queue has blocked.
 /// Calls back: `function`, at each launch.
 /// Fails: CUH_ERROR_INVALID_ARGUMENT for a node of another type or a borrowed executable.
 /// CUDA_ERROR_INVALID_VALUE for a change that the driver refuses.
@@ -425,7 +425,7 @@ pub unsafe extern "C" fn cuh_graph_node_set_host_function(
 ///
 /// Optional: `exec`.
 /// Owns: the node holds `event`, in place of what its old work used.
-/// Waits: no.
+/// Waits: yes, but only behind a call on a related graph or executable that a full queue has blocked.
 /// Fails: CUH_ERROR_INVALID_ARGUMENT for a node of another type or a borrowed executable.
 /// CUDA_ERROR_INVALID_VALUE for a change that the driver refuses.
 #[unsafe(no_mangle)]
@@ -441,7 +441,7 @@ pub extern "C" fn cuh_graph_node_set_event_record(
 ///
 /// Optional: `exec`.
 /// Owns: the node holds `event`, in place of what its old work used.
-/// Waits: no.
+/// Waits: yes, but only behind a call on a related graph or executable that a full queue has blocked.
 /// Fails: CUH_ERROR_INVALID_ARGUMENT for a node of another type or a borrowed executable.
 /// CUDA_ERROR_INVALID_VALUE for a change that the driver refuses.
 #[unsafe(no_mangle)]
@@ -459,7 +459,7 @@ pub extern "C" fn cuh_graph_node_set_event_wait(
 ///
 /// Optional: `exec`.
 /// Owns: the node holds what `child` holds, in place of what its old work used.
-/// Waits: no.
+/// Waits: yes, but only behind a call on a related graph or executable that a full queue has blocked.
 /// Fails: CUH_ERROR_INVALID_ARGUMENT for a node of another type or a borrowed executable.
 /// CUDA_ERROR_INVALID_VALUE for a change that the driver refuses.
 #[unsafe(no_mangle)]

@@ -7,6 +7,7 @@ use std::ops::Range;
 use super::Location;
 use crate::core::context::{Context, ContextHandle};
 use crate::core::teardown::{Cost, Teardown};
+use crate::core::uses::StreamOnThread;
 use crate::memory::pool::has_pools;
 use crate::runtime::ownership::Ownership;
 use crate::runtime::release::{Site, Wait};
@@ -34,6 +35,11 @@ pub(crate) trait Backing: Any + Send + Sync {
     /// Whether `range` lies all on the host or all on devices.
     fn is_of_one_kind(&self, _range: Range<u64>) -> bool {
         true
+    }
+
+    /// Whether `free` only lets go of memory whose own free follows the work of `stream`.
+    fn follows(&self, _stream: &StreamOnThread) -> bool {
+        false
     }
 
     /// Whether its caller takes a flush as the sign that the memory is free of all work.

@@ -340,6 +340,11 @@ impl Buffer {
         if let Origin::View(Some(parent)) = &self.origin { &parent.0 } else { self }
     }
 
+    /// Whether its free follows the work that `stream` has queued so far, whatever becomes its deallocation stream.
+    pub fn is_freed_after(&self, stream: &StreamOnThread) -> bool {
+        self.whole().order.lock().home.as_ref() == Some(stream)
+    }
+
     /// What backs it, if that is a `B`. A view has no backing.
     pub fn backing<B: Backing>(&self) -> Option<&B> {
         if let Origin::Backed(backing) = &self.origin {

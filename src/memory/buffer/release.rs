@@ -146,9 +146,12 @@ impl Buffer {
             _ => {}
         }
 
-        // A block needs no fence on the stream that it goes back to.
-        let own_stream =
-            home.as_ref().filter(|home| matches!(origin, Origin::Heap(block, _) if block.heap().is_of(home)));
+        // Memory needs no fence on the stream that it goes back to.
+        let own_stream = home.as_ref().filter(|home| match origin {
+            Origin::Heap(block, _) => block.heap().is_of(home),
+            Origin::Backed(backing) => backing.follows(home),
+            _ => false,
+        });
         if let Some(home) = own_stream {
             site.permit()?;
             pass_capture(home, progress, site)?;
@@ -179,7 +182,7 @@ impl Buffer {
             (_, home) => {
                 let context = home.as_ref().expect("pool memory has a deallocation stream").context();
                 // After a reset the free needs a new primary context, which takes long to make.
-                if context.0.was_lost() { site.permit_waiting() } else { site.permit() }?;
+                if context.0.was_lost() { site.permit_slow() } else { site.permit() }?;
                 let _pass = context.0.not_held_up(site)?;
                 pooled::free_idle(&context.0, *address)
             }

@@ -41,7 +41,8 @@ impl DevicePtrHandle {
         let staging = DevicePtrHandle::alloc_staging(stream, size)?;
         // SAFETY: the caller's promise, and the staging memory is the host's, that long, and ours alone.
         unsafe { (staging.0.address as *mut u8).copy_from_nonoverlapping(from, size) };
-        self.copy_from(offset, &staging, 0, size, stream)
+        self.copy_from(offset, &staging, 0, size, stream)?;
+        stream.bound().map(|stream| stream.0.willing_to_wait(|| drop(staging)))
     }
 
     /// Queues a copy of `size` bytes into new [staging memory](Self::alloc_staging), and returns that. The host may

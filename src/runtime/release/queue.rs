@@ -18,7 +18,7 @@ pub enum Lane {
     Waiting,
     /// Runs user code.
     Callbacks,
-    /// Makes the driver calls that a full queue may hold up.
+    /// Makes the driver calls that a full queue may hold up, or that are slow in some other way.
     HeldUp,
     /// Polls for notifications. Those touch no stream, so a pause does not stop it.
     Notices,

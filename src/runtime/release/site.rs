@@ -59,9 +59,17 @@ impl Site {
 
     /// Permits calls that wait for the GPU. Those close a gate, so a release that is nested in a pass must not.
     pub fn permit_waiting(&self) -> Result<(), Wait> {
+        self.permit_blocking_on(Lane::Waiting)
+    }
+
+    /// Permits what can take long or close a gate, but stalls no context, and so is never confined.
+    pub fn permit_slow(&self) -> Result<(), Wait> {
+        self.permit_waiting().or_else(|_| self.permit_blocking_on(Lane::HeldUp))
+    }
+
+    fn permit_blocking_on(&self, lane: Lane) -> Result<(), Wait> {
         let is_free = self.local.gate_guards.get() == 0 && self.permit().is_ok();
-        let here = is_free && self.local.releases.lane.get() == Some(Lane::Waiting);
-        if here { Ok(()) } else { Err(Wait::Lane(Lane::Waiting)) }
+        if is_free && self.local.releases.lane.get() == Some(lane) { Ok(()) } else { Err(Wait::Lane(lane)) }
     }
 
     /// Whether all the work of a context has been waited for since this release was queued.

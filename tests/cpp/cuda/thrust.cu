@@ -84,3 +84,14 @@ TEST(a_vector_that_is_too_large_throws_bad_alloc) {
     }
     EXPECT(thrown);
 }
+
+TEST(a_default_stream_of_another_context_is_refused) {
+    const cuh::ContextHandle own = cuh::call<cuh_context_create>(0, 0u).value();
+    cuh_status refusal = CUH_OK;
+    try {
+        cuh::thrust_policy(cuh::call<cuh_stream_legacy>(own).value());
+    } catch (const cuh::Error &error) {
+        refusal = error.code();
+    }
+    EXPECT(refusal == CUH_ERROR_WRONG_CONTEXT);
+}

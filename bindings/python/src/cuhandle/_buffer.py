@@ -20,8 +20,11 @@ from ._pool import Pool
 from ._stream import Stream
 
 
-class Buffer(Handle, Exporter):
+class Buffer(_compiled.Allocation, Handle, Exporter):
     """Device, pinned or managed memory. Other libraries see it as an array of bytes.
+
+    `Buffer(stream, size, *, pool=None)` allocates in the order of `stream`: another stream must wait for that
+    one before using it.
 
     After its last release, the memory is reused only after the work that its deallocation stream has queued
     by then, and after every use on other streams. That stream is the default wherever one is optional.
@@ -30,13 +33,9 @@ class Buffer(Handle, Exporter):
     __slots__ = ("_interface_loan", "_pool")
     KIND = native.CUH_KIND_DEVICE_PTR
 
-    def __init__(self, stream: Stream, size: int, *, pool: Pool | None = None) -> None:
-        """Allocates in the order of `stream`: another stream must wait for that one before using it."""
-        if pool is None:
-            _compiled.allocate(self, stream, size)
-        else:
-            self._own(native.cuh_device_ptr_alloc_from_pool(pool, stream, size))
-            self._pool = getattr(pool, "_value", pool)
+    def _allocate_from(self, pool: Pool, stream: Stream, size: int) -> None:
+        self._own(native.cuh_device_ptr_alloc_from_pool(pool, stream, size))
+        self._pool = getattr(pool, "_value", pool)
 
     @classmethod
     def synchronous(cls, context: Context, size: int, *, stream: Stream | None = None) -> Self:
@@ -170,9 +169,6 @@ class Buffer(Handle, Exporter):
         """Waits for the stream, and fills a writable bytes-like object."""
         array = writable_bytes(target)
         native.cuh_device_ptr_read(self, offset, array, len(array), self._caught_up(stream))
-
-    def _for_kernel(self) -> tuple[int, Handle]:
-        return _compiled.address(self), self
 
     def _rest(self, offset: int, size: int | None) -> int:
         return max(self.size - offset, 0) if size is None else size

@@ -60,19 +60,18 @@ class Kernel(Handle):
         like is passed as its bytes. The last three are the driver's launch attributes.
         """
         flags = cooperative * native.CUH_LAUNCH_COOPERATIVE | programmatic * native.CUH_LAUNCH_PROGRAMMATIC
-        launch = Launch(self, arguments, grid, block, shared_memory, uses, as_argument, stream)
+        launch = Launch(self, arguments, grid, block, shared_memory, uses, as_argument, stream, None)
         launch.queue(stream, flags, cluster)
 
-    @property
-    def parameter_sizes(self) -> tuple[int, ...]:
-        """The size of each parameter. It needs CUDA 12.4."""
-        sizes = (ctypes.c_size_t * native.cuh_kernel_parameters(self, None, 0))()
-        native.cuh_kernel_parameters(self, sizes, len(sizes))
+    def parameter_sizes(self, context: Context) -> tuple[int, ...]:
+        """The size of each parameter. It loads the kernel into `context`, and needs CUDA 12.4."""
+        sizes = (ctypes.c_size_t * native.cuh_kernel_parameters(self, context, None, 0))()
+        native.cuh_kernel_parameters(self, context, sizes, len(sizes))
         return tuple(sizes)
 
-    def _for_graph(self, arguments: tuple[Any, ...], *shape_and_uses: Any) -> Launch:
+    def _for_graph(self, context: Context, arguments: tuple[Any, ...], *shape_and_uses: Any) -> Launch:
         grid, block, shared_memory, uses = shape_and_uses
-        return Launch(self, arguments, grid, block, shared_memory, uses, as_argument, None)
+        return Launch(self, arguments, grid, block, shared_memory, uses, as_argument, None, context)
 
 
 class Library(Handle):

@@ -152,7 +152,11 @@ class Context(Handle):
 
     def synchronize(self) -> None:
         """Waits for all its work. It is refused during a capture."""
-        _waiting.call(partial(native.cuh_context_synchronize, self))
+        if native.cuh_context_raw_green(self):
+            # It may be current on this thread, and then must not be on another.
+            native.cuh_context_synchronize(self)
+        else:
+            _waiting.call(partial(native.cuh_context_synchronize, self))
 
     def _facts(self) -> str:
         return f"on device {self.device}"

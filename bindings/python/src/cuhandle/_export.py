@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import Any, TypeAlias
 
 from . import _compiled, native
-from ._errors import InvalidArgumentError
 from ._frameworks import LEGACY, PER_THREAD, current_device, stream_for
 from ._handle import Handle
 from ._layout import Layout
@@ -63,12 +62,17 @@ class Exporter:
         versioned = max_version is not None and max_version[0] >= 1
         if stream == _NO_SYNCHRONIZATION:
             return _lend(contents, None, versioned)
+        if (stream or LEGACY) == LEGACY and contents[2] is None:
+            if capsule := _compiled.lend_to_legacy(contents[0], contents[1].as_native, versioned):
+                return capsule
 
         device, access = _compiled.location(contents[0])
         is_shared_with_host = access & native.CUH_HOST_ACCESSIBLE
         if is_shared_with_host or device < 0:
             device = current_device(otherwise=self._device() if device < 0 else 0)
         consumer = stream_for(stream or LEGACY, device)
+        if contents[2] is not None and contents[2].raw == PER_THREAD and not contents[2].is_capturing:
+            contents = *contents[:2], self._producer()
         # Host code follows no stream, and a capture cannot wait for one outside it.
         is_for_host = stream is None and is_shared_with_host
         if is_for_host or (stream != LEGACY and _compiled.is_capturing(consumer)):
@@ -101,7 +105,4 @@ class Exporter:
 
 def _lend(contents: Contents, consumer: Stream | None, versioned: bool) -> object:
     buffer, layout, producer = contents
-    try:
-        return _compiled.lend(buffer, layout.as_native, producer, consumer, versioned)
-    except InvalidArgumentError as error:
-        raise BufferError(str(error)) from error
+    return _compiled.lend(buffer, layout.as_native, producer, consumer, versioned)

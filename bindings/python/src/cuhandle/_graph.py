@@ -13,7 +13,7 @@ from ._library import Shape, handle_array
 
 
 class _Kernel(Protocol):
-    def _for_graph(self, arguments: tuple[Any, ...], *shape_and_uses: Any) -> Launch: ...
+    def _for_graph(self, context: Context, arguments: tuple[Any, ...], *shape_and_uses: Any) -> Launch: ...
 
 
 class GraphNode(Handle):
@@ -87,7 +87,9 @@ class Graph(Handle):
         after: Sequence[GraphNode] = (),
     ) -> GraphNode:
         """The arguments are those of `Kernel.launch`."""
-        launch = kernel._for_graph(arguments, grid, block, shared_memory, uses)
+        launch = kernel._for_graph(
+            Context._take(native.cuh_graph_context(self)), arguments, grid, block, shared_memory, uses
+        )
         config, *rest = launch.addresses()
         config_struct = native.cuh_launch_config.from_address(config)
         return self._add(native.cuh_graph_add_kernel, after, kernel, config_struct, *rest)

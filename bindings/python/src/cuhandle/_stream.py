@@ -81,7 +81,7 @@ class Stream(Handle):
     @property
     def raw(self) -> int:
         """The driver's CUstream, valid while this handle is open."""
-        return native.cuh_stream_raw(self)
+        return _compiled.raw_stream(self)
 
     @property
     def context(self) -> Context:
@@ -232,9 +232,10 @@ class Event(Handle):
 
     def synchronize(self) -> None:
         """Waits for the marked work. In a coroutine, await the event instead."""
-        if _waiting.handles_signals():
-            _waiting.poll(partial(_compiled.query_event, self))
-        native.cuh_event_synchronize(self)
+        if _waiting.handles_signals() and not _waiting.ends_soon(self.query):
+            _waiting.call(partial(native.cuh_event_synchronize, self))
+        else:
+            native.cuh_event_synchronize(self)
 
     def __await__(self) -> Generator[Any, None, None]:
         """Lets asyncio's loop go on until the marked work is done. It raises if a fault has ended that."""

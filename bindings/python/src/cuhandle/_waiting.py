@@ -8,7 +8,6 @@ from collections.abc import Callable
 from concurrent.futures import Future
 
 _SPIN_SECONDS = 0.002
-_LONGEST_SLEEP_SECONDS = 0.002
 
 
 def handles_signals() -> bool:
@@ -16,23 +15,24 @@ def handles_signals() -> bool:
     return threading.get_ident() == main.ident and main.is_alive()
 
 
-def poll(is_done: Callable[[], bool]) -> None:
-    """A sleep is a small part of the wait so far, and so adds little to it."""
-    started = time.monotonic()
-    while not is_done():
-        if (waited := time.monotonic() - started) > _SPIN_SECONDS:
-            time.sleep(min(waited / 200, _LONGEST_SLEEP_SECONDS))
+def ends_soon(is_done: Callable[[], bool]) -> bool:
+    """Spares a short wait the thread that `call` starts."""
+    deadline = time.monotonic() + _SPIN_SECONDS
+    while not (has_ended := is_done()) and time.monotonic() < deadline:
+        pass
+    return has_ended
 
 
 def call(wait: Callable[[], None]) -> None:
-    """For what cannot be polled. After an interrupt, the wait goes on in the background."""
+    """After an interrupt, the wait goes on in the background."""
     if not handles_signals():
         return wait()
     outcome: Future[None] = Future()
 
     def run() -> None:
         try:
-            outcome.set_result(wait())
+            wait()
+            outcome.set_result(None)
         except Exception as error:  # noqa: BLE001 - The caller gets it.
             outcome.set_exception(error)
 

@@ -67,7 +67,12 @@ def _install_plain() -> None:
     _compiled.set_torch_thrower(ctypes.cast(c10[_CHECK_FAIL], ctypes.c_void_p).value or 0)
     torch.cuda.memory.change_current_allocator(_pluggable(_compiled.__file__, "cuhandle_torch"))
     # Not now, since a child that is forked after the driver is loaded cannot use it.
-    torch.cuda._lazy_call(lambda: [open_to_peers(device) for device in range(device_count())])
+    torch.cuda._lazy_call(_open_all_to_peers)
+
+
+def _open_all_to_peers() -> None:
+    for device in range(device_count()):
+        open_to_peers(device)
 
 
 def _pluggable(library: str, prefix: str) -> Any:

@@ -1,10 +1,12 @@
+import gc
+
 import cuhandle
 import cuhandle.cupy
 import cupy
 import numpy
 import pytest
 from cuhandle import Buffer, Stream, Tensor, native
-from support import add_one, is_in_our_pool, pool_bytes_in_use, settle
+from support import add_one, in_a_cycle, is_in_our_pool, pool_bytes_in_use, settle
 
 COUNT = 1 << 16
 SPIN = 'extern "C" __global__ void spin() { for (auto end = clock64() + 100000000; clock64() < end;); }'
@@ -166,3 +168,22 @@ def test_a_launch_takes_an_array_and_follows_its_work(stream, cupy_stream):
     kernel.launch(stream, array, numpy.uint32(1))
     stream.synchronize()
     assert array.view("uint8").tolist() == [8, 7, 7, 7]
+
+
+def test_an_arrays_stream_outlasts_it_in_a_cycle():
+    cuhandle.cupy.install()
+    owner, in_use_at_its_end = cupy.cuda.Stream(), []
+
+    class Foreign:
+        def __cuda_stream__(self):
+            return 0, owner.ptr
+
+        def __del__(self):
+            in_use_at_its_end.append(cuhandle.Device().memory_statistics().live)
+
+    before = cuhandle.Device().memory_statistics().live
+    with cupy.cuda.Stream.from_external(Foreign()):
+        in_a_cycle(cupy.empty(1 << 20, "uint8"))
+    gc.collect()
+    gc.collect()
+    assert in_use_at_its_end == [before]

@@ -5,7 +5,10 @@ from support import run_python
 
 def test_its_arrays_come_from_our_heap_and_are_not_reused_under_a_kernel():
     source = """
-        import numpy, cuhandle, cuhandle.numba, support
+        import numpy
+        # Numba's compiler names a function that newer NumPy has dropped.
+        vars(numpy).setdefault("row_stack", numpy.vstack)
+        import cuhandle, cuhandle.numba, support
         from numba import cuda
         cuhandle.numba.install()
 

@@ -72,6 +72,7 @@ def test_graphs_of_one_pool_share_their_temporaries():
         for step in range(1, 5):
             graph = torch.cuda.CUDAGraph()
             with torch.cuda.graph(graph, pool=pool):
+                torch.cuda.empty_cache()
                 value = source
                 for _ in range(10):
                     value = value + step

@@ -42,7 +42,7 @@ def build(torch_root: Path, cxx11_abi: bool, library: Path) -> Path:
     headers = next((each for each in _cuda_headers(torch_root) if (each / "crt").is_dir()), None)
     if headers is None:
         raise BuildError("its C++ part needs the CUDA runtime's headers: set CUDA_HOME")
-    command = [
+    command: list[Any] = [
         *shlex.split(os.environ.get("CXX", "c++")),
         *("-std=c++20", "-O2", "-shared", "-fPIC", "-fvisibility=hidden"),
         *(

@@ -89,8 +89,10 @@ public:
         lock.unlock();
         for (size_t device = 0; device < contexts.size(); ++device) {
             if (!contexts[device]) continue;
-            // These two are refused during a capture, and then only what is idle already goes.
-            if (cuh.context_synchronize(contexts[device].get()) == CUH_OK) cuh.flush(FLUSH_PATIENCE_MS);
+            // Waiting would void a capture, so then only what is idle already goes.
+            if (!pools_.may_be_capturing() && cuh.context_synchronize(contexts[device].get()) == CUH_OK) {
+                cuh.flush(FLUSH_PATIENCE_MS);
+            }
             check(cuh.cache_trim(device));
         }
     }

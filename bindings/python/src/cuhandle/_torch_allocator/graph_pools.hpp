@@ -42,6 +42,8 @@ public:
         has_routes_ = true;
     }
 
+    bool may_be_capturing() const { return has_routes_; }
+
     void before_allocating(c10::DeviceIndex device, cudaStream_t raw) {
         if (!has_routes_) return;
         const std::lock_guard lock(mutex_);
