@@ -6,6 +6,7 @@ take turns, so that the host's noise falls on all alike and only one changes the
 
 import multiprocessing
 import os
+import random
 import statistics
 from collections import defaultdict
 from concurrent.futures import ProcessPoolExecutor
@@ -13,7 +14,7 @@ from concurrent.futures import ProcessPoolExecutor
 # The second run of PyTorch's own shows the noise.
 ALLOCATORS = ["PyTorch", "PyTorch again", "Expandable segments", "install()"]
 ONCE = ["gpt2", "resnet", "training_graph", "prefill_graphs", "decode_graphs"]
-TIMED_ROUNDS = 15
+TIMED_ROUNDS = 25
 
 
 def choose(allocator: str) -> None:
@@ -44,9 +45,10 @@ def main() -> None:
         warming.result()
 
     rows: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+    shuffler = random.Random(0)
     for name in ONCE + ["step_times"] * TIMED_ROUNDS:
-        for allocator, worker in workers.items():
-            for row, value in worker.submit(measure, name).result().items():
+        for allocator in shuffler.sample(ALLOCATORS, len(ALLOCATORS)):
+            for row, value in workers[allocator].submit(measure, name).result().items():
                 rows[row][allocator].append(value)
 
     print("| |", " | ".join(ALLOCATORS), "|\n|---|" + "--:|" * len(ALLOCATORS))

@@ -22,9 +22,10 @@ cdef extern from "calls.h" nogil:
         CUH_CLOSED_HANDLE
         CUH_CUDA_ERROR_OUT_OF_MEMORY
         CUH_ERROR_INVALID_ARGUMENT
-        CUH_ERROR_UNSUPPORTED
         CUH_GRID_MAY_BE_EMPTY
         CUH_HOST_ACCESSIBLE
+        CUH_LAUNCH_COOPERATIVE
+        CUH_LAUNCH_PROGRAMMATIC
 
     ctypedef struct cuh_launch_config:
         size_t struct_size
@@ -58,9 +59,7 @@ cdef extern from "calls.h" nogil:
     int32_t kernel_launch_with "cuh.kernel_launch_with"(
         handle, handle, const cuh_launch_config *, const cuh_launch_attributes *, void **, handle *, size_t
     )
-    int32_t kernel_parameters "cuh.kernel_parameters"(handle, handle, size_t *, size_t, size_t *)
     int32_t release "cuh.release"(handle)
-    int32_t stream_context "cuh.stream_context"(handle, void *)
     int32_t stream_is_capturing "cuh.stream_is_capturing"(handle, int32_t *)
     int32_t stream_legacy "cuh.stream_legacy"(handle, void *)
     int32_t stream_per_thread "cuh.stream_per_thread"(handle, void *)

@@ -4,9 +4,9 @@
 #define CALLS(X)                                                                                         \
     X(address_alloc) X(context_primary) X(device_ptr_address) X(device_ptr_alloc) X(device_ptr_location) \
     X(device_ptr_size) X(dlpack_export) X(dlpack_export_legacy) X(error_message) X(event_create)         \
-    X(event_query) X(event_record) X(kernel_launch_with) X(kernel_parameters) X(release)                 \
-    X(stream_context) X(stream_is_capturing) X(stream_legacy) X(stream_per_thread) X(stream_query)       \
-    X(stream_raw) X(stream_wait_event) X(stream_wait_stream) X(torch_free)
+    X(event_query) X(event_record) X(kernel_launch_with) X(release) X(stream_is_capturing)               \
+    X(stream_legacy) X(stream_per_thread) X(stream_query) X(stream_raw) X(stream_wait_event)             \
+    X(stream_wait_stream) X(torch_free)
 
 #define DECLARE(name) __typeof__(cuh_##name) *name;
 static struct {

@@ -23,20 +23,72 @@ cdef enum:
     MOST_PLAIN_TYPES = 256
 
 
+cdef class Launcher(Reference):
+    """Kernel's launches."""
+
+    # The size of each parameter, or None if the driver cannot tell.
+    cdef bytes sizes
+    cdef bint has_asked
+
+    def launch(
+        self, stream, *arguments, grid=1, block=1, shared_memory=0, uses=(), bint cooperative=False,
+        bint programmatic=False, cluster=None
+    ):
+        """Queues the kernel, unless the grid is empty. From CUDA 12.4 on, `arguments` are checked for size.
+
+        A Buffer, a Tensor or an array of PyTorch or CuPy is passed as its address, and a Texture or a Surface
+        as its object. These outlive the launch, as each of `uses` does. A ctypes value, a NumPy scalar or the
+        like is passed as its bytes. The last three are the driver's launch attributes.
+        """
+        cdef handle kernel = handle_of(self, "kernel"), on = handle_of(stream, "stream")
+        cdef Launch launch = Launch.__new__(Launch)
+        launch.prepare(self, stream, None, arguments, grid, block, shared_memory, uses)
+        cdef cuh_launch_attributes attributes
+        cdef int32_t status
+        memset(&attributes, 0, sizeof(attributes))
+        attributes.struct_size = sizeof(attributes)
+        attributes.flags = cooperative * CUH_LAUNCH_COOPERATIVE | programmatic * CUH_LAUNCH_PROGRAMMATIC
+        if cluster is not None:
+            read_shape(attributes.cluster, cluster, "cluster", 1)
+        with nogil:
+            status = kernel_launch_with(
+                kernel, on, &launch.config, &attributes, launch.parameters, launch.uses, launch.use_count
+            )
+        if status:
+            raise failure(status, self, stream, *arguments, *launch.kept)
+
+    def _for_graph(self, context, tuple arguments not None, grid, block, shared_memory, uses):
+        cdef Launch launch = Launch.__new__(Launch)
+        launch.prepare(self, None, context, arguments, grid, block, shared_memory, uses)
+        return launch
+
+    cdef bytes known_sizes(self, stream, context):
+        with cython.critical_section(self):
+            if not self.has_asked:
+                self.sizes = self._packed_sizes(stream, context)
+                self.has_asked = True
+            return self.sizes
+
+
+@cython.final
+@cython.no_gc
 cdef class Launch:
     cdef cuh_launch_config config
     cdef void **parameters
     cdef uint64_t *words
-    cdef size_t *sizes
     cdef handle *uses
     cdef size_t use_count
-    cdef object kernel
-    cdef list kept, used
+    cdef tuple arguments
+    # What else the parameters and the uses point to.
+    cdef list kept
 
-    def __cinit__(self, kernel, tuple arguments not None, grid, block, shared_memory, uses, borrow, stream, context):
+    def __dealloc__(self):
+        PyMem_Free(self.parameters)
+
+    cdef prepare(self, Launcher kernel, stream, context, tuple arguments, grid, block, shared_memory, uses):
         """It is for `stream`, or if that is None for a graph of `context`."""
         cdef Py_ssize_t count = len(arguments), number
-        self.kernel, self.kept, self.used = kernel, [], list(uses)
+        self.arguments, self.kept = arguments, list(uses)
         self.config.struct_size, self.config.flags = sizeof(cuh_launch_config), CUH_GRID_MAY_BE_EMPTY
         read_shape(self.config.grid, grid, "grid", 0)
         read_shape(self.config.block, block, "block", 1)
@@ -45,63 +97,48 @@ cdef class Launch:
         except OverflowError:
             raise out_of_range("launch", "shared_memory", shared_memory) from None
 
-        # One block has the four arrays, whose elements are all 8 bytes.
-        self.parameters = <void **>PyMem_Malloc(8 * (4 * count + len(self.used) + 1))
+        # One block has the three arrays, whose elements are all 8 bytes.
+        self.parameters = <void **>PyMem_Malloc(8 * (3 * count + len(self.kept) + 1))
         if not self.parameters:
             raise MemoryError
         self.words = <uint64_t *>(self.parameters + count)
-        self.sizes = <size_t *>(self.parameters + 2 * count)
-        self.uses = <handle *>(self.parameters + 3 * count)
+        self.uses = <handle *>(self.parameters + 2 * count)
+        for used in self.kept:
+            self.use(used)
 
-        cdef bint has_sizes = self.read_sizes(count, stream, context)
+        cdef bytes packed = kernel.known_sizes(stream, context)
+        cdef const size_t *sizes = NULL if packed is None else <const size_t *>PyBytes_AsString(packed)
+        if sizes and len(packed) != count * sizeof(size_t):
+            raise invalid(f"the kernel takes {len(packed) // sizeof(size_t)} argument(s), not {count}")
         cdef size_t given
         for number in range(count):
-            given = self.add(number, arguments[number], borrow, stream)
-            if has_sizes and given != self.sizes[number]:
+            given = self.add(number, arguments[number], kernel, stream)
+            if sizes and given != sizes[number]:
                 raise invalid(
                     f"argument {number + 1}, a {type(arguments[number]).__name__}, has {given} bytes, "
-                    f"and the kernel takes {self.sizes[number]} there"
+                    f"and the kernel takes {sizes[number]} there"
                 )
-        for used in self.used:
-            self.uses[self.use_count] = handle_of(used, "use")
-            self.use_count += 1
 
-    def __dealloc__(self):
-        PyMem_Free(self.parameters)
+    cdef int use(self, used) except -1:
+        self.uses[self.use_count] = handle_of(used, "use")
+        self.use_count += 1
+        return 0
 
-    cdef bint read_sizes(self, size_t count, stream, context) except -1:
-        cdef handle kernel = handle_of(self.kernel, "kernel"), on = handle_of(stream, "stream")
-        cdef handle given = handle_of(context, "context"), found = NULL
-        cdef size_t taken = 0
-        cdef int32_t status = 0
-        with nogil:
-            if not given:
-                status = stream_context(on, <void *>&found)
-            if not status:
-                status = kernel_parameters(kernel, given if given else found, self.sizes, count, &taken)
-                release(found)
-        if status == CUH_ERROR_UNSUPPORTED:
-            return False
-        if status:
-            raise failure(status, self.kernel, stream)
-        if taken != count:
-            raise invalid(f"the kernel takes {taken} argument(s), not {count}")
-        return True
-
-    cdef size_t add(self, Py_ssize_t number, argument, borrow, stream) except? 0:
+    cdef size_t add(self, Py_ssize_t number, argument, kernel, stream) except? 0:
         self.parameters[number] = &self.words[number]
         if isinstance(argument, Allocation):
             self.words[number] = address(argument)
-            self.used.append(argument)
+            self.use(argument)
             return sizeof(uint64_t)
         if type(argument) in plain_types:
             return self.add_bytes(number, argument)
         is_array = hasattr(argument, "__dlpack_device__")
         if is_array:
-            argument = borrow(argument, stream)
+            argument = kernel._borrow(argument, stream)
         if hasattr(argument, "_for_kernel"):
             self.words[number], used = argument._for_kernel()
-            self.used.append(used)
+            self.kept.append(used)
+            self.use(used)
             return sizeof(uint64_t)
         if not PyObject_CheckBuffer(argument):
             raise TypeError(f"{argument!r} has no size in C: pass it as, say, ctypes.c_int32")
@@ -114,21 +151,6 @@ cdef class Launch:
         self.kept.append(data)
         self.parameters[number] = PyBytes_AsString(data)
         return len(data)
-
-    def queue(self, stream, uint32_t flags, cluster):
-        cdef handle kernel = handle_of(self.kernel, "kernel"), on = handle_of(stream, "stream")
-        cdef cuh_launch_attributes attributes
-        cdef int32_t status
-        memset(&attributes, 0, sizeof(attributes))
-        attributes.struct_size, attributes.flags = sizeof(attributes), flags
-        if cluster is not None:
-            read_shape(attributes.cluster, cluster, "cluster", 1)
-        with nogil:
-            status = kernel_launch_with(
-                kernel, on, &self.config, &attributes, self.parameters, self.uses, self.use_count
-            )
-        if status:
-            raise failure(status, self.kernel, stream, *self.used)
 
     def addresses(self):
         return <uintptr_t>&self.config, <uintptr_t>self.parameters, <uintptr_t>self.uses, self.use_count

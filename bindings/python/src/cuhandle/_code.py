@@ -4,24 +4,25 @@ from __future__ import annotations
 
 import ctypes
 import os
-from collections.abc import Sequence
-from typing import Any, Self
+import struct
+from typing import Self
 
 from . import _host, native
 from ._buffer import Buffer
-from ._compiled import Launch
+from ._compiled import Launcher
 from ._context import Context
+from ._errors import UnsupportedError
 from ._handle import Handle
-from ._library import Shape
 from ._stream import Stream
 from ._tensor import as_argument
 
 
-class Kernel(Handle):
+class Kernel(Launcher, Handle):
     """A kernel, which runs in the context of whichever stream it is launched on. It holds its library."""
 
     __slots__ = ()
     KIND = native.CUH_KIND_KERNEL
+    _borrow = staticmethod(as_argument)
 
     @classmethod
     def borrow(cls, raw: int, *, keep_alive: object = None) -> Self:
@@ -41,37 +42,18 @@ class Kernel(Handle):
         """Sets a writable attribute, such as the limit of dynamic shared memory."""
         native.cuh_kernel_set_attribute(self, device, attribute, value)
 
-    def launch(
-        self,
-        stream: Stream,
-        *arguments: Any,
-        grid: Shape = 1,
-        block: Shape = 1,
-        shared_memory: int = 0,
-        uses: Sequence[Handle] = (),
-        cooperative: bool = False,
-        programmatic: bool = False,
-        cluster: Shape | None = None,
-    ) -> None:
-        """Queues the kernel, unless the grid is empty. From CUDA 12.4 on, `arguments` are checked for size.
-
-        A Buffer, a Tensor or an array of PyTorch or CuPy is passed as its address, and a Texture or a Surface
-        as its object. These outlive the launch, as each of `uses` does. A ctypes value, a NumPy scalar or the
-        like is passed as its bytes. The last three are the driver's launch attributes.
-        """
-        flags = cooperative * native.CUH_LAUNCH_COOPERATIVE | programmatic * native.CUH_LAUNCH_PROGRAMMATIC
-        launch = Launch(self, arguments, grid, block, shared_memory, uses, as_argument, stream, None)
-        launch.queue(stream, flags, cluster)
-
     def parameter_sizes(self, context: Context) -> tuple[int, ...]:
         """The size of each parameter. It loads the kernel into `context`, and needs CUDA 12.4."""
         sizes = (ctypes.c_size_t * native.cuh_kernel_parameters(self, context, None, 0))()
         native.cuh_kernel_parameters(self, context, sizes, len(sizes))
         return tuple(sizes)
 
-    def _for_graph(self, context: Context, arguments: tuple[Any, ...], *shape_and_uses: Any) -> Launch:
-        grid, block, shared_memory, uses = shape_and_uses
-        return Launch(self, arguments, grid, block, shared_memory, uses, as_argument, None, context)
+    def _packed_sizes(self, stream: Stream | None, context: Context | None) -> bytes | None:
+        try:
+            sizes = self.parameter_sizes(context or Context._take(native.cuh_stream_context(stream or 0)))
+        except UnsupportedError:
+            return None
+        return struct.pack(f"{len(sizes)}N", *sizes)
 
 
 class Library(Handle):

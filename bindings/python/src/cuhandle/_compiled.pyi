@@ -1,4 +1,4 @@
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Self, TypeVar
 
 _R = TypeVar("_R", bound=Reference)
@@ -16,20 +16,30 @@ class Reference:
 class Allocation(Reference):
     def __init__(self, stream: Reference, size: int, *, pool: Reference | None = None) -> None: ...
 
-class Launch:
-    def __init__(
+class Launcher(Reference):
+    def launch(
         self,
-        kernel: Reference,
+        stream: Reference,
+        *arguments: Any,
+        grid: int | Sequence[int] = 1,
+        block: int | Sequence[int] = 1,
+        shared_memory: int = 0,
+        uses: Iterable[Reference] = (),
+        cooperative: bool = False,
+        programmatic: bool = False,
+        cluster: int | Sequence[int] | None = None,
+    ) -> None: ...
+    def _for_graph(
+        self,
+        context: Reference,
         arguments: tuple[Any, ...],
-        grid: Any,
-        block: Any,
+        grid: int | Sequence[int],
+        block: int | Sequence[int],
         shared_memory: int,
         uses: Iterable[Reference],
-        borrow: Callable[[Any, Any], Any],
-        stream: Reference | None,
-        context: Reference | None,
-    ) -> None: ...
-    def queue(self, stream: Reference, flags: int, cluster: Any) -> None: ...
+    ) -> Launch: ...
+
+class Launch:
     def addresses(self) -> tuple[int, int, int, int]: ...
 
 class CupyAllocator:

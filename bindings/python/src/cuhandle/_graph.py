@@ -3,17 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol
+from typing import Any
 
 from . import _compiled, _host, native
-from ._compiled import Launch
+from ._compiled import Launcher
 from ._context import Context
 from ._handle import Handle
 from ._library import Shape, handle_array
-
-
-class _Kernel(Protocol):
-    def _for_graph(self, context: Context, arguments: tuple[Any, ...], *shape_and_uses: Any) -> Launch: ...
 
 
 class GraphNode(Handle):
@@ -78,7 +74,7 @@ class Graph(Handle):
 
     def add_kernel(
         self,
-        kernel: _Kernel,
+        kernel: Launcher,
         *arguments: Any,
         grid: Shape = 1,
         block: Shape = 1,

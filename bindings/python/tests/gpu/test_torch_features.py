@@ -89,6 +89,26 @@ def test_graphs_of_one_pool_share_their_temporaries():
     """)
 
 
+def test_a_later_graph_takes_the_place_of_an_output_that_is_gone():
+    run("""
+        source, pool, graphs = torch.ones(8 << 20, device="cuda"), torch.cuda.graph_pool_handle(), []
+        (source + 1).sum()
+        value = source
+        for _ in range(12):
+            graphs.append(torch.cuda.CUDAGraph())
+            with torch.cuda.graph(graphs[-1], pool=pool):
+                value = value + 1
+        for graph in graphs:
+            graph.replay()
+        assert value.eq(13).all()
+        in_graphs = lambda: cuhandle.Device().memory_statistics().in_graph_memory >> 20
+        assert 64 <= in_graphs() <= 64 + 4, in_graphs()
+        del graphs, graph, value
+        import support
+        support.settle_until(lambda: in_graphs() == 0)
+    """)
+
+
 def test_what_cannot_work_is_refused_with_the_reason():
     run("""
         with pytest.raises(NotImplementedError, match="shared between processes"):

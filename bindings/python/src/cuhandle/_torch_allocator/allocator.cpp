@@ -12,6 +12,7 @@ namespace torch_cuda = c10::cuda::CUDACachingAllocator;
 using c10::DeviceIndex;
 using c10::MempoolId_t;
 using caching::RecordContext;
+using Places = std::unordered_map<void *, GraphPools::Place>;
 
 constexpr int64_t FLUSH_PATIENCE_MS = 1000;
 
@@ -57,8 +58,9 @@ public:
         const Stack stack = gather(RecordContext::ALL);
         std::unique_lock lock(mutex_);
         const Allocation allocation = ledger_.remove(address, stack);
+        const auto place = places_.empty() ? Places::node_type() : places_.extract(address);
         lock.unlock();
-        cuh.torch_free(address, 0, 0, nullptr);
+        if (!place || !pools_.keep(place.mapped(), address)) cuh.torch_free(address, 0, 0, nullptr);
         tell_profiler(address, -static_cast<int64_t>(allocation.size()), allocation.device);
     }
 
@@ -67,6 +69,9 @@ public:
         if (!data.get() || data.get_deleter() != &free) return;
         vouch_for(stream);
         cuh.torch_record_stream(data.get(), stream.stream());
+        // One stream's order no longer covers its uses, so nothing may fit its place.
+        const std::lock_guard lock(mutex_);
+        if (const auto found = places_.find(data.get()); found != places_.end()) found->second.size = 0;
     }
 
     void *getBaseAllocation(void *address, size_t *size) override {
@@ -259,14 +264,11 @@ private:
         if (size == 0) return nullptr;
         Allocation allocation{size, stream.device_index(), stream.stream(), gather(RecordContext::STATE)};
         vouch_for(stream);
-        pools_.before_allocating(allocation.device, allocation.stream);
-        uint64_t number = 0;
-        const cuh_status status = cuh.address_alloc(allocation.device, allocation.stream, size, 0, &number);
-        if (status == CUH_CUDA_ERROR_OUT_OF_MEMORY) run_out(allocation, message_of(status));
-        check(status);
+        const auto place = pools_.find_place(allocation.device, allocation.stream, size);
+        void *address = place && place->address ? place->address : from_library(allocation);
 
-        void *address = reinterpret_cast<void *>(number);
         std::unique_lock lock(mutex_);
+        if (place) places_.emplace(address, *place);
         ledger_.add(address, allocation, recorded_ >= RecordContext::ALLOC ? allocation.stack : nullptr);
         if (!contexts_[allocation.device]) {
             contexts_[allocation.device] = make<cuh_context>(cuh.context_primary, allocation.device);
@@ -274,6 +276,14 @@ private:
         lock.unlock();
         tell_profiler(address, allocation.size(), allocation.device);
         return address;
+    }
+
+    void *from_library(const Allocation &wanted) {
+        uint64_t address = 0;
+        const cuh_status status = cuh.address_alloc(wanted.device, wanted.stream, wanted.requested, 0, &address);
+        if (status == CUH_CUDA_ERROR_OUT_OF_MEMORY) run_out(wanted, message_of(status));
+        check(status);
+        return reinterpret_cast<void *>(address);
     }
 
     /// PyTorch never destroys its own streams. Knowing that, the library can move their idle memory with no stall.
@@ -317,6 +327,8 @@ private:
 
     std::mutex mutex_;
     Ledger ledger_;
+    /// Of the live tensors that were allocated in captures.
+    Places places_;
     /// Of the devices that have been allocated on.
     std::vector<Owned<cuh_context>> contexts_;
     ska::flat_hash_map<cudaStream_t, Owned<cuh_stream>> streams_;
