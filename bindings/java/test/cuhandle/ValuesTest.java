@@ -95,7 +95,7 @@ final class ValuesTest {
         MemorySegment cubin = linker.complete();
         linker.close();
         Kernel kernel = Library.load(cubin).kernel("nop");
-        equal(List.of(8L, 4L), kernel.parameters());
+        equal(List.of(8L, 4L), kernel.parameters(CONTEXT));
 
         Stream stream = newStream();
         DevicePtr buffer = DevicePtr.alloc(stream, 4);
