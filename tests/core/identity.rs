@@ -256,9 +256,10 @@ fn recreate_at(old: CUstream) {
     others.into_iter().for_each(|other| cu!(cuStreamDestroy_v2(other)));
 }
 
+// In a heap that other tests have used, the freed address may merge with a neighbour and never come back.
 #[test]
 fn a_new_stream_at_an_old_address_is_another_resource() {
-    tidy(|| {
+    isolated(|| {
         let raw = create_raw_stream(&primary());
         let stale = borrow_stream(raw);
         recreate_at(raw);

@@ -2,14 +2,15 @@
 """The frequent calls, compiled. Each that can wait lets go of the interpreter's lock meanwhile."""
 
 cimport cython
-from cpython.buffer cimport PyObject_CheckBuffer
+from cpython.buffer cimport PyBUF_STRIDED_RO, PyBuffer_Release, PyObject_CheckBuffer, PyObject_GetBuffer
 from cpython.bytes cimport PyBytes_AsString, PyBytes_FromObject
 from cpython.exc cimport PyErr_Fetch, PyErr_Restore
+from cpython.long cimport PyLong_AsLongLongAndOverflow
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from cpython.number cimport PyNumber_Index as index
 from cpython.object cimport PyObject
-from libc.stdint cimport int32_t, uint32_t, uint64_t, uintptr_t
-from libc.string cimport memset, strcpy, strlen
+from libc.stdint cimport UINT32_MAX, int32_t, uint32_t, uint64_t, uintptr_t
+from libc.string cimport memcpy, memset, strcpy, strlen
 
 import gc
 

@@ -1,19 +1,25 @@
 # A kernel's arguments, as a launch and a graph node take them.
 
 
-cdef int read_shape(uint32_t *lengths, given, str role, uint32_t least) except -1:
-    cdef tuple parts = (given,) if type(given) is int or not hasattr(given, "__len__") else tuple(given)
-    cdef Py_ssize_t axis
-    if not 1 <= len(parts) <= 3:
+cdef inline long long as_count(given) except? -2:
+    """The integer if it fits in 32 bits with no sign, or else -1."""
+    cdef int overflow
+    cdef long long value = PyLong_AsLongLongAndOverflow(given, &overflow)
+    return value if 0 <= value <= UINT32_MAX else -1
+
+
+cdef int read_shape(uint32_t *lengths, given, str role, int least) except -1:
+    cdef bint is_one = type(given) is int or not hasattr(given, "__len__")
+    cdef tuple parts = None if is_one else tuple(given)
+    cdef Py_ssize_t count = 1 if is_one else len(parts), axis
+    cdef long long length
+    if not 1 <= count <= 3:
         raise invalid(f"{role} must be one to three numbers, not {given}")
-    lengths[0] = lengths[1] = lengths[2] = 1
-    for axis in range(len(parts)):
-        try:
-            lengths[axis] = index(parts[axis])
-        except OverflowError:
-            raise invalid(f"{role} cannot be {given}") from None
-        if lengths[axis] < least:
+    for axis in range(3):
+        length = 1 if axis >= count else as_count(given if is_one else parts[axis])
+        if length < least:
             raise invalid(f"{role} cannot be {given}")
+        lengths[axis] = length
     return 0
 
 
@@ -28,7 +34,7 @@ cdef class Launcher(Reference):
 
     # The size of each parameter, or None if the driver cannot tell.
     cdef bytes sizes
-    cdef bint has_asked
+    cdef uintptr_t has_asked
 
     def launch(
         self, stream, *arguments, grid=1, block=1, shared_memory=0, uses=(), bint cooperative=False,
@@ -63,11 +69,13 @@ cdef class Launcher(Reference):
         return launch
 
     cdef bytes known_sizes(self, stream, context):
-        with cython.critical_section(self):
-            if not self.has_asked:
-                self.sizes = self._packed_sizes(stream, context)
-                self.has_asked = True
-            return self.sizes
+        if not atomic_read(&self.has_asked):
+            sizes = self._packed_sizes(stream, context)
+            with cython.critical_section(self):
+                if not self.has_asked:
+                    self.sizes = sizes
+                    atomic_swap(&self.has_asked, True)
+        return self.sizes
 
 
 @cython.final
@@ -92,10 +100,10 @@ cdef class Launch:
         self.config.struct_size, self.config.flags = sizeof(cuh_launch_config), CUH_GRID_MAY_BE_EMPTY
         read_shape(self.config.grid, grid, "grid", 0)
         read_shape(self.config.block, block, "block", 1)
-        try:
-            self.config.shared_memory_bytes = index(shared_memory)
-        except OverflowError:
-            raise out_of_range("launch", "shared_memory", shared_memory) from None
+        cdef long long shared_bytes = as_count(shared_memory)
+        if shared_bytes < 0:
+            raise out_of_range("launch", "shared_memory", shared_memory)
+        self.config.shared_memory_bytes = shared_bytes
 
         # One block has the three arrays, whose elements are all 8 bytes.
         self.parameters = <void **>PyMem_Malloc(8 * (3 * count + len(self.kept) + 1))
@@ -107,7 +115,7 @@ cdef class Launch:
             self.use(used)
 
         cdef bytes packed = kernel.known_sizes(stream, context)
-        cdef const size_t *sizes = NULL if packed is None else <const size_t *>PyBytes_AsString(packed)
+        cdef size_t *sizes = NULL if packed is None else <size_t *>PyBytes_AsString(packed)
         if sizes and len(packed) != count * sizeof(size_t):
             raise invalid(f"the kernel takes {len(packed) // sizeof(size_t)} argument(s), not {count}")
         cdef size_t given
@@ -147,6 +155,15 @@ cdef class Launch:
         return self.add_bytes(number, argument)
 
     cdef size_t add_bytes(self, Py_ssize_t number, argument) except? 0:
+        cdef Py_buffer view
+        cdef size_t size
+        # A scalar needs no copy on the heap.
+        PyObject_GetBuffer(argument, &view, PyBUF_STRIDED_RO)
+        size = view.len if view.ndim == 0 and view.len <= sizeof(uint64_t) else 0
+        memcpy(&self.words[number], view.buf, size)
+        PyBuffer_Release(&view)
+        if size:
+            return size
         data = PyBytes_FromObject(argument)
         self.kept.append(data)
         self.parameters[number] = PyBytes_AsString(data)

@@ -84,9 +84,9 @@ public:
         const auto in_nanoseconds = clock_.makeConverter();
         std::vector<std::vector<caching::TraceEntry>> all;
         for (const auto &entries : history_) {
-            for (auto &entry : all.emplace_back(entries.begin(), entries.end())) {
-                entry.time_.t_ = in_nanoseconds(entry.time_.approx_t_) / 1000;
-            }
+            std::vector<caching::TraceEntry> timed(entries.begin(), entries.end());
+            for (auto &entry : timed) entry.time_.t_ = in_nanoseconds(entry.time_.approx_t_) / 1000;
+            all.push_back(std::move(timed));
         }
         return all;
     }
