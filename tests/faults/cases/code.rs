@@ -40,8 +40,8 @@ pub fn cases() -> Vec<Case> {
         cuh_kernel_launch(t.kernel(), t.stream(), &ONE_THREAD, null_mut(), uses.as_ptr(), 2);
         { let mut attributes = cuh_launch_attributes::default(); (attributes.struct_size, attributes.flags) = (24, 1); }
         cuh_kernel_launch_with(function(t), t.stream(), &ONE_THREAD, &attributes, null_mut(), null(), 0);
-        cuh_kernel_parameters(t.kernel(), t.context(), t.bytes(), 2, _);
-        cuh_kernel_parameters(function(t), t.context(), t.bytes(), 2, _);
+        cuh_kernel_parameters(t.kernel(), t.context, t.bytes(), 2, _);
+        cuh_kernel_parameters(function(t), t.context, t.bytes(), 2, _);
         cuh_kernel_get_attribute(function(t), 0, 0, _);
 
         cuh_linker_create(t.context, _);
