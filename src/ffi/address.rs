@@ -1,7 +1,9 @@
 //! Memory that is known by its address, for adapters to other allocators' interfaces.
 
-use super::boundary::*;
-use super::cuh_device_ptr;
+use std::mem::MaybeUninit;
+
+use super::boundary::{give_optional, quick_entry, quickly_returning, returning};
+use super::{cuh_device_ptr, cuh_status};
 use crate::DevicePtrHandle;
 use crate::memory::by_address;
 use crate::raw::CUstream_st;

@@ -2,7 +2,7 @@
 
 use std::ffi::c_void;
 
-use super::boundary::*;
+use super::boundary::{Pinned, get_optional, quick_entry};
 use super::cuh_stream;
 use crate::Result;
 use crate::memory::by_address as hooks;

@@ -1,9 +1,12 @@
 //! Arrays and mipmapped arrays.
 
 use std::ffi::c_void;
+use std::mem::MaybeUninit;
 
-use super::boundary::*;
-use super::{cuh_context, cuh_device_ptr, cuh_stream};
+use super::boundary::{
+    Opaque, check_array, entry, get, give, give_borrowed, read_options, required, returning, set, zeroed,
+};
+use super::{cuh_context, cuh_device_ptr, cuh_handle, cuh_status, cuh_stream};
 use crate::raw::{CUarray_st, CUmipmappedArray_st};
 use crate::{ArrayFlags, ArrayFormat, ArrayHandle, ArrayRegion, ArrayShape, MipmappedArrayHandle, Result};
 

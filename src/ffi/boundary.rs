@@ -3,14 +3,14 @@
 use std::cell::RefCell;
 use std::ffi::{CStr, c_char, c_void};
 use std::mem::ManuallyDrop;
-pub(super) use std::mem::MaybeUninit;
+use std::mem::MaybeUninit;
 use std::ops::Deref;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
 use smallvec::SmallVec;
 
-pub(super) use super::{cuh_handle, cuh_status};
+use super::{cuh_handle, cuh_status};
 use crate::core::declare::Handle;
 use crate::os::process;
 use crate::os::threads::Uncancellable;

@@ -1,6 +1,9 @@
 //! The free memory that each stream keeps for its own reuse.
 
-use super::boundary::*;
+use std::mem::MaybeUninit;
+
+use super::boundary::{entry, set, zeroed};
+use super::cuh_status;
 use crate::cache;
 
 /// The most free bytes that one stream, and that all the streams of one device, may keep. Both are SIZE_MAX

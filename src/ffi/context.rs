@@ -1,8 +1,13 @@
 //! Contexts.
 
 use std::ffi::c_void;
+use std::mem::MaybeUninit;
 
-use super::boundary::*;
+use super::boundary::{
+    Opaque, call_back, entry, get, get_optional, give, give_borrowed, give_optional, required, returning,
+    set, zeroed,
+};
+use super::{cuh_handle, cuh_status};
 use crate::error::check_flags;
 use crate::raw::CUctx_st;
 use crate::runtime::diagnostics::log;

@@ -1,8 +1,10 @@
 //! Devices and the driver.
 
 use std::ffi::{c_char, c_void};
+use std::mem::MaybeUninit;
 
-use super::boundary::*;
+use super::boundary::{entry, returning, returning_text, set, string, zeroed};
+use super::cuh_status;
 
 /// The CUDA version that the driver supports, as 1000 * major + 10 * minor. Like every call that needs the
 /// driver, it loads `libcuda.so.1` or `nvcuda.dll`, or the file that CUHANDLE_DRIVER names, on first use.

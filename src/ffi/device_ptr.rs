@@ -1,9 +1,13 @@
 //! Buffers.
 
 use std::ffi::c_void;
+use std::mem::MaybeUninit;
 
-use super::boundary::*;
-use super::{cuh_context, cuh_pool, cuh_stream};
+use super::boundary::{
+    Opaque, check_array, entry, from_c_optional, get, get_optional, give, give_new, give_optional,
+    quickly_returning, returning, set, zeroed,
+};
+use super::{cuh_context, cuh_handle, cuh_pool, cuh_status, cuh_stream};
 use crate::error::check_flags;
 use crate::runtime::table;
 use crate::{AllocatedBy, DevicePtrHandle, Error, Handover, Location, RegisterFlags, Result};

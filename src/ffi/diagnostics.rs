@@ -1,11 +1,12 @@
 //! Logging, labels and reports.
 
 use std::ffi::{CString, c_char, c_void};
+use std::mem::MaybeUninit;
 
 use ::log::{Level, LevelFilter};
 
-use super::boundary::*;
-use super::cuh_host;
+use super::boundary::{Pinned, UserData, entry, from_c, get_optional, returning_text, string};
+use super::{cuh_handle, cuh_host, cuh_status};
 use crate::runtime::diagnostics::log;
 use crate::{Error, HostHandle, ReportFormat};
 

@@ -1,9 +1,10 @@
 //! DLPack.
 
+use std::mem::MaybeUninit;
 use std::ptr::NonNull;
 
-use super::boundary::*;
-use super::{cuh_device_ptr, cuh_host, cuh_stream};
+use super::boundary::{get, get_optional, give_new, required, returning, zeroed};
+use super::{cuh_device_ptr, cuh_host, cuh_status, cuh_stream};
 use crate::Result;
 use crate::dlpack::{
     self, DLDataType, DLManagedTensor, DLManagedTensorVersioned, Layout, ManagedTensor, Received,

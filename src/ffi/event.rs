@@ -1,7 +1,9 @@
 //! Events.
 
-use super::boundary::*;
-use super::{cuh_context, cuh_stream};
+use std::mem::MaybeUninit;
+
+use super::boundary::{Opaque, entry, get, give, give_borrowed, give_new, quickly_returning, returning};
+use super::{cuh_context, cuh_handle, cuh_status, cuh_stream};
 use crate::raw::CUevent_st;
 use crate::{Error, EventFlags, EventHandle, Status};
 

@@ -1,7 +1,9 @@
 //! Graphics resources.
 
-use super::boundary::*;
-use super::{cuh_context, cuh_device_ptr, cuh_stream};
+use std::mem::MaybeUninit;
+
+use super::boundary::{Opaque, entry, get, give, give_borrowed, returning};
+use super::{cuh_context, cuh_device_ptr, cuh_handle, cuh_status, cuh_stream};
 use crate::GraphicsResourceHandle;
 use crate::raw::CUgraphicsResource_st;
 

@@ -1,7 +1,9 @@
 //! Green contexts, and the multiprocessors that work runs on.
 
-use super::boundary::*;
-use super::{cuh_context, cuh_stream};
+use std::mem::MaybeUninit;
+
+use super::boundary::{entry, get, give, give_borrowed, returning, set, zeroed};
+use super::{cuh_context, cuh_handle, cuh_status, cuh_stream};
 use crate::raw::CUgreenCtx_st;
 use crate::{ContextHandle, sm_partitions};
 

@@ -1,8 +1,12 @@
 //! What all handles have in common.
 
 use std::ffi::{c_char, c_void};
+use std::mem::MaybeUninit;
 
-use super::boundary::*;
+use super::boundary::{
+    Opaque, UserData, copy_text, entry, entry_even_if_forked, from_c, get_optional, give, message_for,
+    required, returning, timeout,
+};
 use super::cuh_context;
 use crate::runtime::{release, table};
 use crate::{Error, Kind, OwnerHandle, Status};

@@ -1,9 +1,10 @@
 //! Garbage-collected hosts.
 
 use std::ffi::c_void;
+use std::mem::MaybeUninit;
 
-use super::boundary::*;
-use super::{closure, cuh_callback, cuh_context, cuh_owner, cuh_stream};
+use super::boundary::{Opaque, check_array, entry, get, get_optional, give, returning, set, timeout, zeroed};
+use super::{closure, cuh_callback, cuh_context, cuh_owner, cuh_status, cuh_stream};
 use crate::HostHandle;
 
 /// What a `cuh_host` points to, in name only.

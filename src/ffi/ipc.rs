@@ -1,9 +1,10 @@
 //! Sharing between processes.
 
 use std::ffi::c_void;
+use std::mem::MaybeUninit;
 
-use super::boundary::*;
-use super::{cuh_context, cuh_device_ptr, cuh_event, cuh_physical_memory, cuh_pool, cuh_stream};
+use super::boundary::{entry, get, give, required, returning, set, slice, zeroed};
+use super::{cuh_context, cuh_device_ptr, cuh_event, cuh_physical_memory, cuh_pool, cuh_status, cuh_stream};
 use crate::os::descriptor::{self as fds, OwnedFd};
 use crate::{DevicePtrHandle, EventHandle, IpcDescriptor, PhysicalMemoryHandle, PoolHandle, Result};
 

@@ -1,9 +1,12 @@
 //! Kernels, and launching them.
 
 use std::ffi::{c_char, c_void};
+use std::mem::MaybeUninit;
 
-use super::boundary::*;
-use super::{cuh_context, cuh_library, cuh_stream};
+use super::boundary::{
+    Opaque, check_array, entry, from_c_array, get, give, give_borrowed, read_options, returning, string,
+};
+use super::{cuh_context, cuh_handle, cuh_library, cuh_status, cuh_stream};
 use crate::error::check_flags;
 use crate::raw::CUkern_st;
 use crate::{KernelHandle, LaunchAttributes, LaunchConfig, Result};

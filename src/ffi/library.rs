@@ -1,9 +1,10 @@
 //! Libraries.
 
 use std::ffi::{c_char, c_void};
+use std::mem::MaybeUninit;
 
-use super::boundary::*;
-use super::{cuh_context, cuh_device_ptr};
+use super::boundary::{Opaque, copy_text, get, give, give_borrowed, read_options, returning, slice, string};
+use super::{cuh_context, cuh_device_ptr, cuh_handle, cuh_status};
 use crate::error::check_flags;
 use crate::os::files::path_from_c;
 use crate::raw::CUlib_st;

@@ -1,10 +1,11 @@
 //! Linker states.
 
 use std::ffi::{c_char, c_void};
+use std::mem::MaybeUninit;
 
-use super::boundary::*;
-use super::cuh_context;
+use super::boundary::{Opaque, entry, get, give, give_borrowed, required, returning, slice, string, zeroed};
 use super::library::with_compiler_log;
+use super::{cuh_context, cuh_handle, cuh_status};
 use crate::raw::CUlinkState_st;
 use crate::{Error, LinkInput, LinkerHandle, Result};
 

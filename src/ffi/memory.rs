@@ -1,10 +1,11 @@
 //! How much memory there is, and what happens when it runs out.
 
 use std::ffi::c_void;
+use std::mem::MaybeUninit;
 use std::time::Duration;
 
-use super::boundary::*;
-use super::{cuh_host, cuh_owner};
+use super::boundary::{UserData, entry, from_c_optional, get_optional, give, required, returning, timeout};
+use super::{cuh_handle, cuh_host, cuh_owner, cuh_status};
 use crate::Error;
 use crate::core::device::check_device;
 use crate::memory::usage;

@@ -1,11 +1,15 @@
 //! Memory resources.
 
 use std::ffi::c_void;
+use std::mem::MaybeUninit;
 
-use super::boundary::*;
+use super::boundary::{
+    Opaque, Pinned, UserData, call_back, from_c_optional, get, get_optional, give, read_options, required,
+    returning,
+};
 use super::{
-    CUH_DEVICE_ACCESSIBLE, CUH_HOST_ACCESSIBLE, cuh_context, cuh_device_ptr, cuh_host, cuh_pool, cuh_stream,
-    returning_location,
+    CUH_DEVICE_ACCESSIBLE, CUH_HOST_ACCESSIBLE, cuh_context, cuh_device_ptr, cuh_handle, cuh_host, cuh_pool,
+    cuh_status, cuh_stream, returning_location,
 };
 use crate::error::check_flags;
 use crate::{Allocator, AnyHandle, Error, HostHandle, Location, MemoryKind, MemoryResourceHandle, Result};

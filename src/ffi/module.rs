@@ -1,10 +1,11 @@
 //! Modules.
 
 use std::ffi::{c_char, c_void};
+use std::mem::MaybeUninit;
 
-use super::boundary::*;
+use super::boundary::{Opaque, get, give, give_borrowed, returning, slice, string};
 use super::library::with_compiler_log;
-use super::{cuh_context, cuh_device_ptr, cuh_kernel};
+use super::{cuh_context, cuh_device_ptr, cuh_handle, cuh_kernel, cuh_status};
 use crate::ModuleHandle;
 use crate::raw::{CUfunc_st, CUmod_st};
 

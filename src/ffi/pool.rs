@@ -1,6 +1,9 @@
 //! Memory pools.
 
-use super::boundary::*;
+use std::mem::MaybeUninit;
+
+use super::boundary::{Opaque, entry, get, give, give_borrowed, read_options, returning};
+use super::{cuh_handle, cuh_status};
 use crate::error::check_flags;
 use crate::raw::CUmemPoolHandle_st;
 use crate::{Access, PoolAttribute, PoolHandle, PoolOptions, Result};

@@ -1,9 +1,10 @@
 //! Transfers that wait for nothing.
 
 use std::ffi::c_void;
+use std::mem::MaybeUninit;
 
-use super::boundary::*;
-use super::{cuh_device_ptr, cuh_stream};
+use super::boundary::{check_array, entry, get, give, returning};
+use super::{cuh_device_ptr, cuh_status, cuh_stream};
 use crate::DevicePtrHandle;
 
 /// Pinned host memory that no queued work still uses, so the host may write it at once. Release it as soon

@@ -1,9 +1,13 @@
 //! Streams.
 
 use std::ffi::c_void;
+use std::mem::MaybeUninit;
 
-use super::boundary::*;
-use super::{closure, cuh_callback, cuh_context, cuh_event, cuh_graph, cuh_host};
+use super::boundary::{
+    Opaque, Pinned, call_back, entry, from_c, from_c_array, from_c_optional, get, get_optional, give,
+    give_borrowed, quickly_returning, required, returning,
+};
+use super::{closure, cuh_callback, cuh_context, cuh_event, cuh_graph, cuh_handle, cuh_host, cuh_status};
 use crate::raw::CUstream_st;
 use crate::{CaptureMode, Error, HostHandle, StreamFlags, StreamHandle};
 

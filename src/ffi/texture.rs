@@ -1,7 +1,9 @@
 //! Textures and surfaces.
 
-use super::boundary::*;
-use super::{cuh_array, cuh_context, cuh_device_ptr, cuh_mipmapped_array};
+use std::mem::MaybeUninit;
+
+use super::boundary::{Opaque, from_c_optional, get, give, give_borrowed, read_options, required, returning};
+use super::{cuh_array, cuh_context, cuh_device_ptr, cuh_handle, cuh_mipmapped_array, cuh_status};
 use crate::{
     AddressMode, ArrayFormat, Error, Filter, Result, SurfaceHandle, TextureFlags, TextureHandle,
     TextureLayout, TextureOptions, TextureSource,

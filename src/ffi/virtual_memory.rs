@@ -1,8 +1,10 @@
 //! Virtual memory.
 
-use super::boundary::*;
+use std::mem::MaybeUninit;
+
+use super::boundary::{Opaque, Pinned, entry, get, give, give_borrowed, returning, slice};
 use super::device_ptr::returning_location;
-use super::{cuh_device_ptr, cuh_stream};
+use super::{cuh_device_ptr, cuh_handle, cuh_status, cuh_stream};
 use crate::error::check_flags;
 use crate::{
     Access, DevicePtrHandle, Error, MappingHandle, PhysicalMemoryHandle, PhysicalMemoryOptions,

@@ -1,9 +1,11 @@
 //! Conditional nodes, and capturing into a graph.
 
+use std::mem::MaybeUninit;
+
 use super::{cuh_graph, cuh_graph_node, with_nodes};
-use crate::ffi::boundary::*;
-use crate::ffi::cuh_stream;
+use crate::ffi::boundary::{entry, get, give, returning};
 use crate::ffi::stream::capture_mode;
+use crate::ffi::{cuh_status, cuh_stream};
 use crate::{Condition, Conditional, Error, Result};
 
 /// Runs its first body if the condition is not 0, and else its second, if it has one.

@@ -1,9 +1,11 @@
 //! Executable graphs.
 
+use std::mem::MaybeUninit;
+
 use super::{cuh_graph, cuh_graph_node};
 use crate::GraphExecHandle;
-use crate::ffi::boundary::*;
-use crate::ffi::{cuh_context, cuh_stream};
+use crate::ffi::boundary::{Opaque, entry, get, give, give_borrowed, returning};
+use crate::ffi::{cuh_context, cuh_handle, cuh_status, cuh_stream};
 use crate::raw::CUgraphExec_st;
 
 /// What a `cuh_graph_exec` points to, in name only.

@@ -1,7 +1,9 @@
 //! Graph memory.
 
-use super::super::boundary::*;
-use super::super::cuh_stream;
+use std::mem::MaybeUninit;
+
+use super::super::boundary::{Opaque, entry, get, get_optional, give, give_optional, returning};
+use super::super::{cuh_status, cuh_stream};
 use crate::GraphMemoryHandle;
 
 /// What a `cuh_graph_memory` points to, in name only.

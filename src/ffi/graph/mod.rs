@@ -12,8 +12,10 @@ pub use memory::*;
 pub use node::*;
 pub use work::*;
 
-use super::boundary::*;
-use super::cuh_context;
+use std::mem::MaybeUninit;
+
+use super::boundary::{Opaque, entry, from_c_array, get, give, give_borrowed, returning, slice};
+use super::{cuh_context, cuh_handle, cuh_status};
 use crate::raw::CUgraph_st;
 use crate::{AnyHandle, GraphHandle, GraphNodeHandle, Result};
 

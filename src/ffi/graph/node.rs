@@ -1,8 +1,11 @@
 //! Finding, connecting and removing the nodes of a graph.
 
+use std::mem::MaybeUninit;
+
 use super::{cuh_graph, with_handles};
 use crate::GraphNodeHandle;
-use crate::ffi::boundary::*;
+use crate::ffi::boundary::{Opaque, check_array, entry, get, give, required, returning, zeroed};
+use crate::ffi::{cuh_handle, cuh_status};
 use crate::raw::CUgraphNode_st;
 use crate::runtime::table;
 

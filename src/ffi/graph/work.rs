@@ -1,12 +1,15 @@
 //! Adding nodes, and giving them other work in a graph or an executable.
 
 use std::ffi::c_void;
+use std::mem::MaybeUninit;
 
 use super::{cuh_graph, cuh_graph_exec, cuh_graph_node, with_handles, with_nodes};
-use crate::ffi::boundary::*;
+use crate::ffi::boundary::{Pinned, entry, from_c_optional, get, get_optional, give, required, zeroed};
 use crate::ffi::handle::closure;
 use crate::ffi::kernel::launch_config;
-use crate::ffi::{cuh_callback, cuh_device_ptr, cuh_event, cuh_host, cuh_kernel, cuh_launch_config};
+use crate::ffi::{
+    cuh_callback, cuh_device_ptr, cuh_event, cuh_handle, cuh_host, cuh_kernel, cuh_launch_config, cuh_status,
+};
 use crate::{GraphHandle, GraphNodeHandle, HostHandle, NodeWork, Result};
 
 /// Where a node is to go: its graph, and an array of the nodes that it comes after.
