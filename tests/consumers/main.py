@@ -1,4 +1,4 @@
-"""A program outside the project, for an installed wheel. It crosses the compiled module in both directions."""
+"""A program outside the project, for an installed wheel. It crosses the compiled module both ways."""
 
 import threading
 
