@@ -76,7 +76,7 @@ need_windows_std() {
     mkdir -p "${folder%/lib}" && mv "$scratch/lib" "$folder" && rm -r "$scratch"
 }
 
-# use_platform PLATFORM: from here on, cargo builds for it. Call it in a subshell to build for several. It sets:
+# use_platform PLATFORM: from here on, cargo builds for it. It sets:
 #
 #   CROSS_TARGET   Rust's name for the platform
 #   CROSS_CC       its C compiler, which on Linux links against glibc 2.17
@@ -112,9 +112,15 @@ set_for_target() {
     export "CARGO_TARGET_${name^^}_$1=$2"
 }
 
-# build_release PLATFORM: use_platform, and leaves what a release publishes in $CROSS_OUT/release.
+# build_release PLATFORM...: leaves what a release publishes in each one's $CROSS_OUT/release. They are built together,
+# since one optimized build keeps only one processor busy.
 build_release() {
-    use_platform "$1" && cargo build --release --locked --workspace --manifest-path "$PROJECT_DIR/Cargo.toml"
+    local platform targets=()
+    for platform; do
+        use_platform "$platform" || return
+        targets+=(--target "$CROSS_TARGET")
+    done
+    cargo build --release --locked --workspace --manifest-path "$PROJECT_DIR/Cargo.toml" "${targets[@]}"
 }
 
 # check_glibc FILE...: after use_platform, fails if one of these Linux binaries needs a glibc later than RHEL 8's,
