@@ -104,6 +104,8 @@ def test_awaiting_faulted_work_raises():
 
 @pytest.mark.parametrize("wait", ["stream", "event", "context", "read", "flush"])
 def test_ctrl_c_interrupts_a_wait(context, stream, wait):
+    # A process that was started in the background ignores it.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     event, buffer = Event(context), Buffer(stream, 4)
     waits = {"stream": stream.synchronize, "event": event.synchronize, "context": context.synchronize}
     waits |= {"read": buffer.read, "flush": cuhandle.flush}

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from concurrent.futures import Future
 
 _SPIN_SECONDS = 0.002
+_SECONDS_BETWEEN_LOOKS = 0.1
 
 
 def handles_signals() -> bool:
@@ -38,5 +39,7 @@ def call(wait: Callable[[], None]) -> None:
 
     thread = threading.Thread(target=run, name="cuhandle-wait", daemon=True)
     thread.start()
-    thread.join()
+    # A signal that another thread has received does not wake this one.
+    while thread.is_alive():
+        thread.join(_SECONDS_BETWEEN_LOOKS)
     return outcome.result()
