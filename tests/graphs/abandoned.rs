@@ -34,6 +34,18 @@ fn a_capture_ends_once_no_caller_can_reach_its_stream() {
 }
 
 #[test]
+fn guards_that_overlap_leave_the_stream_the_graph_memory_that_it_had() {
+    isolated(|| {
+        let (stream, memory) = (new_stream(&primary()), GraphMemoryHandle::create(0).unwrap());
+        let first = stream.capture(CaptureMode::Relaxed, Some(&memory)).unwrap();
+        stream.end_capture().unwrap();
+        let second = stream.capture(CaptureMode::Relaxed, Some(&memory)).unwrap();
+        drop((first, second));
+        assert_eq!(stream.graph_memory().unwrap(), None);
+    });
+}
+
+#[test]
 fn confining_stalling_frees_leaves_no_capture_open() {
     isolated(|| {
         confine_stalling_frees(true).unwrap();

@@ -19,6 +19,8 @@ pub(crate) struct Channel {
     pub tenant: OnceLock<Box<dyn Tenant>>,
     /// What its captures allocate from.
     pub graph_memory: Lock<Option<AnyHandle>>,
+    /// How many capture guards have replaced that, and what it was before them.
+    pub memory_loans: Mutex<Option<(usize, Option<AnyHandle>)>>,
     turn: Mutex<()>,
 }
 

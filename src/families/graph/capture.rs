@@ -20,8 +20,7 @@ use crate::{AnyHandle, Error, Result, driver};
 #[derive(Debug)]
 pub struct CaptureGuard {
     stream: StreamHandle,
-    /// The graph memory that the stream had before, if the guard has replaced that.
-    memory_before: Option<Option<GraphMemoryHandle>>,
+    has_lent_memory: bool,
     is_open: bool,
 }
 
@@ -32,9 +31,8 @@ impl CaptureGuard {
         begin: impl FnOnce(&StreamHandle) -> Result<()>,
     ) -> Result<CaptureGuard> {
         let stream = StreamHandle::from(stream.bound()?.into_owned());
-        let memory_before = memory.map(|_| stream.graph_memory()).transpose()?;
-        memory.map_or(Ok(()), |memory| stream.set_graph_memory(Some(memory)))?;
-        let mut guard = CaptureGuard { stream, memory_before, is_open: false };
+        memory.map_or(Ok(()), |memory| memory.lend_to(&stream))?;
+        let mut guard = CaptureGuard { stream, has_lent_memory: memory.is_some(), is_open: false };
         begin(&guard.stream)?;
         guard.is_open = true;
         Ok(guard)
@@ -50,7 +48,7 @@ impl Drop for CaptureGuard {
     fn drop(&mut self) {
         let cancelled = if self.is_open { self.stream.cancel_capture() } else { Ok(()) };
         let restored =
-            self.memory_before.take().map_or(Ok(()), |memory| self.stream.set_graph_memory(memory.as_ref()));
+            if self.has_lent_memory { GraphMemoryHandle::end_loan_to(&self.stream) } else { Ok(()) };
         cancelled
             .and(restored)
             .unwrap_or_else(|error| log::failure("a capture's guard could not clean up", &error));

@@ -11,7 +11,7 @@ use super::contents::{Contents, Path, graph_of, within};
 use super::launches::Launches;
 use super::relatives::Relatives;
 use super::turns::Turns;
-use super::{GraphHandle, GraphNodeHandle, NodeWork, check_holdable};
+use super::{GraphHandle, GraphNodeHandle, NodeWork, check_holdable, is_link};
 use crate::core::context::ContextHandle;
 use crate::core::declare::{Raw, non_null};
 use crate::core::hold::Hold;
@@ -297,12 +297,25 @@ impl GraphExecHandle {
     /// # Errors
     /// `CUDA_ERROR_GRAPH_EXEC_UPDATE_FAILURE` if the graphs differ too much. The message says how.
     pub fn update(&self, graph: &GraphHandle) -> Result<()> {
-        let uses: Vec<AnyHandle> = graph.with_contents(|contents| {
-            Ok(contents.parts(graph.path()).flat_map(|(_, part)| part.handles()).cloned().collect())
-        })?;
-        let _linking = check_holdable(&uses, self.as_ref())?;
-        let turns = Turns::default().with(&uses)?;
+        while !self.try_to_update(graph)? {}
+        Ok(())
+    }
+
+    /// Gives up if another thread has made `graph` hold a further graph or executable since the check for cycles.
+    fn try_to_update(&self, graph: &GraphHandle) -> Result<bool> {
+        let uses_in = |contents: &Contents| -> Vec<AnyHandle> {
+            contents.parts(graph.path()).flat_map(|(_, part)| part.handles()).cloned().collect()
+        };
+        let checked = graph.with_contents(|contents| Ok(uses_in(contents)))?;
+        let _linking = check_holdable(&checked, self.as_ref())?;
+        let (mut uses, mut is_checked) = (Vec::new(), false);
         self.change(graph, |state, contents| {
+            uses = uses_in(contents);
+            is_checked = uses.iter().all(|handle| !is_link(handle) || checked.contains(handle));
+            if !is_checked {
+                return Ok(());
+            }
+            let turns = Turns::default().with(&uses)?;
             contents.without_loans(graph.path(), |contents, raw| {
                 let mut info = driver::CUgraphExecUpdateResultInfo::default();
                 // SAFETY: both are alive.
@@ -313,7 +326,8 @@ impl GraphExecHandle {
                 state.turns = turns;
                 Ok(())
             })
-        })
+        })?;
+        Ok(is_checked)
     }
 
     /// Makes later launches run or skip a kernel, copy or fill node. A node that is skipped keeps its handles.

@@ -283,6 +283,11 @@ impl GraphHandle {
     }
 }
 
+/// Whether holding it can be part of a cycle.
+fn is_link(handle: &AnyHandle) -> bool {
+    [Kind::GRAPH, Kind::GRAPH_EXEC, Kind::GRAPH_NODE].contains(&handle.kind())
+}
+
 /// Refuses what has died, and what holds `holder`, since neither of the two would ever go. The result must be kept
 /// until `holder` holds them, so that two graphs cannot come to hold each other at once.
 fn check_holdable<'a>(
@@ -291,8 +296,6 @@ fn check_holdable<'a>(
 ) -> Result<Option<(MutexGuard<'static, ()>, NoUserCode)>> {
     static LINKING: Mutex<()> = Mutex::new(());
     process::check()?;
-    let is_link =
-        |handle: &AnyHandle| [Kind::GRAPH, Kind::GRAPH_EXEC, Kind::GRAPH_NODE].contains(&handle.kind());
     let turn = handles.clone().into_iter().any(is_link).then(|| (lock(&LINKING), NoUserCode::new()));
     for handle in handles {
         if handle.leads_to(holder) {

@@ -16,9 +16,9 @@ use crate::core::stream::{Stream, StreamHandle};
 use crate::memory::buffer::Backing;
 use crate::memory::heap::{Paging, no_virtual_memory};
 use crate::memory::usage::amount;
-use crate::runtime::registry;
 use crate::runtime::release::{Site, Wait};
 use crate::runtime::table::{Description, Family, Lifecycle, Vacancy};
+use crate::runtime::{lock, registry};
 use crate::{Error, Kind, Result, Status};
 
 handle! {
@@ -51,6 +51,29 @@ impl GraphMemoryHandle {
         let (vacancy, paging) =
             (Vacancy::new()?, Paging::of(device)?.ok_or_else(|| no_virtual_memory(device))?);
         Ok(GraphMemoryHandle(vacancy.fill(GraphMemory(Scratch::new(paging)))))
+    }
+
+    /// Makes this the stream's graph memory until `end_loan_to`. Threads that race for the stream may end their loans
+    /// in any order, so only the last brings back what the stream had before the first.
+    pub(crate) fn lend_to(&self, stream: &StreamHandle) -> Result<()> {
+        let bound = stream.bound()?;
+        let channel = bound.0.channel();
+        let (mut loans, before) = (lock(&channel.memory_loans), stream.graph_memory()?);
+        stream.set_graph_memory(Some(self))?;
+        loans.get_or_insert((0, before.map(Into::into))).0 += 1;
+        Ok(())
+    }
+
+    pub(crate) fn end_loan_to(stream: &StreamHandle) -> Result<()> {
+        let bound = stream.bound()?;
+        let channel = bound.0.channel();
+        let mut loans = lock(&channel.memory_loans);
+        let is_last = |(count, _): &mut (usize, _)| {
+            *count -= 1;
+            *count == 0
+        };
+        let Some((_, before)) = loans.take_if(is_last) else { return Ok(()) };
+        stream.set_graph_memory(before.map(GraphMemoryHandle::try_from).transpose()?.as_ref())
     }
 
     /// The graph memory for an allocation in the active capture `id` of `stream`: its own, or else that of another
