@@ -3,10 +3,10 @@
 
 cimport cython
 from cpython.buffer cimport PyBUF_STRIDED_RO, PyBuffer_Release, PyObject_CheckBuffer, PyObject_GetBuffer
+from cpython.bytearray cimport PyByteArray_AsString
 from cpython.bytes cimport PyBytes_AsString, PyBytes_FromObject
 from cpython.exc cimport PyErr_Fetch, PyErr_Restore
 from cpython.long cimport PyLong_AsLongLongAndOverflow
-from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from cpython.number cimport PyNumber_Index as index
 from cpython.object cimport PyObject
 from libc.stdint cimport UINT32_MAX, int32_t, uint32_t, uint64_t, uintptr_t
@@ -17,6 +17,10 @@ import gc
 from ._library import address_of, failure, invalid, out_of_range
 
 ctypedef const void *handle
+
+cdef extern from "Python.h":
+    # In the stable ABI, Cython's own conversion to an unsigned type takes several times as long.
+    size_t PyLong_AsSize_t(object) except? -1
 
 cdef extern from "calls.h" nogil:
     enum:

@@ -21,6 +21,7 @@ cdef class CupyAllocation:
             torch_free(<void *>self.address, 0, 0, NULL)
 
 
+@cython.final
 cdef class CupyAllocator:
     """Gives a `cupy.cuda.MemoryPointer`, allocated and freed in the order of CuPy's current stream."""
 
@@ -35,23 +36,25 @@ cdef class CupyAllocator:
         self.on_device, self.on_stream = on_device, on_stream
 
     def __call__(self, size):
-        cdef int32_t device = self.get_device()
+        cdef size_t count = size_from(size, "size")
+        ordinal = self.get_device()
+        cdef int32_t device = ordinal
         if device >= MAX_DEVICES or not self.knows_device[device]:
-            self.on_device(device)
+            self.on_device(ordinal)
             self.knows_device[device] = True
-        stream = self.get_stream(device)
-        cdef uintptr_t raw = stream.ptr
+        stream = self.get_stream(ordinal)
+        cdef uintptr_t raw = PyLong_AsSize_t(stream.ptr)
         if raw > 2:
             self.on_stream(stream)
-        cdef size_t limit = self.get_limit()
+        cdef size_t limit = PyLong_AsSize_t(self.get_limit())
         cdef CupyAllocation made = CupyAllocation.__new__(CupyAllocation)
         made.device, made.stream = device, stream
-        if not self.attempt(made, raw, size, limit):
+        if not self.attempt(made, raw, count, limit):
             # Arrays may be waiting in cycles.
             gc.collect()
-            if not self.attempt(made, raw, size, limit):
+            if not self.attempt(made, raw, count, limit):
                 raise self.out_of_memory(size, cupy_bytes[device], limit)
-        return self.pointer(self.memory(made.address, size, made, device), 0)
+        return self.pointer(self.memory(made.address, size, made, ordinal), 0)
 
     cdef bint attempt(self, CupyAllocation made, uintptr_t raw, size_t size, size_t limit) except -1:
         cdef int32_t status = CUH_CUDA_ERROR_OUT_OF_MEMORY

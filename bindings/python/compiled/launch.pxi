@@ -8,18 +8,24 @@ cdef inline long long as_count(given) except? -2:
     return value if 0 <= value <= UINT32_MAX else -1
 
 
-cdef int read_shape(uint32_t *lengths, given, str role, int least) except -1:
-    cdef bint is_one = type(given) is int or not hasattr(given, "__len__")
-    cdef tuple parts = None if is_one else tuple(given)
-    cdef Py_ssize_t count = 1 if is_one else len(parts), axis
-    cdef long long length
-    if not 1 <= count <= 3:
+cdef inline int read_length(uint32_t *length, part, shape, str role, int least) except -1:
+    cdef long long value = as_count(part)
+    if value < least:
+        raise invalid(f"{role} cannot be {shape}")
+    length[0] = value
+    return 0
+
+
+cdef inline int read_shape(uint32_t *lengths, given, str role, int least) except -1:
+    lengths[1] = lengths[2] = 1
+    if type(given) is int or not hasattr(given, "__len__"):
+        return read_length(lengths, given, given, role, least)
+    cdef tuple parts = tuple(given)
+    cdef Py_ssize_t axis
+    if not 1 <= len(parts) <= 3:
         raise invalid(f"{role} must be one to three numbers, not {given}")
-    for axis in range(3):
-        length = 1 if axis >= count else as_count(given if is_one else parts[axis])
-        if length < least:
-            raise invalid(f"{role} cannot be {given}")
-        lengths[axis] = length
+    for axis, part in enumerate(parts):
+        read_length(lengths + axis, part, given, role, least)
     return 0
 
 
@@ -27,6 +33,17 @@ cdef int read_shape(uint32_t *lengths, given, str role, int least) except -1:
 cdef set plain_types = set()
 cdef enum:
     MOST_PLAIN_TYPES = 256
+    # Words for a launch's three arrays, which is enough for 16 arguments. More go on the heap.
+    ROOM = 48
+
+
+cdef struct Packed:
+    cuh_launch_config config
+    void **parameters
+    uint64_t *words
+    handle *uses
+    size_t use_count
+    uint64_t room[ROOM]
 
 
 cdef class Launcher(Reference):
@@ -47,8 +64,6 @@ cdef class Launcher(Reference):
         like is passed as its bytes. The last three are the driver's launch attributes.
         """
         cdef handle kernel = handle_of(self, "kernel"), on = handle_of(stream, "stream")
-        cdef Launch launch = Launch.__new__(Launch)
-        launch.prepare(self, stream, None, arguments, grid, block, shared_memory, uses)
         cdef cuh_launch_attributes attributes
         cdef int32_t status
         memset(&attributes, 0, sizeof(attributes))
@@ -56,16 +71,19 @@ cdef class Launcher(Reference):
         attributes.flags = cooperative * CUH_LAUNCH_COOPERATIVE | programmatic * CUH_LAUNCH_PROGRAMMATIC
         if cluster is not None:
             read_shape(attributes.cluster, cluster, "cluster", 1)
+        cdef Packed packed
+        kept = pack(&packed, self, stream, None, arguments, grid, block, shared_memory, uses)
         with nogil:
             status = kernel_launch_with(
-                kernel, on, &launch.config, &attributes, launch.parameters, launch.uses, launch.use_count
+                kernel, on, &packed.config, &attributes, packed.parameters, packed.uses, packed.use_count
             )
         if status:
-            raise failure(status, self, stream, *arguments, *launch.kept)
+            raise failure(status, self, stream, *arguments, *kept)
 
     def _for_graph(self, context, tuple arguments not None, grid, block, shared_memory, uses):
         cdef Launch launch = Launch.__new__(Launch)
-        launch.prepare(self, None, context, arguments, grid, block, shared_memory, uses)
+        kept = pack(&launch.packed, self, None, context, arguments, grid, block, shared_memory, uses)
+        launch.kept = arguments, kept
         return launch
 
     cdef bytes known_sizes(self, stream, context):
@@ -81,93 +99,103 @@ cdef class Launcher(Reference):
 @cython.final
 @cython.no_gc
 cdef class Launch:
-    cdef cuh_launch_config config
-    cdef void **parameters
-    cdef uint64_t *words
-    cdef handle *uses
-    cdef size_t use_count
-    cdef tuple arguments
-    # What else the parameters and the uses point to.
-    cdef list kept
+    """A graph node's arguments."""
 
-    def __dealloc__(self):
-        PyMem_Free(self.parameters)
-
-    cdef prepare(self, Launcher kernel, stream, context, tuple arguments, grid, block, shared_memory, uses):
-        """It is for `stream`, or if that is None for a graph of `context`."""
-        cdef Py_ssize_t count = len(arguments), number
-        self.arguments, self.kept = arguments, list(uses)
-        self.config.struct_size, self.config.flags = sizeof(cuh_launch_config), CUH_GRID_MAY_BE_EMPTY
-        read_shape(self.config.grid, grid, "grid", 0)
-        read_shape(self.config.block, block, "block", 1)
-        cdef long long shared_bytes = as_count(shared_memory)
-        if shared_bytes < 0:
-            raise out_of_range("launch", "shared_memory", shared_memory)
-        self.config.shared_memory_bytes = shared_bytes
-
-        # One block has the three arrays, whose elements are all 8 bytes.
-        self.parameters = <void **>PyMem_Malloc(8 * (3 * count + len(self.kept) + 1))
-        if not self.parameters:
-            raise MemoryError
-        self.words = <uint64_t *>(self.parameters + count)
-        self.uses = <handle *>(self.parameters + 2 * count)
-        for used in self.kept:
-            self.use(used)
-
-        cdef bytes packed = kernel.known_sizes(stream, context)
-        cdef size_t *sizes = NULL if packed is None else <size_t *>PyBytes_AsString(packed)
-        if sizes and len(packed) != count * sizeof(size_t):
-            raise invalid(f"the kernel takes {len(packed) // sizeof(size_t)} argument(s), not {count}")
-        cdef size_t given
-        for number in range(count):
-            given = self.add(number, arguments[number], kernel, stream)
-            if sizes and given != sizes[number]:
-                raise invalid(
-                    f"argument {number + 1}, a {type(arguments[number]).__name__}, has {given} bytes, "
-                    f"and the kernel takes {sizes[number]} there"
-                )
-
-    cdef int use(self, used) except -1:
-        self.uses[self.use_count] = handle_of(used, "use")
-        self.use_count += 1
-        return 0
-
-    cdef size_t add(self, Py_ssize_t number, argument, kernel, stream) except? 0:
-        self.parameters[number] = &self.words[number]
-        if isinstance(argument, Allocation):
-            self.words[number] = address(argument)
-            self.use(argument)
-            return sizeof(uint64_t)
-        if type(argument) in plain_types:
-            return self.add_bytes(number, argument)
-        is_array = hasattr(argument, "__dlpack_device__")
-        if is_array:
-            argument = kernel._borrow(argument, stream)
-        if hasattr(argument, "_for_kernel"):
-            self.words[number], used = argument._for_kernel()
-            self.kept.append(used)
-            self.use(used)
-            return sizeof(uint64_t)
-        if not PyObject_CheckBuffer(argument):
-            raise TypeError(f"{argument!r} has no size in C: pass it as, say, ctypes.c_int32")
-        if not is_array and len(plain_types) < MOST_PLAIN_TYPES:
-            plain_types.add(type(argument))
-        return self.add_bytes(number, argument)
-
-    cdef size_t add_bytes(self, Py_ssize_t number, argument) except? 0:
-        cdef Py_buffer view
-        cdef size_t size
-        # A scalar needs no copy on the heap.
-        PyObject_GetBuffer(argument, &view, PyBUF_STRIDED_RO)
-        size = view.len if view.ndim == 0 and view.len <= sizeof(uint64_t) else 0
-        memcpy(&self.words[number], view.buf, size)
-        PyBuffer_Release(&view)
-        if size:
-            return size
-        data = PyBytes_FromObject(argument)
-        self.kept.append(data)
-        self.parameters[number] = PyBytes_AsString(data)
-        return len(data)
+    cdef Packed packed
+    cdef tuple kept
 
     def addresses(self):
-        return <uintptr_t>&self.config, <uintptr_t>self.parameters, <uintptr_t>self.uses, self.use_count
+        cdef Packed *packed = &self.packed
+        return <uintptr_t>&packed.config, <uintptr_t>packed.parameters, <uintptr_t>packed.uses, packed.use_count
+
+
+cdef list pack(
+    Packed *packed, Launcher kernel, stream, context, tuple arguments, grid, block, shared_memory, uses
+):
+    """It is for `stream`, or if that is None for a graph of `context`. Returns what else `packed` points to."""
+    packed.config.struct_size, packed.config.flags = sizeof(cuh_launch_config), CUH_GRID_MAY_BE_EMPTY
+    read_shape(packed.config.grid, grid, "grid", 0)
+    read_shape(packed.config.block, block, "block", 1)
+    cdef long long shared_bytes = as_count(shared_memory)
+    if shared_bytes < 0:
+        raise out_of_range("launch", "shared_memory", shared_memory)
+    packed.config.shared_memory_bytes = shared_bytes
+
+    cdef list kept = list(uses)
+    cdef Py_ssize_t count = len(arguments), extra = len(kept), number
+    packed.parameters = <void **>packed.room
+    if 3 * count + extra > ROOM:
+        room = bytearray(8 * (3 * count + extra))
+        kept.append(room)
+        packed.parameters = <void **>PyByteArray_AsString(room)
+    packed.words, packed.uses = <uint64_t *>(packed.parameters + count), <handle *>(packed.parameters + 2 * count)
+    packed.use_count = 0
+    for number in range(extra):
+        add_use(packed, handle_of(kept[number], "use"))
+
+    cdef bytes known = kernel.known_sizes(stream, context)
+    cdef size_t *sizes = NULL if known is None else <size_t *>PyBytes_AsString(known)
+    if sizes and len(known) != count * sizeof(size_t):
+        raise invalid(f"the kernel takes {len(known) // sizeof(size_t)} argument(s), not {count}")
+    cdef size_t given
+    for number, argument in enumerate(arguments):
+        packed.parameters[number] = &packed.words[number]
+        if isinstance(argument, Allocation):
+            given = add_buffer(packed, number, <Allocation>argument)
+        elif type(argument) in plain_types:
+            given = add_bytes(packed, number, argument, kept)
+        else:
+            given = add_other(packed, number, argument, kept, kernel, stream)
+        if sizes and given != sizes[number]:
+            raise invalid(
+                f"argument {number + 1}, a {type(argument).__name__}, has {given} bytes, "
+                f"and the kernel takes {sizes[number]} there"
+            )
+    return kept
+
+
+cdef inline void add_use(Packed *packed, handle used) noexcept:
+    packed.uses[packed.use_count] = used
+    packed.use_count += 1
+
+
+# Each of these three returns the argument's size.
+cdef inline size_t add_buffer(Packed *packed, Py_ssize_t number, Allocation buffer) except 0:
+    cdef handle held = <handle>atomic_read(&buffer.held)
+    cdef int32_t status = device_ptr_address(held, &packed.words[number])
+    if status:
+        raise failure(status, buffer)
+    add_use(packed, held)
+    return sizeof(uint64_t)
+
+
+cdef size_t add_bytes(Packed *packed, Py_ssize_t number, argument, list kept) except? 0:
+    cdef Py_buffer view
+    cdef size_t size
+    # A scalar needs no copy on the heap.
+    PyObject_GetBuffer(argument, &view, PyBUF_STRIDED_RO)
+    size = view.len if view.ndim == 0 and view.len <= sizeof(uint64_t) else 0
+    memcpy(&packed.words[number], view.buf, size)
+    PyBuffer_Release(&view)
+    if size:
+        return size
+    data = PyBytes_FromObject(argument)
+    kept.append(data)
+    packed.parameters[number] = PyBytes_AsString(data)
+    return len(data)
+
+
+cdef size_t add_other(Packed *packed, Py_ssize_t number, argument, list kept, kernel, stream) except? 0:
+    is_array = hasattr(argument, "__dlpack_device__")
+    if is_array:
+        argument = kernel._borrow(argument, stream)
+    if hasattr(argument, "_for_kernel"):
+        packed.words[number], used = argument._for_kernel()
+        kept.append(used)
+        add_use(packed, handle_of(used, "use"))
+        return sizeof(uint64_t)
+    if not PyObject_CheckBuffer(argument):
+        raise TypeError(f"{argument!r} has no size in C: pass it as, say, ctypes.c_int32")
+    if not is_array and len(plain_types) < MOST_PLAIN_TYPES:
+        plain_types.add(type(argument))
+    return add_bytes(packed, number, argument, kept)

@@ -51,7 +51,11 @@ cdef handle handle_of(object given, str role) except? NULL:
 
 
 cdef size_t size_from(object given, str role) except? 0:
+    cdef int overflow
+    cdef long long value = PyLong_AsLongLongAndOverflow(given, &overflow)
+    if value >= 0:
+        return value
     try:
-        return index(given)
+        return PyLong_AsSize_t(index(given))
     except OverflowError:
         raise out_of_range("cuhandle", role, given) from None

@@ -87,28 +87,6 @@ def run_python(source, *arguments, fds=(), **environment):
     return ended.stdout
 
 
-class Launch(ctypes.Structure):
-    _fields_ = (("shape", ctypes.c_uint32 * 8), ("parameters", ctypes.POINTER(ctypes.c_void_p)))
-
-
-@ctypes.CFUNCTYPE(ctypes.c_int, ctypes.POINTER(Launch))
-def simulated_add_one(launch):
-    address, count = launch.contents.parameters[:2]
-    address, count = ctypes.c_uint64.from_address(address), ctypes.c_uint32.from_address(count).value
-    driver.cuhsim_kernel_memory.restype = ctypes.POINTER(ctypes.c_uint32)
-    values = driver.cuhsim_kernel_memory(launch, address, ctypes.c_size_t(4 * count))
-    for index in range(count):
-        values[index] += 1
-    return 0
-
-
-def add_one():
-    """The kernel add_one(uint32_t *values, uint32_t count)."""
-    if ON_SIMULATOR:
-        call("cuhsim_kernel_register", b"add_one", simulated_add_one, None, (ctypes.c_size_t * 2)(8, 4), 2)
-    return cuhandle.Library.from_file(REPOSITORY / "tests/common/kernels.ptx").kernel("add_one")
-
-
 def manual_samples(*, with_frameworks):
     pages = [*REPOSITORY.glob("*.md"), *REPOSITORY.glob("docs/*.md")]
     text = "\n".join(page.read_text() for page in sorted(pages))

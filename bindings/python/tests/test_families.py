@@ -8,7 +8,8 @@ import cuhandle
 import numpy
 import pytest
 from cuhandle import Array, Buffer, Event, Format, Graph, Stream
-from support import add_one, call, run_python, settle, settle_until
+from kernels import add_one
+from support import call, run_python, settle, settle_until
 
 
 def test_a_built_graph_replays_after_its_inputs_are_gone(context, stream):

@@ -9,9 +9,9 @@ import cuhandle
 import numpy
 import pytest
 from cuhandle import Buffer, Context, Event, Stream, native
+from kernels import add_one
 from support import (
     REPOSITORY,
-    add_one,
     call,
     eventually,
     held,

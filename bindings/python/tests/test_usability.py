@@ -17,7 +17,8 @@ import cuhandle
 import numpy
 import pytest
 from cuhandle import Buffer, Event, Pool, Stream, Tensor
-from support import add_one, eventually, held, run_python
+from kernels import add_one, store_words
+from support import eventually, held, run_python, settle, settle_until
 
 
 def test_a_repr_shows_size_device_and_label(context, stream):
@@ -154,6 +155,23 @@ def test_a_launch_checks_its_arguments_and_an_empty_grid_does_nothing(stream):
         kernel.launch(stream, buffer, one, grid=3, cluster=2)
     kernel.launch(stream, buffer, one, grid=(4, 0))
     assert buffer.read() == bytes(4)
+
+
+# Up to 16 arguments are packed on the stack, and fewer if there are uses.
+@pytest.mark.parametrize(("count", "uses"), [(15, 0), (15, 1), (16, 0), (1, 100), (200, 200)])
+def test_a_launch_takes_any_number_of_arguments_and_uses(context, stream, count, uses):
+    kernel, words, graph = (
+        store_words(count),
+        numpy.arange(7, 7 + count, dtype="uint32"),
+        cuhandle.Graph(context),
+    )
+    direct, from_graph = Buffer(stream, words.nbytes), Buffer(stream, words.nbytes)
+    kernel.launch(stream, direct, *words, uses=[Buffer(stream, 4) for _ in range(uses)])
+    graph.add_kernel(kernel, from_graph, *words, uses=(Buffer(stream, 4) for _ in range(uses)))
+    graph.instantiate().launch(stream)
+    assert direct.read() == from_graph.read() == words.tobytes()
+    settle()
+    settle_until(lambda: cuhandle.live_count(Buffer) == 2 + uses)
 
 
 def test_a_launch_takes_another_librarys_array_and_follows_its_work(context, stream):

@@ -6,7 +6,8 @@ import cupy
 import numpy
 import pytest
 from cuhandle import Buffer, Stream, Tensor, native
-from support import add_one, in_a_cycle, is_in_our_pool, pool_bytes_in_use, settle
+from kernels import add_one
+from support import in_a_cycle, is_in_our_pool, pool_bytes_in_use, settle
 
 COUNT = 1 << 16
 SPIN = 'extern "C" __global__ void spin() { for (auto end = clock64() + 100000000; clock64() < end;); }'

@@ -3,8 +3,8 @@ import gc
 
 import cuhandle
 import cuhandle.torch
+import kernels
 import pytest
-import support
 import torch
 from cuhandle import Buffer, Stream, Tensor
 from support import in_a_cycle, is_in_our_pool, pool_bytes_in_use, settle
@@ -153,6 +153,6 @@ def expected_log(request, leaves_nothing_behind):
 
 def test_a_launch_takes_a_tensor(stream):
     tensor = torch.zeros(4, dtype=torch.int32, device="cuda")
-    support.add_one().launch(stream, tensor[1:], ctypes.c_uint32(2), block=2)
+    kernels.add_one().launch(stream, tensor[1:], ctypes.c_uint32(2), block=2)
     stream.synchronize()
     assert tensor.tolist() == [0, 1, 1, 0]
