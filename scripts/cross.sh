@@ -4,6 +4,8 @@
 
 # shellcheck disable=SC2034 # It is for those scripts.
 CROSS_PLATFORMS=(linux-x86_64 linux-aarch64 windows-x86_64)
+# shellcheck disable=SC2034 # So is this: the oldest Python that each wheel suits.
+WHEEL_PYTHONS=(3.11 3.12)
 
 # With 1.95, conda-forge's solver picks a standard library for aarch64 that does not match.
 CROSS_RUST_VERSION=1.94.0
@@ -34,10 +36,10 @@ need_conda() {
     micromamba create --yes --quiet --prefix "$1" --channel conda-forge "${@:2}" >&2
 }
 
-# need_python ARCHITECTURE: gets the oldest Python that the wheels suit, for Linux on that, and prints its folder.
+# need_python VERSION ARCHITECTURE: gets that Python for Linux on that, and prints its folder.
 need_python() {
-    local folder=$TOOLS_DIR/python-3.11-$1 options=(--no-pyc --platform "linux-${1/x86_64/64}")
-    CONDA_OVERRIDE_GLIBC=2.17 need_conda "$folder" python=3.11 pip "${options[@]}" && echo "$folder"
+    local folder=$TOOLS_DIR/python-$1-$2 options=(--no-pyc --platform "linux-${2/x86_64/64}")
+    CONDA_OVERRIDE_GLIBC=2.17 need_conda "$folder" "python=$1" pip "${options[@]}" && echo "$folder"
 }
 
 # drop_rpath FOLDER: conda-forge's GCC would make all that it links look for libraries in its own folder.

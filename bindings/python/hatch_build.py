@@ -24,6 +24,8 @@ REPOSITORY = HERE.parents[1]
 PYTHON = f"cp{sysconfig.get_config_var('py_version_nodot')}"
 # Such an interpreter has no stable ABI.
 IS_FREE_THREADED = bool(sysconfig.get_config_var("Py_GIL_DISABLED"))
+# That of 3.12 has vectorcall, which makes every call cheaper. Later ones add nothing that is needed.
+STABLE_ABI = min(sys.version_info.minor, 12)
 
 
 def build_library() -> Path:
@@ -42,7 +44,7 @@ def build_module(scratch: Path) -> Path:
     python = os.environ.get("CUHANDLE_PYTHON_INCLUDE") or sysconfig.get_path("include")
     folders = (HERE / "compiled", REPOSITORY / "include", python)
     options = ["-O2", "-shared", "-fPIC", "-fexceptions", "-s", *(f"-I{folder}" for folder in folders)]
-    options += [] if IS_FREE_THREADED else ["-DPy_LIMITED_API=0x030B0000"]
+    options += [] if IS_FREE_THREADED else [f"-DPy_LIMITED_API=0x03{STABLE_ABI:02X}0000"]
     subprocess.check_call([*shlex.split(os.environ.get("CC", "cc")), *options, source, "-o", module])
     return module
 
@@ -66,7 +68,8 @@ class BuildHook(BuildHookInterface):  # type: ignore[type-arg]  # Its parameters
         build_data["force_include"] |= {str(file): f"cuhandle/{name}" for file, name in included.items()}
         build_data["pure_python"] = False
         platform = os.environ.get("CUHANDLE_WHEEL_PLATFORM") or sysconfig.get_platform().replace("-", "_")
-        build_data["tag"] = f"{f'{PYTHON}-{PYTHON}t' if IS_FREE_THREADED else 'cp311-abi3'}-{platform}"
+        interpreter = f"{PYTHON}-{PYTHON}t" if IS_FREE_THREADED else f"cp3{STABLE_ABI}-abi3"
+        build_data["tag"] = f"{interpreter}-{platform}"
 
     def finalize(self, version: str, build_data: dict[str, Any], artifact_path: str) -> None:
         self.scratch.cleanup()
