@@ -12,12 +12,12 @@ use crate::core::fence::Fence;
 use crate::core::stream::Stream;
 use crate::core::uses::Uses;
 use crate::driver::{self, CUgraph, CUgraph_st};
-use crate::runtime::Lock;
 use crate::runtime::diagnostics::log;
 use crate::runtime::ownership::Ownership;
 use crate::runtime::registry::{self, Key};
 use crate::runtime::release::{self, Loan, Site, Wait};
 use crate::runtime::table::{Description, Family, Lifecycle, Shared, Vacancy, fits_in_slot};
+use crate::runtime::{Lock, lock_unless_stuck};
 use crate::{AnyHandle, Kind, Result};
 
 /// Lets go of its handles once nothing refers to it and its uses are done.
@@ -166,7 +166,7 @@ impl Lifecycle for Hold {
             None => description.detail(format_args!("for queued work")),
             Some(lent) => description.detail(format_args!("for graph {:p}", lent.graph.0)),
         };
-        self.uses.lock().describe(description);
+        lock_unless_stuck(|| self.uses.try_lock()).inspect(|uses| uses.describe(description));
     }
 
     fn ownership(&self) -> Option<&Ownership> {

@@ -12,7 +12,7 @@ use crate::os::descriptor::{AsFd, BorrowedFd, Readiness};
 use crate::os::process;
 use crate::runtime::release::{Lane, Site, Wait, errand};
 use crate::runtime::table::{Description, Lifecycle, Vacancy};
-use crate::runtime::{lock, thread};
+use crate::runtime::{lock, lock_unless_stuck, thread, try_lock};
 use crate::{Error, Result, Status};
 
 handle! {
@@ -195,6 +195,8 @@ impl Lifecycle for Host {
     }
 
     fn describe(&self, description: &mut Description) {
-        description.detail(format_args!("{} token(s) to poll", lock(&self.state).tokens.len()));
+        if let Some(state) = lock_unless_stuck(|| try_lock(&self.state)) {
+            description.detail(format_args!("{} token(s) to poll", state.tokens.len()));
+        }
     }
 }

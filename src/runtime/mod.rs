@@ -19,6 +19,25 @@ pub(crate) fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, 
     mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
 }
 
+/// [`lock`], unless the mutex is held.
+pub(crate) fn try_lock<T>(mutex: &std::sync::Mutex<T>) -> Option<std::sync::MutexGuard<'_, T>> {
+    match mutex.try_lock() {
+        Ok(guard) => Some(guard),
+        Err(std::sync::TryLockError::Poisoned(poisoned)) => Some(poisoned.into_inner()),
+        Err(std::sync::TryLockError::WouldBlock) => None,
+    }
+}
+
+/// For code that the leak report shares: it waits for a lock, and gives up only as [`try_at_exit`] does.
+pub(crate) fn lock_unless_stuck<T>(mut try_lock: impl FnMut() -> Option<T>) -> Option<T> {
+    let mut guard = None;
+    wait_until(|| {
+        guard = try_lock();
+        guard.is_some() || !crate::os::process::is_running()
+    });
+    guard.or_else(|| try_at_exit(try_lock))
+}
+
 /// For an exit handler, which may have interrupted the holder of a lock: exit can be called from a signal handler.
 pub(crate) fn try_at_exit<T>(mut try_lock: impl FnMut() -> Option<T>) -> Option<T> {
     let (deadline, mut guard) = (std::time::Instant::now() + release::EXIT_PATIENCE, None);

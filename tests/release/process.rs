@@ -403,21 +403,29 @@ fn exit_from_a_signal_handler_ends_the_process() {
         // SAFETY: it is not safe in general, and yet programs do it.
         unsafe { libc::exit(0) }
     }
+    fn interrupt(work: fn()) {
+        cuhandle::release_deferred(OwnerHandle::new(None, || {}).unwrap());
+        // SAFETY: the thread outlives the process, and the handler has the right type.
+        let this =
+            unsafe { (libc::signal(libc::SIGUSR1, leave as *const () as usize), libc::pthread_self()).1 };
+        std::thread::spawn(move || {
+            std::thread::sleep(Duration::from_millis(20));
+            // SAFETY: as above.
+            unsafe { libc::pthread_kill(this, libc::SIGUSR1) }
+        });
+        loop {
+            work();
+        }
+    }
     // The signal often comes while this thread has the release queue's lock.
     for _ in 0..6 {
-        Process::new().run_unchecked(|| {
-            cuhandle::release_deferred(OwnerHandle::new(None, || {}).unwrap());
-            // SAFETY: the thread outlives the process, and the handler has the right type.
-            let this =
-                unsafe { (libc::signal(libc::SIGUSR1, leave as *const () as usize), libc::pthread_self()).1 };
-            std::thread::spawn(move || {
-                std::thread::sleep(Duration::from_millis(20));
-                // SAFETY: as above.
-                unsafe { libc::pthread_kill(this, libc::SIGUSR1) }
-            });
-            loop {
-                cuhandle::confine_stalling_frees(false).unwrap();
-            }
-        });
+        Process::new().run_unchecked(|| interrupt(|| cuhandle::confine_stalling_frees(false).unwrap()));
+    }
+    // Here it mostly comes while the thread takes a backtrace, which the leak report would wait for.
+    for _ in 0..2 {
+        Process::new().env("CUHANDLE_LEAKS", "1").inspect(
+            || interrupt(|| std::mem::forget(OwnerHandle::new(None, || {}).unwrap())),
+            |ended| assert!(ended.status.success() && ended.stderr.contains("leak"), "{ended:#?}"),
+        );
     }
 }

@@ -20,11 +20,11 @@ use crate::core::declare::Raw;
 use crate::core::teardown::{Cost, Teardown};
 use crate::driver::{self, CUstream, CUstream_st};
 use crate::error::check_flags;
-use crate::runtime::Lock;
 use crate::runtime::ownership::Ownership;
 use crate::runtime::registry::{self, Key};
 use crate::runtime::release::{Site, Wait};
 use crate::runtime::table::{Description, Lifecycle, Vacancy};
+use crate::runtime::{Lock, lock_unless_stuck};
 use crate::{AnyHandle, Error, Result, Status};
 
 pub(crate) const LEGACY: usize = 1;
@@ -289,9 +289,10 @@ impl Lifecycle for Stream {
             PER_THREAD => description.detail(format_args!("per-thread")),
             _ => description.detail(format_args!("{:p}", self.raw.0)),
         }
-        .holds(&self.context)
-        .holds(&*self.lingering.lock())
-        .holds(&*self.channel.graph_memory.lock());
+        .holds(&self.context);
+        lock_unless_stuck(|| self.lingering.try_lock()).inspect(|held| _ = description.holds(&**held));
+        lock_unless_stuck(|| self.channel.graph_memory.try_lock())
+            .inspect(|held| _ = description.holds(&**held));
     }
 
     fn ownership(&self) -> Option<&Ownership> {

@@ -31,13 +31,13 @@ use crate::memory::heap::Block;
 use crate::memory::pool::PoolHandle;
 use crate::memory::{ledger, trace};
 use crate::os::process;
-use crate::runtime::Lock;
 use crate::runtime::bytes::Tally;
 use crate::runtime::diagnostics::log;
 use crate::runtime::ownership::Ownership;
 use crate::runtime::release::{Site, Wait};
 use crate::runtime::table::{Description, Lifecycle, Vacancy, fits_in_slot};
 use crate::runtime::thread::{self, Local};
+use crate::runtime::{Lock, lock_unless_stuck};
 use crate::{AnyHandle, Error, Result};
 
 handle! {
@@ -391,8 +391,9 @@ impl Lifecycle for Buffer {
             Origin::View(parent) => _ = description.holds(parent),
             Origin::Backed(backing) => backing.describe(description),
         }
-        let order = self.order.lock();
-        order.uses.describe(description.holds(order.home.as_ref().map(|home| &home.stream)));
+        if let Some(order) = lock_unless_stuck(|| self.order.try_lock()) {
+            order.uses.describe(description.holds(order.home.as_ref().map(|home| &home.stream)));
+        }
     }
 
     fn ownership(&self) -> Option<&Ownership> {

@@ -18,9 +18,9 @@ use crate::memory::heap::{Page, Paging};
 use crate::memory::ledger;
 use crate::memory::usage::amount;
 use crate::runtime::diagnostics::log;
-use crate::runtime::lock;
 use crate::runtime::registry::{self, Key};
 use crate::runtime::table::Vacancy;
+use crate::runtime::{lock, lock_unless_stuck, try_lock};
 use crate::{Error, Result};
 
 /// For a request this large, it is worth asking first whether the device has room.
@@ -96,12 +96,13 @@ impl Scratch {
     }
 
     pub(super) fn own_bytes(&self, capture: u64) -> u64 {
-        lock(&self.state).arenas.get(&capture).map_or(0, |(arena, _)| arena.own_bytes())
+        let Some(state) = lock_unless_stuck(|| try_lock(&self.state)) else { return 0 };
+        state.arenas.get(&capture).map_or(0, |(arena, _)| arena.own_bytes())
     }
 
     /// The bytes in shared pages, and in graphs' own.
     pub fn bytes(&self) -> (u64, u64) {
-        let state = lock(&self.state);
+        let Some(state) = lock_unless_stuck(|| try_lock(&self.state)) else { return (0, 0) };
         (
             state.shared.iter().map(|page| page.size).sum(),
             state.arenas.values().map(|(arena, _)| arena.own_bytes()).sum(),
@@ -109,11 +110,9 @@ impl Scratch {
     }
 
     pub fn summary(&self) -> String {
-        let graphs = lock(&self.state)
-            .arenas
-            .values()
-            .filter(|(_, phase)| !matches!(phase, Phase::AfterGraph))
-            .count();
+        let graphs = lock_unless_stuck(|| try_lock(&self.state)).map_or(0, |state| {
+            state.arenas.values().filter(|(_, phase)| !matches!(phase, Phase::AfterGraph)).count()
+        });
         let (device, (shared, own)) = (self.device, self.bytes());
         format!(
             "on device {device}, {graphs} graph(s) share {} and have {} of their own",

@@ -17,6 +17,9 @@ pub(crate) fn start() {
 
 fn report_leaks() {
     if notes::records_creation_sites() {
-        let _ = std::panic::catch_unwind(report::print_leaks);
+        let _ = std::panic::catch_unwind(|| match notes::can_be_read_at_exit() {
+            true => report::print_leaks(),
+            false => eprintln!("cuhandle: leaks cannot be reported, since exit interrupted a call"),
+        });
     }
 }

@@ -7,8 +7,8 @@ use std::sync::{Arc, Mutex};
 
 use crate::Result;
 use crate::os::process;
-use crate::runtime::lock;
 use crate::runtime::table::{AnyHandle, Slot};
+use crate::runtime::{lock, try_at_exit, try_lock};
 
 static NOTES: Mutex<BTreeMap<u32, Note>> = Mutex::new(BTreeMap::new());
 static RECORD_CREATION_SITES: AtomicBool = AtomicBool::new(false);
@@ -32,8 +32,8 @@ pub(super) fn records_creation_sites() -> bool {
 pub(crate) fn created(slot: &Slot) {
     #[cold]
     fn record(slot: &Slot) {
-        let created_at = Arc::new(Backtrace::force_capture());
-        edit(slot, |note| note.created_at = Some(created_at));
+        // Under our lock, so that `can_be_read_at_exit` also answers for the one that backtraces share.
+        edit(slot, |note| note.created_at = Some(Arc::new(Backtrace::force_capture())));
     }
     if records_creation_sites() {
         record(slot);
@@ -44,6 +44,10 @@ pub(crate) fn created(slot: &Slot) {
 pub(crate) fn forget(slot: &Slot) {
     slot.set_noted(false);
     lock(&NOTES).remove(&slot.index());
+}
+
+pub(super) fn can_be_read_at_exit() -> bool {
+    try_at_exit(|| try_lock(&NOTES)).is_some()
 }
 
 pub(super) fn get(slot: &Slot) -> Note {

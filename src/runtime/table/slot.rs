@@ -9,10 +9,10 @@ use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8, AtomicU64};
 use super::counts::Counts;
 use super::{AnyHandle, Description, Lifecycle, Resource};
 use crate::Kind;
-use crate::runtime::Lock;
 use crate::runtime::diagnostics::notes;
 use crate::runtime::release::{self, By, Site, Wait};
 use crate::runtime::thread::Local;
+use crate::runtime::{Lock, lock_unless_stuck};
 
 type Payload = MaybeUninit<[u64; 11]>;
 
@@ -255,7 +255,7 @@ impl Slot {
 
     /// Describes the occupant, if it lies in the release queue.
     pub fn describe_parked(&self) -> Option<Description> {
-        let parked = self.parked.lock();
+        let parked = lock_unless_stuck(|| self.parked.try_lock())?;
         // SAFETY: a parked resource is not touched until `unpark` gets this lock.
         parked.then(|| Description::of(unsafe { self.resource() }))
     }
