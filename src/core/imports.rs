@@ -6,13 +6,13 @@
 //! to be given up closes it.
 
 use std::collections::BTreeMap;
-use std::sync::{Mutex, TryLockError};
+use std::sync::Mutex;
 
-use crate::runtime::lock;
 use crate::runtime::registry::{self, Key};
 use crate::runtime::release::Wait;
 use crate::runtime::scope::relaxed;
 use crate::runtime::table::{Family, Resource, Shared, Vacancy};
+use crate::runtime::{lock, try_lock};
 use crate::{Error, Kind, Result};
 
 /// Held across the driver's calls, so that an import and a close of one thing never overlap. A release only
@@ -106,11 +106,7 @@ pub(crate) fn give_up<T: Resource>(
     key: Key,
     mut close: impl FnMut() -> Result<(), Wait>,
 ) -> Result<(), Wait> {
-    let mut imports = match IMPORTS.try_lock() {
-        Ok(imports) => imports,
-        Err(TryLockError::Poisoned(poisoned)) => poisoned.into_inner(),
-        Err(TryLockError::WouldBlock) => return Err(Wait::Poll),
-    };
+    let mut imports = try_lock(&IMPORTS).ok_or(Wait::Poll)?;
     let Imports { raw, shares: all } = &mut *imports;
     let shares = all.get_mut(&(T::KIND, key)).expect("an imported resource has a share");
     if shares.count > 1 {

@@ -5,10 +5,10 @@
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, LazyLock, Mutex, MutexGuard, OnceLock, TryLockError};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, OnceLock};
 
-use crate::runtime::lock;
 use crate::runtime::release::{Site, Wait};
+use crate::runtime::{lock, try_lock};
 
 /// Graphs and executables that the driver may have linked.
 #[derive(Clone)]
@@ -71,12 +71,7 @@ impl Relatives {
     /// For a release, which waits for its turn only on a thread that is meant for that.
     pub fn turn_to_destroy(&self, site: &Site) -> Result<MutexGuard<'_, ()>, Wait> {
         let group = &self.oldest().0;
-        let turn = match group.turn.try_lock() {
-            Ok(turn) => Some(turn),
-            Err(TryLockError::Poisoned(turn)) => Some(turn.into_inner()),
-            Err(TryLockError::WouldBlock) => None,
-        };
-        match turn.filter(|_| group.joined.get().is_none()) {
+        match try_lock(&group.turn).filter(|_| group.joined.get().is_none()) {
             Some(turn) => Ok(turn),
             None => site.permit_slow().map(|()| self.take_turn()),
         }
