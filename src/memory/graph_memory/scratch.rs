@@ -102,18 +102,16 @@ impl Scratch {
 
     /// The bytes in shared pages, and in graphs' own.
     pub fn bytes(&self) -> (u64, u64) {
-        let Some(state) = lock_unless_stuck(|| try_lock(&self.state)) else { return (0, 0) };
-        (
-            state.shared.iter().map(|page| page.size).sum(),
-            state.arenas.values().map(|(arena, _)| arena.own_bytes()).sum(),
-        )
+        lock(&self.state).bytes()
     }
 
     pub fn summary(&self) -> String {
-        let graphs = lock_unless_stuck(|| try_lock(&self.state)).map_or(0, |state| {
-            state.arenas.values().filter(|(_, phase)| !matches!(phase, Phase::AfterGraph)).count()
-        });
-        let (device, (shared, own)) = (self.device, self.bytes());
+        let device = self.device;
+        let Some(state) = lock_unless_stuck(|| try_lock(&self.state)) else {
+            return format!("on device {device}");
+        };
+        let graphs = state.arenas.values().filter(|(_, phase)| !matches!(phase, Phase::AfterGraph)).count();
+        let (shared, own) = state.bytes();
         format!(
             "on device {device}, {graphs} graph(s) share {} and have {} of their own",
             amount(shared),
@@ -251,6 +249,13 @@ impl Scratch {
 }
 
 impl State {
+    fn bytes(&self) -> (u64, u64) {
+        (
+            self.shared.iter().map(|page| page.size).sum(),
+            self.arenas.values().map(|(arena, _)| arena.own_bytes()).sum(),
+        )
+    }
+
     fn arena(&mut self, capture: u64) -> &mut (Arena, Phase) {
         self.arenas.get_mut(&capture).expect("an arena lasts as long as its graph and its buffers")
     }
