@@ -23,8 +23,12 @@ cdef class Allocation(Reference):
 
 
 cpdef uint64_t address(buffer) except? 0:
+    return address_behind(handle_of(buffer, "buffer"), buffer)
+
+
+cdef inline uint64_t address_behind(handle held, buffer) except? 0:
     cdef uint64_t value = 0
-    cdef int32_t status = device_ptr_address(handle_of(buffer, "buffer"), &value)
+    cdef int32_t status = device_ptr_address(held, &value)
     if status:
         raise failure(status, buffer)
     return value

@@ -162,9 +162,7 @@ cdef inline void add_use(Packed *packed, handle used) noexcept:
 # Each of these three returns the argument's size.
 cdef inline size_t add_buffer(Packed *packed, Py_ssize_t number, Allocation buffer) except 0:
     cdef handle held = <handle>atomic_read(&buffer.held)
-    cdef int32_t status = device_ptr_address(held, &packed.words[number])
-    if status:
-        raise failure(status, buffer)
+    packed.words[number] = address_behind(held, buffer)
     add_use(packed, held)
     return sizeof(uint64_t)
 

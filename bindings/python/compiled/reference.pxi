@@ -51,10 +51,6 @@ cdef handle handle_of(object given, str role) except? NULL:
 
 
 cdef size_t size_from(object given, str role) except? 0:
-    cdef int overflow
-    cdef long long value = PyLong_AsLongLongAndOverflow(given, &overflow)
-    if value >= 0:
-        return value
     try:
         return PyLong_AsSize_t(index(given))
     except OverflowError:
