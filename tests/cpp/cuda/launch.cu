@@ -89,8 +89,12 @@ TEST(a_launch_has_the_attributes_of_its_shape) {
         return elements(facts, stream);
     };
     EXPECT((seen_with({4, 1, 128}) == Numbers{128, 0, 1}));
+    if (is_built_for_hopper()) {
+        EXPECT((seen_with({4, 1, 0, 0, 2}) == Numbers{0, 0, 2}));
+        EXPECT((seen_with({4, 1, 0, CUH_LAUNCH_PROGRAMMATIC, 2}) == Numbers{0, 0, 2}));
+    }
+    // Last, since the driver leaves is_valid() true in the launches that follow a cooperative one.
     EXPECT((seen_with({4, 1, 0, CUH_LAUNCH_COOPERATIVE}) == Numbers{0, 1, 1}));
-    if (is_built_for_hopper()) EXPECT(seen_with({4, 1, 0, 0, 2})[2] == 2);
 }
 
 TEST(a_programmatic_launch_is_captured_as_such) {
