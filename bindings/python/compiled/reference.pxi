@@ -52,6 +52,6 @@ cdef handle handle_of(object given, str role) except? NULL:
 
 cdef size_t size_from(object given, str role) except? 0:
     try:
-        return PyLong_AsSize_t(index(given))
+        return PyLong_AsSize_t(given if type(given) is int else index(given))
     except OverflowError:
         raise out_of_range("cuhandle", role, given) from None

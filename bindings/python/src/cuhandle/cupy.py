@@ -12,7 +12,7 @@ from ._stream import Stream
 
 __all__ = ["current_stream", "install", "malloc"]
 
-malloc = CupyAllocator(cupy, open_to_peers, share_cupy_stream)
+malloc = CupyAllocator(cupy, open_to_peers, share_cupy_stream).malloc
 
 
 def install() -> None:

@@ -161,6 +161,33 @@ def test_its_memory_limit_is_honoured(cupy_stream):
         cupy.get_default_memory_pool().set_limit(size=0)
 
 
+def test_small_arrays_stop_at_the_limit(cupy_stream):
+    cuhandle.cupy.install()
+    kept = [cupy.empty(1024, "uint8") for _ in range(4096)]
+    kept.clear()
+    cupy.get_default_memory_pool().set_limit(size=100 * 1024)
+    try:
+        with pytest.raises(cupy.cuda.memory.OutOfMemoryError, match="limit"):
+            kept.extend(cupy.empty(1024, "uint8") for _ in range(200))
+        assert len(kept) == 100
+        kept.pop()
+        assert is_in_our_pool(cupy.empty(1024, "uint8").data.ptr)
+    finally:
+        cupy.get_default_memory_pool().set_limit(size=0)
+
+
+def test_malloc_gives_what_cupys_own_does(cupy_stream):
+    pointer = cuhandle.cupy.malloc(size=100)
+    assert (pointer.device_id, pointer.mem.size, pointer.mem.ptr) == (0, 100, pointer.ptr)
+    assert isinstance(pointer.mem, cupy.cuda.BaseMemory)
+    assert is_in_our_pool(pointer.ptr)
+    assert cuhandle.cupy.malloc(0).ptr == 0
+    with pytest.raises(ValueError, match="size"):
+        cuhandle.cupy.malloc(-1)
+    del pointer
+    assert pool_bytes_in_use() == 0
+
+
 def test_a_launch_takes_an_array_and_follows_its_work(stream, cupy_stream):
     kernel = add_one()
     kernel.launch(stream, Buffer(stream, 4), numpy.uint32(0))
