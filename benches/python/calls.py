@@ -7,6 +7,7 @@ import statistics
 import time
 from collections import defaultdict
 from collections.abc import Callable
+from typing import NamedTuple
 
 import cuhandle
 import cuhandle.cupy
@@ -14,7 +15,10 @@ import cupy
 import numpy
 from cuda import core
 
-SOURCE = 'extern "C" __global__ void k(float *a, float *b, int n) { if (n < 0) a[0] = b[0]; }'
+SOURCE = """
+extern "C" __global__ void k(float *a, float *b, int n) { if (n < 0) a[0] = b[0]; }
+extern "C" __global__ void spin() { for (auto end = clock64() + 10000000; clock64() < end;); }
+"""
 ONE = numpy.int32(1)
 ROUNDS, CALLS = 31, 200
 ROWS = [
@@ -23,9 +27,19 @@ ROWS = [
     "launch a kernel",
     "`__dlpack__` to the same stream",
     "`__dlpack__` to another stream",
+    "the same, from a busy stream",
     "six CuPy operations on small arrays",
 ]
-Calls = list[Callable[[], object] | None]
+
+
+class Behind(NamedTuple):
+    """A call that is timed while the work that `occupy` queues is running."""
+
+    occupy: Callable[[], object]
+    call: Callable[[], object]
+
+
+Calls = list[Callable[[], object] | Behind | None]
 
 
 def small_arrays() -> Callable[[], object]:
@@ -42,7 +56,8 @@ def small_arrays() -> Callable[[], object]:
 def of_cuhandle(cubin: bytes) -> Calls:
     """Return a call for each row."""
     context = cuhandle.Context.primary()
-    stream, kernel = cuhandle.Stream(context), cuhandle.Library(cubin).kernel("k")
+    stream, library = cuhandle.Stream(context), cuhandle.Library(cubin)
+    kernel, spin = library.kernel("k"), library.kernel("spin")
     buffer = cuhandle.Buffer(stream, 4096)
     on_legacy = cuhandle.Tensor.empty(cuhandle.Stream.legacy(context), "float32", 1024)
     elsewhere = cuhandle.Tensor.empty(stream, "float32", 1024)
@@ -52,6 +67,7 @@ def of_cuhandle(cubin: bytes) -> Calls:
         lambda: kernel.launch(stream, buffer, buffer, ONE, grid=1, block=32),
         lambda: on_legacy.__dlpack__(stream=1),
         lambda: elsewhere.__dlpack__(stream=1),
+        Behind(lambda: spin.launch(stream), lambda: elsewhere.__dlpack__(stream=1)),
         small_arrays(),
     ]
 
@@ -67,31 +83,32 @@ def of_cuda_core(device: core.Device, code: core.ObjectCode) -> Calls:
         lambda: buffer.__dlpack__(stream=1),
         lambda: buffer.__dlpack__(stream=1),
         None,
+        None,
     ]
 
 
 def of_cupy() -> Calls:
     """Return a call for each row."""
-    array, kernel, other = (
-        cupy.zeros(1024, "f"),
-        cupy.RawKernel(SOURCE, "k"),
-        cupy.cuda.Stream(non_blocking=True),
-    )
+    array, other = cupy.zeros(1024, "f"), cupy.cuda.Stream(non_blocking=True)
+    kernel, spin = cupy.RawKernel(SOURCE, "k"), cupy.RawKernel(SOURCE, "spin")
     return [
         lambda: cupy.cuda.alloc(4096),
         lambda: cupy.cuda.Event(disable_timing=True).record(),
         lambda: kernel((1,), (32,), (array, array, ONE)),
         lambda: array.__dlpack__(stream=1),
         lambda: array.__dlpack__(stream=other.ptr),
+        Behind(lambda: spin((1,), (1,), ()), lambda: array.__dlpack__(stream=other.ptr)),
         small_arrays(),
     ]
 
 
-def microseconds(call: Callable[[], object]) -> float:
+def microseconds(case: Callable[[], object] | Behind) -> float:
     """Time one round, from an idle device."""
+    occupy, call = case if isinstance(case, Behind) else (lambda: None, case)
     call()
     cupy.cuda.runtime.deviceSynchronize()
     cuhandle.flush()
+    occupy()
     began = time.perf_counter()
     for _ in range(CALLS):
         call()

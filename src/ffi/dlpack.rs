@@ -168,7 +168,7 @@ fn export<M: ManagedTensor>(
 ) -> Result<*mut M> {
     let (buffer, layout) = (get(ptr)?, required(layout, "the layout")?.checked()?);
     let (producer, consumer) = (get_optional(producer)?, get_optional(consumer)?);
-    dlpack::export(&buffer, &layout, producer.as_deref(), consumer.as_deref()).map(NonNull::as_ptr)
+    dlpack::export_as(&buffer, layout, producer.as_deref(), consumer.as_deref()).map(NonNull::as_ptr)
 }
 
 /// # Safety

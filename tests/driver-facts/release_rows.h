@@ -118,5 +118,56 @@ static void forked_exit_green(void) {
     MUST(cuStreamGetGreenCtx(CU_STREAM_PER_THREAD, &green)); exit_in_child("after_asking");
 }
 
+static void *hold_own_stream(void *held) {
+    MUST(cuCtxSetCurrent(own)); MUST(cuLaunchHostFunc(CU_STREAM_PER_THREAD, wait_at_gate, 0));
+    sem_post(held); MUST(cuStreamSynchronize(CU_STREAM_PER_THREAD));
+    return 0;
+}
+/* What a query of `asked` answers while `busy` is held. If that is null, another thread's own stream is. */
+static CUresult query_beside(CUstream asked, CUstream busy) {
+    sem_t held; pthread_t thread;
+    sem_init(&gate, 0, 0); sem_init(&held, 0, 0);
+    if (busy) MUST(cuLaunchHostFunc(busy, wait_at_gate, 0));
+    else { pthread_create(&thread, 0, hold_own_stream, &held); sem_wait(&held); }
+    CUresult answer = cuStreamQuery(asked);
+    sem_post(&gate);
+    if (!busy) pthread_join(thread, 0);
+    MUST(cuCtxSynchronize());
+    return answer;
+}
+/* Whether asking about the legacy stream covers the streams that its next work would wait for, and the reverse. */
+static void legacy_covers(void) {
+    CUstream blocking; volatile int opened = 0; pthread_t opener;
+    start(); MUST(cuStreamCreate(&blocking, CU_STREAM_DEFAULT));
+    SAY("blocking", query_beside(CU_STREAM_LEGACY, blocking)); SAY("per_thread", query_beside(CU_STREAM_LEGACY, 0));
+    SAY("non_blocking", query_beside(CU_STREAM_LEGACY, new_stream()));
+    SAY("reverse", query_beside(blocking, CU_STREAM_LEGACY));
+    sem_init(&gate, 0, 0); MUST(cuLaunchHostFunc(blocking, wait_at_gate, 0));
+    pthread_create(&opener, 0, open_gate_later, (void *)&opened);
+    MUST(cuStreamSynchronize(CU_STREAM_LEGACY)); SAY("synchronize_waits", opened);
+    pthread_join(opener, 0);
+}
+
+static void *hold_own_stream_and_exit(void *unused) {
+    MUST(cuCtxSetCurrent(own)); MUST(cuLaunchHostFunc(CU_STREAM_PER_THREAD, wait_at_gate, 0));
+    return unused;
+}
+/* The same for the work that a stream leaves behind. It is covered too if the stream's end waited for it. */
+static void legacy_covers_ended(void) {
+    start();
+    for (int is_own = 0; is_own < 2; is_own++) {
+        CUstream blocking; volatile int opened = 0; pthread_t opener, thread;
+        sem_init(&gate, 0, 0); pthread_create(&opener, 0, open_gate_later, (void *)&opened);
+        if (is_own) { pthread_create(&thread, 0, hold_own_stream_and_exit, 0); pthread_join(thread, 0); }
+        else {
+            MUST(cuStreamCreate(&blocking, CU_STREAM_DEFAULT));
+            MUST(cuLaunchHostFunc(blocking, wait_at_gate, 0)); MUST(cuStreamDestroy(blocking));
+        }
+        SAY(is_own ? "exited_thread" : "destroyed", cuStreamQuery(CU_STREAM_LEGACY) == CUDA_ERROR_NOT_READY || opened);
+        pthread_join(opener, 0); MUST(cuCtxSynchronize());
+    }
+}
+
 #define RELEASE_SCENARIOS(X) X(teardown_held_up) X(looking_held_up) X(asking_while_capturing) \
-    X(capture_endings) X(owner_during_launch) X(graphs_after_fault) X(graphs_after_reset) X(forked_exit) X(forked_exit_green)
+    X(capture_endings) X(owner_during_launch) X(graphs_after_fault) X(graphs_after_reset) X(forked_exit) \
+    X(forked_exit_green) X(legacy_covers) X(legacy_covers_ended)

@@ -215,6 +215,65 @@ fn the_free_waits_for_the_consumer_however_its_stream_is_known() {
 }
 
 #[test]
+fn a_loan_to_the_legacy_stream_outlasts_the_streams_that_it_follows() {
+    #[derive(Debug, PartialEq)]
+    enum Busy {
+        Blocking,
+        BlockingThenDestroyed,
+        PerThread,
+    }
+    Process::new().run_each([Busy::Blocking, Busy::BlockingThenDestroyed, Busy::PerThread], |busy| {
+        let context = primary();
+        let (producer, legacy) = (new_stream(&context), StreamHandle::legacy(Some(&context)).unwrap());
+        let buffer = DevicePtrHandle::alloc(&producer, SIZE).unwrap();
+        producer.synchronize().unwrap();
+        let lent = Lent::new(&buffer, Some(&legacy));
+        drop(buffer);
+        with_current(&context, || {
+            let raw: CUstream = match busy {
+                Busy::PerThread => StreamHandle::per_thread(Some(&context)).unwrap().raw().unwrap(),
+                _ => cu_get!(cuStreamCreate(_, 0)),
+            };
+            let gate = Gate::close_raw(raw);
+            cu!(cuMemsetD8Async(lent.address(), 1, SIZE, raw));
+            if busy == Busy::BlockingThenDestroyed {
+                cu!(cuStreamDestroy_v2(raw));
+            }
+            on_another_thread(|| lent.delete());
+            assert_release_waits();
+            assert_eq!(cuhandle::memory_usage(0).unwrap().live, SIZE as u64);
+            gate.open();
+            if busy == Busy::Blocking {
+                cu!(cuStreamDestroy_v2(raw));
+            }
+        });
+        flush();
+        assert_eq!(everyday_bytes(), 0);
+    });
+}
+
+#[test]
+fn idle_streams_get_no_events_and_busy_ones_few_queries() {
+    simulated(|| {
+        let (producer, legacy) = (new_stream(&primary()), StreamHandle::legacy(Some(&primary())).unwrap());
+        let buffer = DevicePtrHandle::alloc(&producer, SIZE).unwrap();
+        let calls_in_32_loans = |name: &str| {
+            let ((), calls) =
+                sim::calls_during(|| (0..32).for_each(|_| Lent::new(&buffer, Some(&legacy)).delete()));
+            calls.iter().filter(|call| call.starts_with(name)).count()
+        };
+        producer.synchronize().unwrap();
+        assert_eq!(calls_in_32_loans("cuEventRecord"), 0);
+        let gate = Gate::close(&producer);
+        assert_eq!(calls_in_32_loans("cuStreamWaitEvent"), 32);
+        assert_eq!(calls_in_32_loans("cuStreamQuery"), 4);
+        gate.open();
+        legacy.synchronize().unwrap();
+        assert_eq!(calls_in_32_loans("cuEventRecord"), 0);
+    });
+}
+
+#[test]
 fn the_deleter_is_safe_in_a_capture_and_in_a_host_function() {
     tidy(|| {
         let (stream, other) = (new_stream(&primary()), new_stream(&primary()));

@@ -34,38 +34,43 @@ cdef void destroy_capsule(PyObject *capsule) noexcept:
 
 
 def lend(buffer, bytes layout not None, producer, consumer, bint versioned):
-    return lend_to(handle_of(consumer, "stream"), buffer, layout, producer, versioned)
-
-
-def lend_to_legacy(buffer, bytes layout not None, bint versioned):
-    """The usual export, to the legacy stream of the buffer's device. None if the host can access the buffer."""
-    cdef int32_t device = 0
-    cdef uint32_t access = 0
-    cdef handle legacy = NULL
-    cdef int32_t status = device_ptr_location(handle_of(buffer, "buffer"), &device, &access)
-    if status or device < 0 or access & CUH_HOST_ACCESSIBLE:
-        return None
-    with nogil:
-        status = find_default_stream(False, device, &legacy)
-    if status:
-        raise failure(status)
-    try:
-        return lend_to(legacy, buffer, layout, None, versioned)
-    finally:
-        with nogil:
-            release(legacy)
-
-
-cdef lend_to(handle consumer, buffer, bytes layout, producer, bint versioned):
-    cdef handle lent = handle_of(buffer, "buffer"), made_by = handle_of(producer, "stream")
+    cdef handle lent = handle_of(buffer, "buffer")
+    cdef handle made_by = handle_of(producer, "stream"), used_by = handle_of(consumer, "stream")
     cdef const void *described = PyBytes_AsString(layout)
     cdef void *tensor = NULL
     cdef int32_t status
     with nogil:
-        if versioned:
-            status = dlpack_export(lent, described, made_by, consumer, <void *>&tensor)
-        else:
-            status = dlpack_export_legacy(lent, described, made_by, consumer, <void *>&tensor)
+        status = export(lent, described, made_by, used_by, versioned, &tensor)
+    return capsule_of(tensor, versioned, status, buffer, producer)
+
+
+def lend_to_legacy(buffer, bytes layout not None, bint versioned):
+    """The usual export, to the legacy stream of the buffer's device. None if the host can access the buffer."""
+    cdef handle lent = handle_of(buffer, "buffer"), legacy = NULL
+    cdef const void *described = PyBytes_AsString(layout)
+    cdef void *tensor = NULL
+    cdef int32_t device = 0
+    cdef uint32_t access = 0
+    cdef int32_t status = device_ptr_location(lent, &device, &access)
+    if status or device < 0 or access & CUH_HOST_ACCESSIBLE:
+        return None
+    with nogil:
+        status = find_default_stream(False, device, &legacy)
+        if not status:
+            status = export(lent, described, NULL, legacy, versioned, &tensor)
+            release(legacy)
+    return capsule_of(tensor, versioned, status, buffer, None)
+
+
+cdef inline int32_t export(
+    handle buffer, const void *layout, handle producer, handle consumer, bint versioned, void **tensor
+) noexcept nogil:
+    if versioned:
+        return dlpack_export(buffer, layout, producer, consumer, <void *>tensor)
+    return dlpack_export_legacy(buffer, layout, producer, consumer, <void *>tensor)
+
+
+cdef capsule_of(void *tensor, bint versioned, int32_t status, buffer, producer):
     if status:
         error = failure(status, buffer, producer)
         if status == CUH_ERROR_INVALID_ARGUMENT:

@@ -12,7 +12,7 @@ use libloading::Library;
 
 type Check = (&'static str, fn() -> Result<bool>);
 
-const CHECKS: [Check; 7] = [
+const CHECKS: [Check; 8] = [
     ("a free of pinned memory waits for every stream", host_free_waits),
     ("unloading a library waits for its kernels", unload_waits),
     ("a destroyed context can be told by its id", dead_context_answers),
@@ -20,6 +20,7 @@ const CHECKS: [Check; 7] = [
     ("another thread can add to a graph in capture", capture_takes_an_object),
     ("plain memory can be freed in stream order", plain_memory_is_freed_in_order),
     ("a graph follows its addresses to other pages", graph_follows_pages),
+    ("the legacy stream answers for blocking streams", legacy_query_covers),
 ];
 
 const NON_BLOCKING: usize = 1;
@@ -86,12 +87,15 @@ static HAS_WOKEN: AtomicBool = AtomicBool::new(false);
 
 /// A stream that is busy for a while, and then sets `HAS_WOKEN`.
 fn busy_stream() -> Result<usize> {
+    keep_busy(make!(cuStreamCreate(NON_BLOCKING)))
+}
+
+fn keep_busy(stream: usize) -> Result<usize> {
     extern "C" fn nap(_: *mut c_void) {
         std::thread::sleep(Duration::from_millis(200));
         HAS_WOKEN.store(true, SeqCst);
     }
     HAS_WOKEN.store(false, SeqCst);
-    let stream = make!(cuStreamCreate(NON_BLOCKING));
     call!(cuLaunchHostFunc(stream, nap as *const (), 0));
     Ok(stream)
 }
@@ -179,4 +183,12 @@ fn graph_follows_pages() -> Result<bool> {
     call!(cuStreamSynchronize(stream));
     call!(cuMemcpy(&raw mut byte, address, 1));
     Ok(byte == 7)
+}
+
+fn legacy_query_covers() -> Result<bool> {
+    const LEGACY: usize = 1;
+    let blocking = keep_busy(make!(cuStreamCreate(0)))?;
+    let is_covered = ask!(cuStreamQuery(LEGACY)) != 0 || HAS_WOKEN.load(SeqCst);
+    call!(cuStreamSynchronize(blocking));
+    Ok(is_covered)
 }

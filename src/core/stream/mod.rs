@@ -8,7 +8,7 @@ mod work;
 use std::ptr::without_provenance_mut;
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64};
 
 pub(crate) use bound::BoundStream;
 use bound::current_context;
@@ -73,6 +73,8 @@ pub(crate) struct Stream {
     flags: Option<StreamFlags>,
     /// Whether a caller has the raw value.
     exposed: AtomicBool,
+    /// See `needs_no_event`.
+    queries_to_skip: AtomicU8,
     pub captures: StreamCaptures,
 }
 
@@ -193,6 +195,7 @@ impl Stream {
             id: AtomicU64::new(0),
             flags: None,
             exposed: AtomicBool::new(false),
+            queries_to_skip: AtomicU8::new(0),
             captures: StreamCaptures::default(),
         }
     }

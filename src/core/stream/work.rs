@@ -1,5 +1,7 @@
 //! Waiting for streams, ordering them, and host functions.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use super::StreamHandle;
 use crate::core::capture::{Capture, Clear, Steady};
 use crate::core::event::{EventHandle, Recorded, is_ready};
@@ -8,11 +10,28 @@ use crate::runtime::Lock;
 use crate::runtime::scope::relaxed;
 use crate::{AnyHandle, Error, Result, driver};
 
+const SKIPPED_AFTER_BUSY: u8 = 15;
+
 impl Clear<'_> {
     /// Whether all its work is done.
     pub fn is_idle(self) -> Result<bool> {
         // SAFETY: the stream is alive.
         self.enter(|| relaxed(|| is_ready(unsafe { driver::cuStreamQuery(self.raw.0) })))
+    }
+
+    /// Whether it is found idle, which costs a fraction of an event. A stream that was busy tends to be so again, and
+    /// is not asked for a while. No is always a safe answer, so a failure is left for the event to find.
+    pub fn needs_no_event(self) -> bool {
+        if let Some(fewer) = self.queries_to_skip.load(Relaxed).checked_sub(1) {
+            self.queries_to_skip.store(fewer, Relaxed);
+            return false;
+        }
+        // A full queue would hold the query up.
+        let is_idle = !self.is_queuing() && matches!(self.is_idle(), Ok(true));
+        if !is_idle {
+            self.queries_to_skip.store(SKIPPED_AFTER_BUSY, Relaxed);
+        }
+        is_idle
     }
 }
 

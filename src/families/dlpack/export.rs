@@ -5,8 +5,9 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr::{NonNull, null_mut};
 
 use super::{DLDevice, DLTensor, Layout, Loan, ManagedTensor};
+use crate::core::capture::Capture;
 use crate::core::context::ContextHandle;
-use crate::core::stream::StreamHandle;
+use crate::core::stream::{BoundStream, StreamHandle};
 use crate::memory::buffer::{Buffer, DevicePtrHandle, Location, Origin};
 use crate::runtime::table::Vacancy;
 use crate::{AnyHandle, Error, Result};
@@ -33,8 +34,18 @@ pub fn export<M: ManagedTensor>(
     producer: Option<&StreamHandle>,
     consumer: Option<&StreamHandle>,
 ) -> Result<NonNull<M>> {
+    export_as(buffer, layout.clone(), producer, consumer)
+}
+
+/// `export`, for a layout that the tensor may keep.
+pub(crate) fn export_as<M: ManagedTensor>(
+    buffer: &DevicePtrHandle,
+    mut layout: Layout,
+    producer: Option<&StreamHandle>,
+    consumer: Option<&StreamHandle>,
+) -> Result<NonNull<M>> {
     buffer.as_ref().resource().check()?;
-    let (mut layout, location) = (layout.clone(), buffer.location()?);
+    let location = buffer.location()?;
     let tensor = DLTensor {
         data: first_element(buffer, &layout)?,
         device: device_of(location, buffer)?,
@@ -63,11 +74,7 @@ fn lend(
     let (vacancy, mut loan) = (Vacancy::new()?, Loan::new(buffer.clone()));
     let consumer = consumer.map(|stream| stream.clone().into_bound()).transpose()?;
     match (producer, &consumer) {
-        // Waiting would draw the consumer's stream into the capture behind its back.
-        (Some(producer), Some(consumer)) if producer.is_capturing()? && !consumer.is_capturing()? => {
-            return Err(Error::capturing("the producer's stream is capturing, and the consumer's is not"));
-        }
-        (Some(producer), Some(consumer)) => consumer.wait_stream(producer)?,
+        (Some(producer), Some(consumer)) => follow(consumer, &*producer.bound()?)?,
         (None, Some(_)) => {}
         (Some(producer), None) => loan.other_uses.add_context(producer.bound()?.0.context()),
         (None, None) => {
@@ -79,9 +86,30 @@ fn lend(
         Buffer::new(buffer.0.address_for_anyone(), buffer.size(), origin, Some(location), consumer.clone());
     let lent = DevicePtrHandle(vacancy.fill(lent));
     match &consumer {
-        Some(consumer) => lent.held_if_capturing(consumer),
-        None => Ok(lent),
+        Some(consumer) if consumer.0.has_capture()? => lent.held_if_capturing(consumer),
+        _ => Ok(lent),
     }
+}
+
+/// Orders the consumer's later work after what the producer has queued.
+fn follow(consumer: &BoundStream, producer: &BoundStream) -> Result<()> {
+    if consumer == producer {
+        return Ok(());
+    }
+    if !consumer.0.has_capture()? {
+        match producer.0.steady().look()? {
+            // An event on a blocking stream would cover the legacy stream's work too, and a query does not.
+            Ok(clear) if producer.0.is_known_not_to_block() && clear.needs_no_event() => return Ok(()),
+            // Waiting would draw the consumer's stream into the capture behind its back.
+            Err(Capture::Active | Capture::Voided) => {
+                return Err(Error::capturing(
+                    "the producer's stream is capturing, and the consumer's is not",
+                ));
+            }
+            _ => {}
+        }
+    }
+    consumer.wait_stream(producer)
 }
 
 /// Checks that every element is inside the buffer.

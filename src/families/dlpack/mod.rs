@@ -13,6 +13,7 @@ pub use abi::{
     VERSION,
 };
 pub use export::export;
+pub(crate) use export::export_as;
 pub(crate) use import::Received;
 pub use import::import;
 pub(crate) use layout::check_dimensions;

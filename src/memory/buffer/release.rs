@@ -286,7 +286,11 @@ fn free_or_fence(
     let clear = refuse_capture(&steady, progress)?;
     *progress = Progress::PastGraph;
     let (Origin::Pooled(pool), true) = (origin, uses.are_all_before(&stream.channel().timeline)) else {
-        uses.add_fence(Fence::for_release(&steady, site)?.ok_or(Wait::Poll)?);
+        // An event on the legacy stream makes the blocking streams wait for each other, and asking covers them too
+        // (`legacy_covers` in the probe).
+        if !(stream.is_legacy() && clear.needs_no_event()) {
+            uses.add_fence(Fence::for_release(&steady, site)?.ok_or(Wait::Poll)?);
+        }
         return Ok(false);
     };
     if stream.is_queuing() {

@@ -57,14 +57,15 @@ class Exporter:
         contents = self._contents()
         if copy or (dl_device is not None and tuple(dl_device) != self.__dlpack_device__()):
             raise BufferError("the memory can only be lent where it is, and not copied")
-        if stream is not None and (stream == 0 or stream < _NO_SYNCHRONIZATION):
-            raise ValueError(f"DLPack has no stream {stream}: the legacy default stream is 1")
         versioned = max_version is not None and max_version[0] >= 1
-        if stream == _NO_SYNCHRONIZATION:
-            return _lend(contents, None, versioned)
-        if (stream or LEGACY) == LEGACY and contents[2] is None:
-            if capsule := _compiled.lend_to_legacy(contents[0], contents[1].as_native, versioned):
+        if stream is None or stream == LEGACY:
+            buffer, layout, producer = contents
+            if producer is None and (capsule := _compiled.lend_to_legacy(buffer, layout.as_native, versioned)):
                 return capsule
+        elif stream == _NO_SYNCHRONIZATION:
+            return _lend(contents, None, versioned)
+        elif stream <= 0:
+            raise ValueError(f"DLPack has no stream {stream}: the legacy default stream is 1")
 
         device, access = _compiled.location(contents[0])
         is_shared_with_host = access & native.CUH_HOST_ACCESSIBLE
