@@ -3,6 +3,7 @@
 It needs a GPU, those two and the wheel.
 """
 
+import random
 import statistics
 import time
 from collections import defaultdict
@@ -20,7 +21,7 @@ extern "C" __global__ void k(float *a, float *b, int n) { if (n < 0) a[0] = b[0]
 extern "C" __global__ void spin() { for (auto end = clock64() + 10000000; clock64() < end;); }
 """
 ONE = numpy.int32(1)
-ROUNDS, CALLS = 31, 200
+ROUNDS, CALLS = 301, 50
 ROWS = [
     "allocate and release",
     "create and record an event",
@@ -103,9 +104,10 @@ def of_cupy() -> Calls:
 
 
 def microseconds(case: Callable[[], object] | Behind) -> float:
-    """Time one round, from an idle device."""
+    """Time one round, after one that warms up, from an idle device."""
     occupy, call = case if isinstance(case, Behind) else (lambda: None, case)
-    call()
+    for _ in range(CALLS):
+        call()
     cupy.cuda.runtime.deviceSynchronize()
     cuhandle.flush()
     occupy()
@@ -125,7 +127,7 @@ def main() -> None:
     times = defaultdict(list)
     for _ in range(ROUNDS):
         for number, row in enumerate(ROWS):
-            for name, calls in columns.items():
+            for name, calls in random.sample(list(columns.items()), len(columns)):
                 pool = cuhandle.cupy if name == "cuhandle" else cupy.get_default_memory_pool()
                 cupy.cuda.set_allocator(pool.malloc)
                 if call := calls[number]:

@@ -34,7 +34,26 @@ cdef struct CupyDevice:
 cdef CupyDevice cupy_devices[MAX_DEVICES]
 
 
-# What our subclass adds to CuPy's BaseMemory.
+# The fields of CuPy's BaseMemory, from its `memory.pxd`. Setting them by name costs a loop of small arrays 1.5%.
+cdef struct CupyFields:
+    uintptr_t ptr
+    size_t size
+    int device_id
+
+
+cdef inline CupyFields *fields_of(memory) noexcept:
+    return <CupyFields *>(<char *><PyObject *>memory + sizeof(PyObject))
+
+
+cdef bint has_known_fields(base) except -1:
+    if base.__basicsize__ != sizeof(PyObject) + sizeof(CupyFields):
+        return False
+    sample = base()
+    sample.ptr, sample.size, sample.device_id = 1, 2, 3
+    return (fields_of(sample).ptr, fields_of(sample).size, fields_of(sample).device_id) == (1, 2, 3)
+
+
+# What our subclass adds to them.
 cdef struct CupyAllocation:
     uint64_t address
     size_t size
@@ -75,12 +94,13 @@ cdef subclass_memory(base):
 cdef class CupyAllocator:
     cdef object count_devices, get_device, get_stream, get_limit, memory, pointer, out_of_memory
     cdef object on_device, on_stream
-    cdef bint has_one_device
+    cdef bint has_one_device, knows_fields
 
     def __init__(self, cupy, on_device, on_stream):
         self.count_devices, self.get_device = cupy.cuda.runtime.getDeviceCount, cupy.cuda.runtime.getDevice
         self.get_stream, self.get_limit = cupy.cuda.get_current_stream, cupy.get_default_memory_pool().get_limit
         self.memory, self.pointer = subclass_memory(cupy.cuda.BaseMemory), cupy.cuda.MemoryPointer
+        self.knows_fields = has_known_fields(cupy.cuda.BaseMemory)
         self.out_of_memory = cupy.cuda.memory.OutOfMemoryError
         self.on_device, self.on_stream = on_device, on_stream
 
@@ -103,7 +123,10 @@ cdef class CupyAllocator:
                 raise self.out_of_memory(size, cupy_devices[device].in_use, self.get_limit())
         Py_INCREF(stream)
         made.stream = <PyObject *>stream
-        memory.ptr, memory.size, memory.device_id = made.address, size, ordinal
+        if self.knows_fields:
+            fields_of(memory)[0] = CupyFields(made.address, count, device)
+        else:
+            memory.ptr, memory.size, memory.device_id = made.address, count, ordinal
         return self.pointer(memory, 0)
 
     cdef current_device(self):
