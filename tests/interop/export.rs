@@ -274,6 +274,22 @@ fn idle_streams_get_no_events_and_busy_ones_few_queries() {
 }
 
 #[test]
+fn the_legacy_stream_is_refused_beside_a_blocking_capture_though_the_producer_is_idle() {
+    tidy(|| {
+        let context = primary();
+        let (producer, legacy) = (new_stream(&context), StreamHandle::legacy(Some(&context)).unwrap());
+        let blocking = StreamHandle::create(&context, cuhandle::StreamFlags::empty(), 0).unwrap();
+        let (buffer, layout) =
+            (DevicePtrHandle::alloc(&producer, SIZE).unwrap(), Layout::row_major(INT32, &[1]).unwrap());
+        producer.synchronize().unwrap();
+        let lent = during_raw_capture(blocking.raw().unwrap(), CAPTURE_GLOBAL, || {
+            dlpack::export::<DLManagedTensorVersioned>(&buffer, &layout, None, Some(&legacy))
+        });
+        assert_eq!(lent.unwrap_err().status(), Status::CAPTURING);
+    });
+}
+
+#[test]
 fn the_deleter_is_safe_in_a_capture_and_in_a_host_function() {
     tidy(|| {
         let (stream, other) = (new_stream(&primary()), new_stream(&primary()));

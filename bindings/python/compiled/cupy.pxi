@@ -71,11 +71,17 @@ cdef inline CupyAllocation *allocation_in(PyObject *memory) noexcept:
 
 cdef void free_cupy_memory(PyObject *memory) noexcept:
     cdef CupyAllocation freed = allocation_in(memory)[0]
+    cdef PyObject *kind
+    cdef PyObject *value
+    cdef PyObject *traceback
     memset(allocation_in(memory), 0, sizeof(CupyAllocation))
     if freed.stream:
         atomic_add(&freed.device.in_use, -freed.size)
+        # The free may run Python callbacks while an exception unwinds.
+        PyErr_Fetch(&kind, &value, &traceback)
         with nogil:
             torch_free(<void *>freed.address, 0, 0, NULL)
+        PyErr_Restore(kind, value, traceback)
         Py_XDECREF(freed.stream)
 
 

@@ -43,7 +43,7 @@ impl Capture {
         Error::capturing("the legacy stream cannot be used while a blocking stream is capturing")
     }
 
-    fn refuse(self) -> Result<()> {
+    pub fn refuse(self) -> Result<()> {
         match self {
             Capture::None => Ok(()),
             Capture::Elsewhere => Err(Capture::legacy_refusal()),
