@@ -8,7 +8,7 @@ from cpython.bytes cimport PyBytes_AsString, PyBytes_FromObject
 from cpython.exc cimport PyErr_Fetch, PyErr_Restore
 from cpython.long cimport PyLong_AsLongLongAndOverflow
 from cpython.number cimport PyNumber_Index as index
-from cpython.object cimport PyObject
+from cpython.object cimport PyObject, PyTypeObject
 from cpython.ref cimport Py_INCREF, Py_XDECREF
 from libc.stdint cimport UINT32_MAX, int32_t, uint32_t, uint64_t, uintptr_t
 from libc.string cimport memcpy, memset, strcpy, strlen

@@ -17,7 +17,7 @@ cdef extern from "Python.h":
         Py_tp_finalize
 
     object PyType_FromSpecWithBases(PyType_Spec *, object bases)
-    object PyObject_CallNoArgs(object)
+    object PyType_GenericAlloc(PyTypeObject *, Py_ssize_t items)
 
 cdef enum:
     MAX_DEVICES = 64
@@ -99,7 +99,7 @@ cdef subclass_memory(base):
 @cython.final
 cdef class CupyAllocator:
     cdef object count_devices, get_device, get_stream, get_limit, memory, pointer, out_of_memory
-    cdef object on_device, on_stream
+    cdef object null_stream, on_device, on_stream
     cdef bint has_one_device, knows_fields
 
     def __init__(self, cupy, on_device, on_stream):
@@ -108,7 +108,7 @@ cdef class CupyAllocator:
         self.memory, self.pointer = subclass_memory(cupy.cuda.BaseMemory), cupy.cuda.MemoryPointer
         self.knows_fields = has_known_fields(cupy.cuda.BaseMemory)
         self.out_of_memory = cupy.cuda.memory.OutOfMemoryError
-        self.on_device, self.on_stream = on_device, on_stream
+        self.null_stream, self.on_device, self.on_stream = cupy.cuda.Stream.null, on_device, on_stream
 
     @cython.always_allow_keywords(True)
     def malloc(self, size):
@@ -116,10 +116,10 @@ cdef class CupyAllocator:
         cdef size_t count = size_from(size, "size")
         ordinal = 0 if self.has_one_device else self.current_device()
         stream = self.get_stream(ordinal)
-        cdef uintptr_t raw = PyLong_AsSize_t(stream.ptr)
+        cdef uintptr_t raw = 0 if stream is self.null_stream else PyLong_AsSize_t(stream.ptr)
         if raw > 2:
             self.on_stream(stream)
-        memory = PyObject_CallNoArgs(self.memory)
+        memory = PyType_GenericAlloc(<PyTypeObject *>self.memory, 0) if self.knows_fields else self.memory()
         cdef CupyAllocation *made = allocation_in(<PyObject *>memory)
         cdef int32_t device = PyLong_AsSize_t(ordinal)
         if not self.attempt(made, device, raw, count):
