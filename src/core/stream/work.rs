@@ -20,18 +20,21 @@ impl Clear<'_> {
     }
 
     /// Whether it is found idle, which costs a fraction of an event. A stream that was busy tends to be so again, and
-    /// is not asked for a while. No is always a safe answer, so a failure is left for the event to find.
-    pub fn needs_no_event(self) -> bool {
+    /// is not asked for a while. A kernel's fault is left for the event to find.
+    pub fn needs_no_event(self) -> Result<bool> {
         if let Some(fewer) = self.queries_to_skip.load(Relaxed).checked_sub(1) {
             self.queries_to_skip.store(fewer, Relaxed);
-            return false;
+            return Ok(false);
         }
         // A full queue would hold the query up.
-        let is_idle = !self.is_queuing() && matches!(self.is_idle(), Ok(true));
+        let is_idle = !self.is_queuing()
+            && self
+                .is_idle()
+                .or_else(|error| self.context().0.note_fault(&error).then_some(false).ok_or(error))?;
         if !is_idle {
             self.queries_to_skip.store(SKIPPED_AFTER_BUSY, Relaxed);
         }
-        is_idle
+        Ok(is_idle)
     }
 }
 

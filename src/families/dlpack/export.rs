@@ -99,7 +99,7 @@ fn follow(consumer: &BoundStream, producer: &BoundStream) -> Result<()> {
     if !consumer.0.has_capture()? {
         match producer.0.steady().look()? {
             // An event on a blocking stream would cover the legacy stream's work too, and a query does not.
-            Ok(clear) if producer.0.is_known_not_to_block() && clear.needs_no_event() => {
+            Ok(clear) if producer.0.is_known_not_to_block() && clear.needs_no_event()? => {
                 return consumer.0.capture()?.refuse();
             }
             // Waiting would draw the consumer's stream into the capture behind its back.

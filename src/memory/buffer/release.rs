@@ -288,7 +288,7 @@ fn free_or_fence(
     let (Origin::Pooled(pool), true) = (origin, uses.are_all_before(&stream.channel().timeline)) else {
         // An event on the legacy stream makes the blocking streams wait for each other, and asking covers them too
         // (`legacy_covers` in the probe).
-        if !(stream.is_legacy() && site.no_stall().is_ok_and(|_pass| clear.needs_no_event())) {
+        if !(stream.is_legacy() && site.no_stall().map_or(Ok(false), |_pass| clear.needs_no_event())?) {
             uses.add_fence(Fence::for_release(&steady, site)?.ok_or(Wait::Poll)?);
         }
         return Ok(false);
