@@ -88,6 +88,31 @@ def test_exit_with_live_handles_and_callbacks_queued():
     assert printed == "finished\n"
 
 
+def test_exit_waits_for_an_object_that_is_being_dropped_and_drops_no_more():
+    printed = run_python("""
+        import atexit, threading, time
+
+        class Kept:
+            def __init__(self, name):
+                self.name = name
+
+            def __del__(self):
+                if threading.current_thread().daemon:
+                    started.set()
+                    time.sleep(0.2)
+                    print(self.name)
+
+        # Registered first, so that it runs after the package has detached.
+        atexit.register(lambda: (print("detached"), stream.hold(Kept("late")), time.sleep(0.5)))
+        import cuhandle
+
+        stream, started = cuhandle.Stream(cuhandle.Context.primary()), threading.Event()
+        stream.hold(Kept("finished"))
+        started.wait()
+    """)
+    assert printed == "finished\ndetached\n"
+
+
 def test_a_child_forked_after_the_import_alone_can_use_the_library():
     printed = run_python("""
         import os, cuhandle

@@ -1,7 +1,7 @@
 """This interpreter, as the library sees it: Python objects that handles keep alive, and callbacks.
 
 A kept object goes back as a token that a thread of ours polls for, so a release never runs Python code.
-Callbacks are cut off before the interpreter dies.
+Callbacks and that thread's drops are cut off before the interpreter dies.
 """
 
 from __future__ import annotations
@@ -27,6 +27,7 @@ _tokens = itertools.count(1)
 _starting = threading.RLock()
 _polling = threading.RLock()
 _host: Handle | None = None
+_is_exiting = False
 
 
 def host() -> Handle:
@@ -76,7 +77,9 @@ def let_go() -> int:
         while _host is not None:
             token, status = native.cuh_host_wait(_host, 0)
             _dropped += 1
-            _kept.pop(token, None)
+            # Python ends a daemon thread wherever it next takes the GIL, and in a C++ destructor that aborts.
+            if not (_is_exiting and threading.current_thread().daemon):
+                _kept.pop(token, None)
             if done := _notified.pop(token, None):
                 done(status)
     return _dropped
@@ -101,7 +104,12 @@ def callback(function: Callable[[], object]) -> tuple[Handle, object, int, Handl
 
 @atexit.register
 def _detach() -> None:
+    global _is_exiting
+    _is_exiting = True
     if _host is not None:
         # After a timeout or in a forked child, no new callback starts all the same.
         with contextlib.suppress(Error):
             native.cuh_host_detach(_host, _EXIT_PATIENCE_MS)
+            # An object that is being dropped gets to finish.
+            if _polling.acquire(timeout=_EXIT_PATIENCE_MS / 1000):
+                _polling.release()
