@@ -103,11 +103,16 @@ def test_exit_waits_for_an_object_that_is_being_dropped_and_drops_no_more():
                     print(self.name)
 
         # Registered first, so that it runs after the package has detached.
-        atexit.register(lambda: (print("detached"), stream.hold(Kept("late")), time.sleep(0.5)))
+        atexit.register(lambda: (print("detached"), stream.hold(kept.pop()), time.sleep(0.5)))
         import cuhandle
 
         stream, started = cuhandle.Stream(cuhandle.Context.primary()), threading.Event()
-        stream.hold(Kept("finished"))
+        # A free-threaded Python leaves an object's end to the thread that made it, while that lives.
+        kept = []
+        maker = threading.Thread(target=lambda: kept.extend([Kept("late"), Kept("finished")]))
+        maker.start()
+        maker.join()
+        stream.hold(kept.pop())
         started.wait()
     """)
     assert printed == "finished\ndetached\n"

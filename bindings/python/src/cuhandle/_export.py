@@ -60,8 +60,8 @@ class Exporter:
         versioned = max_version is not None and max_version[0] >= 1
         if stream is None or stream == LEGACY:
             buffer, layout, producer = contents
-            if producer is None and (capsule := _compiled.lend_to_legacy(buffer, layout.as_native, versioned)):
-                return capsule
+            if producer is None and (lent := _compiled.lend_to_legacy(buffer, layout.as_native, versioned)):
+                return lent
         elif stream == _NO_SYNCHRONIZATION:
             return _lend(contents, None, versioned)
         elif stream <= 0:
