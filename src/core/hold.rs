@@ -66,7 +66,15 @@ impl Hold {
     /// The hold of the graph that `stream` is capturing into, or `None` if the capture is not active.
     pub fn of_capture(stream: &Steady<'_>) -> Result<Option<Shared<Hold>>> {
         let Some((id, graph)) = stream.capture_graph()? else { return Ok(None) };
-        // SAFETY: the graph lives until its capture ends, and the stream is steady.
+        if let Some(hold) = Hold::find_by_capture_id(stream, id) {
+            return Ok(Some(hold));
+        }
+        // A stream that has only joined may not keep the capture from ending, which takes the hold and the graph.
+        if stream.capture_id()? != Some(id) {
+            return Ok(None);
+        }
+        // SAFETY: the graph lives until its capture ends. One that we begin has a hold until then, so this is its
+        // beginning, with the gate closed, or other code began it and answers for its end.
         let lend = || unsafe { Hold::new_loan(graph) };
         registry::find_or_insert(capture_key(stream, id), |_| true, lend).map(Some)
     }

@@ -35,16 +35,18 @@ impl Submission<'_> {
 
     /// Keeps `handle` alive until the work is done, or as long as the graph. Call it before queuing the work.
     pub fn hold(&self, handle: &AnyHandle) -> Result<()> {
+        self.get_hold().map(|hold| hold.keep(handle))
+    }
+
+    fn get_hold(&self) -> Result<&Shared<Hold>> {
         if let Some(hold) = self.hold.get() {
-            hold.keep(handle);
-            return Ok(());
+            return Ok(hold);
         }
         let hold = match self.capture() {
             Capture::None => Hold::new()?,
             _ => Hold::of_capture(self.stream)?.ok_or_else(voided)?,
         };
-        self.hold.get_or_init(|| hold).keep(handle);
-        Ok(())
+        Ok(self.hold.get_or_init(|| hold))
     }
 
     /// `hold`, for what needs it only in a capture.
@@ -164,11 +166,11 @@ fn capture<'h, T>(
     work: impl FnOnce(&Submission<'_>) -> Result<T>,
 ) -> Result<T> {
     let submission = Submission { stream, clear: None, hold: OnceCell::new() };
-    let mut temporaries = Vec::new();
+    let (hold, mut temporaries) = (submission.get_hold()?, Vec::new());
     for used in uses {
         match order_of(used) {
             Some(order) if stream.has_temporary(order)? => temporaries.push((used, order)),
-            _ => submission.hold(used)?,
+            _ => hold.keep(used),
         }
     }
     let channel = stream.channel();
@@ -178,10 +180,15 @@ fn capture<'h, T>(
     drop(turn);
     for (handle, order) in temporaries {
         if !stream.note_captured_use(order).unwrap_or(false) {
-            submission.hold(handle)?;
+            hold.keep(handle);
         }
     }
-    outcome
+    // An end closes no gate of a thread's own stream, or of one that is just joining. Then the work may be running.
+    let after = stream.capture();
+    if !matches!(after, Ok(Capture::Active | Capture::Voided)) {
+        hold.outlast_context(stream.context());
+    }
+    outcome.and_then(|value| after.map(|_| value))
 }
 
 impl Steady<'_> {

@@ -13,6 +13,7 @@ mod children;
 mod conditionals;
 mod endings;
 mod failures;
+mod joins;
 mod lifetimes;
 mod memory;
 mod outside_edits;
