@@ -186,7 +186,7 @@ pub(super) unsafe fn from_c_array(
     handles: *const cuh_handle,
     count: usize,
 ) -> Result<SmallVec<[AnyHandle; 8]>> {
-    // Every launch comes here, and collecting results takes three times as long.
+    // Every launch comes here, and collecting results is slower than this loop.
     let mut held = SmallVec::new();
     // SAFETY: the caller's promise.
     for handle in unsafe { slice(handles, count, "the array of handles") }? {
