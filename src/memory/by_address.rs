@@ -1,5 +1,7 @@
 //! Buffers that are known by address alone, for adapters to other allocators' interfaces.
 
+use smallvec::SmallVec;
+
 use crate::core::context::ContextHandle;
 use crate::core::stream::{BoundStream, LEGACY, PER_THREAD, StreamHandle};
 use crate::core::uses::StreamOnThread;
@@ -14,9 +16,14 @@ use crate::{Error, Result, Status};
 const BUCKET_BITS: u32 = 16;
 const BUCKETS: usize = 1 << 16;
 
-// Boxed, so that an empty one is all zeros, and the table takes no room in the library's file.
-#[allow(clippy::box_collection)]
-type Bucket = Option<Box<Vec<Allocation>>>;
+/// An empty one is all zeros, so the table takes no room in the library's file.
+type Bucket = SmallVec<[Allocation; 1]>;
+
+/// Buckets that shared a line would make threads take it from each other, however far apart their memory is.
+#[repr(align(64))]
+struct CacheLine(Lock<Bucket>);
+
+const _: () = assert!(size_of::<CacheLine>() == align_of::<CacheLine>());
 
 struct Allocation {
     address: u64,
@@ -27,13 +34,12 @@ struct Allocation {
 
 #[inline(always)]
 fn bucket_of(address: u64) -> &'static Lock<Bucket> {
-    static TABLE: [Lock<Bucket>; BUCKETS] = [const { Lock::new(None) }; BUCKETS];
-    // The factor keeps neighbours off each other's cache lines.
-    &TABLE[((address >> BUCKET_BITS) + (address >> 32)) as usize * 17 % BUCKETS]
+    static TABLE: [CacheLine; BUCKETS] = [const { CacheLine(Lock::new(Bucket::new_const())) }; BUCKETS];
+    &TABLE[((address >> BUCKET_BITS) + (address >> 32)) as usize % BUCKETS].0
 }
 
 fn with_allocation<T>(address: u64, look: impl FnOnce(&mut Allocation) -> T) -> Option<T> {
-    bucket_of(address).lock().as_mut()?.iter_mut().find(|known| known.address == address).map(look)
+    bucket_of(address).lock().iter_mut().find(|known| known.address == address).map(look)
 }
 
 /// Allocates in the order of a raw stream. Size 0 gives address 0.
@@ -81,7 +87,7 @@ fn enter(buffer: DevicePtrHandle) -> u64 {
         let mut bucket = bucket_of(address).lock();
         // An entry that it replaces died in a reset of its context, and is dropped outside the lock.
         let stale = take(&mut bucket, address);
-        bucket.get_or_insert_default().push(Allocation { address, buffer, shared_with: Vec::new() });
+        bucket.push(Allocation { address, buffer, shared_with: Vec::new() });
         drop((bucket, stale));
     }
     address
@@ -89,7 +95,6 @@ fn enter(buffer: DevicePtrHandle) -> u64 {
 
 #[inline(always)]
 fn take(bucket: &mut Bucket, address: u64) -> Option<Allocation> {
-    let bucket = bucket.as_mut()?;
     Some(bucket.swap_remove(bucket.iter().rposition(|known| known.address == address)?))
 }
 
@@ -131,7 +136,7 @@ pub(crate) unsafe fn free(address: u64, stream: Option<CUstream>) -> Result<()> 
             buffer.location().and_then(|location| unsafe { runtime_stream(location.device(), stream) });
         // SAFETY: the caller has ordered it so.
         if let Err(error) = found.and_then(|(stream, _)| unsafe { buffer.replace_home(&stream) }) {
-            bucket_of(address).lock().get_or_insert_default().push(allocation);
+            bucket_of(address).lock().push(allocation);
             return Err(error);
         }
     }
