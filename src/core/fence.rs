@@ -77,8 +77,7 @@ impl Fence {
         let context = &event.0.context.0;
         let has_passed = is_done.load(Acquire)
             || context.is_dead()?
-            || relaxed(|| event.0.query())
-                .or_else(|error| context.note_fault(&error).then_some(true).ok_or(error))?;
+            || relaxed(|| event.0.query()).or_else(|error| context.if_fault(error, true))?;
         if has_passed {
             is_done.store(true, std::sync::atomic::Ordering::Release);
         }
@@ -107,7 +106,7 @@ impl Fence {
             return None;
         }
         let fenced = Fence::unless_capturing(stream);
-        skip_on_error(fenced.or_else(|error| context.note_fault(&error).then_some(None).ok_or(error)))?
+        skip_on_error(fenced.or_else(|error| context.if_fault(error, None)))?
     }
 
     /// `is_done`, for such a wait.

@@ -187,8 +187,9 @@ fn graph_follows_pages() -> Result<bool> {
 
 fn legacy_query_covers() -> Result<bool> {
     const LEGACY: usize = 1;
+    const NOT_READY: i32 = 600;
     let blocking = keep_busy(make!(cuStreamCreate(0)))?;
-    let is_covered = ask!(cuStreamQuery(LEGACY)) != 0 || HAS_WOKEN.load(SeqCst);
+    let is_covered = ask!(cuStreamQuery(LEGACY)) == NOT_READY || HAS_WOKEN.load(SeqCst);
     call!(cuStreamSynchronize(blocking));
     Ok(is_covered)
 }

@@ -390,6 +390,11 @@ impl Context {
         is_fault
     }
 
+    /// `answer` if `error` is a fault, which ends all the context's work, and otherwise the error.
+    pub fn if_fault<T>(&self, error: Error, answer: T) -> Result<T> {
+        if self.note_fault(&error) { Ok(answer) } else { Err(error) }
+    }
+
     /// Whether a thread may be waiting for room in one of its queues, which holds up the making and destroying of
     /// events, streams and executables (`full_queue` in the probe), and this thread must not be held up.
     pub fn is_queuing(&self) -> bool {

@@ -27,10 +27,8 @@ impl Clear<'_> {
             return Ok(false);
         }
         // A full queue would hold the query up.
-        let is_idle = !self.is_queuing()
-            && self
-                .is_idle()
-                .or_else(|error| self.context().0.note_fault(&error).then_some(false).ok_or(error))?;
+        let is_idle =
+            !self.is_queuing() && self.is_idle().or_else(|error| self.context().0.if_fault(error, false))?;
         if !is_idle {
             self.queries_to_skip.store(SKIPPED_AFTER_BUSY, Relaxed);
         }
