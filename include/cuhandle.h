@@ -2432,6 +2432,31 @@ cuh_status cuh_address_alloc(int32_t device,
 /// Fails: CUH_ERROR_INVALID_ARGUMENT for an address that is not the start of such memory, or is not live.
 cuh_status cuh_address_free(uint64_t address, struct CUstream_st *stream);
 
+/// cuh_address_alloc, if `stream` has such memory free already, as it mostly has in a steady loop. It is for a
+/// binding that holds a lock, such as Python's, and lets go of that only to fall back on cuh_address_alloc.
+///
+/// Optional: `stream`.
+/// Owns: the caller gains the memory at `out`, for cuh_address_free.
+/// Waits: no, and neither a full queue nor a free that waits can hold it up.
+/// Calls back: no.
+/// Fails: CUDA_ERROR_NOT_READY whenever it cannot. The other call then does the job, or says why not.
+cuh_status cuh_address_try_alloc(int32_t device,
+                                 struct CUstream_st *stream,
+                                 size_t size,
+                                 size_t alignment,
+                                 uint64_t *out);
+
+/// cuh_address_free, if the memory can go straight back to `stream`: the counterpart of cuh_address_try_alloc.
+/// Memory from either way to allocate may be given to either way to free.
+///
+/// Optional: `stream`.
+/// Owns: takes `address` over. After a failure the caller keeps it.
+/// Waits: no, and neither a full queue nor a free that waits can hold it up.
+/// Calls back: no.
+/// Fails: as cuh_address_free does, and with CUDA_ERROR_NOT_READY whenever it takes that call.
+cuh_status cuh_address_try_free(uint64_t address,
+                                struct CUstream_st *stream);
+
 /// The buffer that contains `address`, among those whose memory we free, or NULL if there is none. The handle
 /// keeps the memory valid even after cuh_address_free. It is quick for an address that cuh_address_alloc or
 /// an allocator hook gave; for any other it looks at every handle.

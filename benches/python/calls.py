@@ -8,6 +8,7 @@ import statistics
 import time
 from collections import defaultdict
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import cuhandle
@@ -30,7 +31,9 @@ ROWS = [
     "`__dlpack__` to another stream",
     "the same, from a busy stream",
     "six CuPy operations on small arrays",
+    "the same, on two threads at once",
 ]
+HELPER = ThreadPoolExecutor(1)
 
 
 class Behind(NamedTuple):
@@ -40,7 +43,14 @@ class Behind(NamedTuple):
     call: Callable[[], object]
 
 
-Calls = list[Callable[[], object] | Behind | None]
+class OnTwoThreads(NamedTuple):
+    """A call that a second thread makes as often meanwhile."""
+
+    call: Callable[[], object]
+
+
+Case = Callable[[], object] | Behind | OnTwoThreads
+Calls = list[Case | None]
 
 
 def small_arrays() -> Callable[[], object]:
@@ -70,6 +80,7 @@ def of_cuhandle(cubin: bytes) -> Calls:
         lambda: elsewhere.__dlpack__(stream=1),
         Behind(lambda: spin.launch(stream), lambda: elsewhere.__dlpack__(stream=1)),
         small_arrays(),
+        OnTwoThreads(small_arrays()),
     ]
 
 
@@ -83,6 +94,7 @@ def of_cuda_core(device: core.Device, code: core.ObjectCode) -> Calls:
         lambda: core.launch(stream, config, kernel, buffer, buffer, ONE),
         lambda: buffer.__dlpack__(stream=1),
         lambda: buffer.__dlpack__(stream=1),
+        None,
         None,
         None,
     ]
@@ -100,20 +112,31 @@ def of_cupy() -> Calls:
         lambda: array.__dlpack__(stream=other.ptr),
         Behind(lambda: spin((1,), (1,), ()), lambda: array.__dlpack__(stream=other.ptr)),
         small_arrays(),
+        OnTwoThreads(small_arrays()),
     ]
 
 
-def microseconds(case: Callable[[], object] | Behind) -> float:
+def repeat(case: Case) -> None:
+    """Make the calls of one round."""
+    if isinstance(case, OnTwoThreads):
+        other = HELPER.submit(repeat, case.call)
+        repeat(case.call)
+        other.result()
+    else:
+        call = case.call if isinstance(case, Behind) else case
+        for _ in range(CALLS):
+            call()
+
+
+def microseconds(case: Case) -> float:
     """Time one round, after one that warms up, from an idle device."""
-    occupy, call = case if isinstance(case, Behind) else (lambda: None, case)
-    for _ in range(CALLS):
-        call()
+    repeat(case)
     cupy.cuda.runtime.deviceSynchronize()
     cuhandle.flush()
-    occupy()
+    if isinstance(case, Behind):
+        case.occupy()
     began = time.perf_counter()
-    for _ in range(CALLS):
-        call()
+    repeat(case)
     return 1e6 * (time.perf_counter() - began) / CALLS
 
 

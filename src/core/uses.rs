@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 use crate::core::context::ContextHandle;
 use crate::core::fence::Fence;
-use crate::core::stream::{BoundStream, Stream};
+use crate::core::stream::{BoundStream, LEGACY, Stream};
 use crate::core::teardown::{Cost, Teardown};
 use crate::core::timeline::Timeline;
 use crate::runtime::diagnostics::log;
@@ -50,6 +50,12 @@ impl StreamOnThread {
     #[inline(always)]
     pub fn is(&self, stream: &BoundStream) -> bool {
         self.stream == *stream && self.thread == thread_of(&stream.0)
+    }
+
+    /// Whether it is the stream that this thread knows as `raw`.
+    #[inline(always)]
+    pub fn is_known_as(&self, raw: driver::CUstream) -> bool {
+        self.stream.0.raw.0.addr() == raw.addr().max(LEGACY) && self.is_at_hand(true)
     }
 
     #[inline]
@@ -322,7 +328,7 @@ pub(crate) fn wait_for_context(context: &ContextHandle, site: &Site) -> Result<(
     })?;
     outcome
         .inspect(|()| site.note_wait_for(context.0.id))
-        .or_else(|error| context.0.note_fault(&error).then_some(()).ok_or(Wait::Failed(error)))
+        .or_else(|error| Ok(context.0.if_fault(error, ())?))
 }
 
 /// `wait_for_context`, on a caller's thread. The context has been checked.

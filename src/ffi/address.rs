@@ -4,9 +4,11 @@ use std::mem::MaybeUninit;
 
 use super::boundary::{give_optional, quick_entry, quickly_returning, returning};
 use super::{cuh_device_ptr, cuh_status};
-use crate::DevicePtrHandle;
+use crate::driver::CUDA_ERROR_NOT_READY;
 use crate::memory::by_address;
 use crate::raw::CUstream_st;
+use crate::runtime::release::only_queue;
+use crate::{DevicePtrHandle, Error, Status};
 
 /// cuh_device_ptr_alloc_aligned, for a caller that has a raw stream and keeps only the address. A default
 /// stream, or NULL for the legacy one, is that of the primary context of `device`. Any other must be on
@@ -46,6 +48,50 @@ pub unsafe extern "C" fn cuh_address_alloc(
 pub unsafe extern "C" fn cuh_address_free(address: u64, stream: *mut CUstream_st) -> cuh_status {
     // SAFETY: the caller's promise.
     quick_entry("cuh_address_free", || unsafe { by_address::free(address, Some(stream)) })
+}
+
+/// cuh_address_alloc, if `stream` has such memory free already, as it mostly has in a steady loop. It is for a
+/// binding that holds a lock, such as Python's, and lets go of that only to fall back on cuh_address_alloc.
+///
+/// Optional: `stream`.
+/// Owns: the caller gains the memory at `out`, for cuh_address_free.
+/// Waits: no, and neither a full queue nor a free that waits can hold it up.
+/// Calls back: no.
+/// Fails: CUDA_ERROR_NOT_READY whenever it cannot. The other call then does the job, or says why not.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn cuh_address_try_alloc(
+    device: i32,
+    stream: *mut CUstream_st,
+    size: usize,
+    alignment: usize,
+    out: Option<&mut MaybeUninit<u64>>,
+) -> cuh_status {
+    quickly_returning("cuh_address_try_alloc", out, || {
+        // SAFETY: the caller's promise.
+        let reused =
+            only_queue(|| unsafe { by_address::try_allocate(device, stream, size, alignment.max(1)) });
+        reused?.ok_or_else(|| not_ready("it takes cuh_address_alloc"))
+    })
+}
+
+/// cuh_address_free, if the memory can go straight back to `stream`: the counterpart of cuh_address_try_alloc.
+/// Memory from either way to allocate may be given to either way to free.
+///
+/// Optional: `stream`.
+/// Owns: takes `address` over. After a failure the caller keeps it.
+/// Waits: no, and neither a full queue nor a free that waits can hold it up.
+/// Calls back: no.
+/// Fails: as cuh_address_free does, and with CUDA_ERROR_NOT_READY whenever it takes that call.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn cuh_address_try_free(address: u64, stream: *mut CUstream_st) -> cuh_status {
+    quick_entry("cuh_address_try_free", || {
+        let is_free = only_queue(|| by_address::try_free(address, stream))?;
+        is_free.then_some(()).ok_or_else(|| not_ready("it takes cuh_address_free"))
+    })
+}
+
+fn not_ready(cause: &'static str) -> Error {
+    Error::new(Status::from_code(CUDA_ERROR_NOT_READY), cause)
 }
 
 /// The buffer that contains `address`, among those whose memory we free, or NULL if there is none. The handle

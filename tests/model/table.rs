@@ -24,10 +24,14 @@ impl Slot {
         (slot, generation)
     }
 
-    fn create(&self, value: u32) -> u32 {
+    fn fill(&self, value: u32) {
         // SAFETY: loom checks the access.
         self.payload.with_mut(|payload| unsafe { *payload = Some(value) });
         self.counts.occupy();
+    }
+
+    fn create(&self, value: u32) -> u32 {
+        self.fill(value);
         self.counts.publish_new()
     }
 
@@ -83,6 +87,22 @@ fn a_call_that_races_the_last_release_gets_a_live_resource_or_nothing() {
         let caller = spawn(&slot, move |slot| slot.call(generation));
         slot.release(generation).unwrap();
         assert!(matches!(caller.join().unwrap(), None | Some(1)));
+        assert_eq!(slot.destructions(), 1);
+    });
+}
+
+#[test]
+fn a_release_that_is_tried_and_undone_is_alone_meanwhile_and_loses_no_reference() {
+    loom::model(|| {
+        let slot = Arc::new(Slot::default());
+        slot.fill(1);
+        let finder = spawn(&slot, |slot| slot.counts.pin().then(|| (slot.read(), slot.drop_strong())));
+        if slot.counts.drop_if_last() {
+            slot.fill(2);
+        }
+        assert_eq!(slot.destructions(), 0);
+        slot.drop_strong();
+        finder.join().unwrap();
         assert_eq!(slot.destructions(), 1);
     });
 }

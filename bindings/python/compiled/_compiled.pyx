@@ -51,6 +51,8 @@ cdef extern from "calls.h" nogil:
     size_t atomic_add(size_t *, size_t)
 
     int32_t address_alloc "cuh.address_alloc"(int32_t, void *, size_t, size_t, uint64_t *)
+    int32_t address_try_alloc "cuh.address_try_alloc"(int32_t, void *, size_t, size_t, uint64_t *)
+    int32_t address_try_free "cuh.address_try_free"(uint64_t, void *)
     int32_t context_primary "cuh.context_primary"(int32_t, void *)
     int32_t device_ptr_address "cuh.device_ptr_address"(handle, uint64_t *)
     int32_t device_ptr_alloc "cuh.device_ptr_alloc"(handle, size_t, void *)

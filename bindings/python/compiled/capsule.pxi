@@ -1,12 +1,10 @@
-# DLPack's capsules. Their destructor must preserve a pending exception, and may run after modules are gone.
+# DLPack's capsules. Their destructor may run after modules are gone.
 
 cdef extern from "Python.h":
     object PyCapsule_New(void *pointer, const char *name, void (*destructor)(PyObject *) noexcept)
     bint PyCapsule_IsValid(PyObject *capsule, const char *name)
     void *PyCapsule_GetPointer(PyObject *capsule, const char *name)
     int PyCapsule_SetName(PyObject *capsule, const char *name) except -1
-
-ctypedef void (*deleter)(void *) noexcept nogil
 
 # Each is indexed by whether the struct is the versioned one.
 cdef const char *NAMES[2]
@@ -17,12 +15,7 @@ USED_NAMES[0], USED_NAMES[1] = b"used_dltensor", b"used_dltensor_versioned"
 
 
 cdef void delete_tensor(void *tensor, bint versioned) noexcept:
-    cdef PyObject *kind
-    cdef PyObject *value
-    cdef PyObject *traceback
-    PyErr_Fetch(&kind, &value, &traceback)
-    (<deleter *>(<char *>tensor + DELETER_OFFSETS[versioned]))[0](tensor)
-    PyErr_Restore(kind, value, traceback)
+    delete_while_unwinding((<deleter *>(<char *>tensor + DELETER_OFFSETS[versioned]))[0], tensor)
 
 
 cdef void destroy_capsule(PyObject *capsule) noexcept:

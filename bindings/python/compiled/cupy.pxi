@@ -1,4 +1,5 @@
-# CuPy's allocator, which it calls at every operation.
+# CuPy's allocator, which it calls at every operation. It keeps the interpreter's lock where it can: with other
+# threads about, each letting go costs a turn.
 
 cdef extern from "Python.h":
     ctypedef struct PyType_Slot:
@@ -58,6 +59,7 @@ cdef struct CupyAllocation:
     uint64_t address
     size_t size
     CupyDevice *device
+    void *raw
     # It must outlast the free. The collector does not see it, or in a cycle it would finalize the stream first.
     PyObject *stream
 
@@ -69,19 +71,18 @@ cdef inline CupyAllocation *allocation_in(PyObject *memory) noexcept:
     return <CupyAllocation *>(<char *>memory + allocation_offset)
 
 
+cdef void free_slowly(void *address) noexcept:
+    with nogil:
+        torch_free(address, 0, 0, NULL)
+
+
 cdef void free_cupy_memory(PyObject *memory) noexcept:
     cdef CupyAllocation freed = allocation_in(memory)[0]
-    cdef PyObject *kind
-    cdef PyObject *value
-    cdef PyObject *traceback
     memset(allocation_in(memory), 0, sizeof(CupyAllocation))
     if freed.stream:
         atomic_add(&freed.device.in_use, -freed.size)
-        # The free may run Python callbacks while an exception unwinds.
-        PyErr_Fetch(&kind, &value, &traceback)
-        with nogil:
-            torch_free(<void *>freed.address, 0, 0, NULL)
-        PyErr_Restore(kind, value, traceback)
+        if address_try_free(freed.address, freed.raw):
+            delete_while_unwinding(free_slowly, <void *>freed.address)
         Py_XDECREF(freed.stream)
 
 
@@ -146,12 +147,14 @@ cdef class CupyAllocator:
 
     cdef bint attempt(self, CupyAllocation *made, int32_t device, uintptr_t raw, size_t size) except -1:
         cdef int32_t status = CUH_CUDA_ERROR_OUT_OF_MEMORY
-        made.device, made.size = &cupy_devices[device], size
+        made.device, made.raw, made.size = &cupy_devices[device], <void *>raw, size
         cdef size_t in_use = atomic_add(&made.device.in_use, size)
         try:
             if self.is_within_limit(made.device, in_use, size):
-                with nogil:
-                    status = address_alloc(device, <void *>raw, size, 0, &made.address)
+                status = address_try_alloc(device, made.raw, size, 0, &made.address)
+                if status:
+                    with nogil:
+                        status = address_alloc(device, made.raw, size, 0, &made.address)
         finally:
             if status:
                 atomic_add(&made.device.in_use, -size)

@@ -55,3 +55,16 @@ cdef size_t size_from(object given, str role) except? 0:
         return PyLong_AsSize_t(given if type(given) is int else index(given))
     except OverflowError:
         raise out_of_range("cuhandle", role, given) from None
+
+
+ctypedef void (*deleter)(void *) noexcept
+
+
+cdef void delete_while_unwinding(deleter delete, void *resource) noexcept:
+    """A release may run Python callbacks, which must not meet an exception that is on its way."""
+    cdef PyObject *kind
+    cdef PyObject *value
+    cdef PyObject *traceback
+    PyErr_Fetch(&kind, &value, &traceback)
+    delete(resource)
+    PyErr_Restore(kind, value, traceback)

@@ -13,6 +13,7 @@ import time
 from pathlib import Path
 
 import cuhandle
+import pytest
 
 REPOSITORY = Path(__file__).parents[3]
 driver = ctypes.CDLL(os.environ.get("CUHANDLE_DRIVER") or "libcuda.so.1")
@@ -95,3 +96,30 @@ def manual_samples(*, with_frameworks):
     chosen = [sample for sample in samples if bool(framework.search(sample)) == with_frameworks]
     assert chosen
     return chosen
+
+
+def keeps_the_lock(call):
+    """Whether another thread goes without the interpreter's lock while `call` is repeated, once warm."""
+    if not getattr(sys, "_is_gil_enabled", lambda: True)():
+        pytest.skip("the interpreter has no lock")
+    turns, is_over, interval = [], threading.Event(), sys.getswitchinterval()
+
+    def take_turns():
+        while not is_over.wait(0.0001):
+            turns.append(None)
+
+    settle()
+    for _ in range(100):
+        call()
+    other = threading.Thread(target=take_turns)
+    sys.setswitchinterval(1000)
+    other.start()
+    try:
+        before = len(turns)
+        for _ in range(20_000):
+            call()
+        return len(turns) == before
+    finally:
+        is_over.set()
+        other.join()
+        sys.setswitchinterval(interval)

@@ -135,6 +135,12 @@ impl Stream {
         self.pass(PASS)
     }
 
+    /// `steady`, unless the gate is closed.
+    #[inline(always)]
+    pub fn steady_at_once(&self) -> Option<Steady<'_>> {
+        self.try_pass(PASS)
+    }
+
     /// `steady`, for a call that queues work. A full queue can hold that up, and with it other calls in the context.
     #[inline(always)]
     pub fn steady_to_queue(&self) -> Steady<'_> {
@@ -147,7 +153,7 @@ impl Stream {
     #[inline(always)]
     pub fn try_steady(&self) -> Option<Steady<'_>> {
         let pass = DEFERRALS.try_pass().filter(|_| !release::is_deferred())?;
-        let mut steady = self.try_pass(PASS)?;
+        let mut steady = self.steady_at_once()?;
         steady._holds_deferrals_off = Some(pass);
         Some(steady)
     }

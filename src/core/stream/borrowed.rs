@@ -1,6 +1,5 @@
 //! Streams that other code has made, and how each is told from a later one at its address.
 
-use std::cell::Cell;
 use std::ptr::null_mut;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -11,8 +10,8 @@ use crate::core::context::ContextHandle;
 use crate::driver::{self, CUstream};
 use crate::os::threads::Uncancellable;
 use crate::runtime::registry::{self, Key};
-use crate::runtime::table::{Slot, Vacancy};
-use crate::{AnyHandle, Error, Kind, Result};
+use crate::runtime::table::Vacancy;
+use crate::{AnyHandle, Error, Result};
 
 impl StreamHandle {
     /// A handle that never destroys `raw`, and that holds `keep_alive`. If `raw` is known, it is the known
@@ -54,7 +53,7 @@ impl StreamHandle {
 impl BoundStream {
     /// # Safety
     /// `raw` is a created stream.
-    unsafe fn find(raw: CUstream) -> Result<BoundStream> {
+    pub(super) unsafe fn find(raw: CUstream) -> Result<BoundStream> {
         let _whole = Uncancellable::new();
         // SAFETY: the caller's promise, and the driver's for the context.
         let context = unsafe { context_of(raw).and_then(|context| ContextHandle::find(context)) };
@@ -87,37 +86,6 @@ impl BoundStream {
             BoundStream(known.map_or_else(|| registry::find_or_insert(key, is_same, || new(id)), Ok)?);
         stream.0.channel.tenant.get().inspect(|_| stream.linger());
         Ok(stream)
-    }
-
-    /// [`StreamHandle::borrow`] of a created stream, for a caller who will not show the handle. It is quick for
-    /// a stream that this thread has named before, and also says whether it has found that not to be capturing.
-    ///
-    /// # Safety
-    /// As for `borrow` with no keep-alive.
-    #[inline(always)]
-    pub(crate) unsafe fn named(raw: CUstream) -> Result<(BoundStream, bool)> {
-        thread_local! {
-            static RECENT: [Cell<Option<&'static Slot>>; 64] = const { [const { Cell::new(None) }; 64] };
-        }
-        RECENT.with(|recent| {
-            // Addresses are aligned, so their low bits would not do: this is Fibonacci hashing.
-            let place = &recent
-                [raw.addr().wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (usize::BITS - recent.len().ilog2())];
-            let slot = place.get().filter(|slot| slot.kind() == Some(Kind::STREAM));
-            if let Some(known) = slot.and_then(|slot| slot.pin()?.downcast::<Stream>().ok())
-                && known.raw.0 == raw
-                && known
-                    .steady()
-                    .look()?
-                    .map_or(Ok(false), |clear| ask_id(clear).map(|id| id == known.id.load(Relaxed)))?
-            {
-                return Ok((BoundStream(known), true));
-            }
-            // SAFETY: the caller's promise.
-            let stream = unsafe { BoundStream::find(raw) }?;
-            place.set(Some(stream.as_ref().slot()));
-            Ok((stream, false))
-        })
     }
 
     /// Keeps a stream that has no keep-alive known after its last handle has gone, so that its next borrower finds
@@ -161,7 +129,12 @@ impl Clear<'_> {
 
     /// Whether the raw value still names the stream that it did.
     pub fn is_the_same(self) -> Result<bool> {
-        Ok(self.is_assured() || ask_id(self)? == self.id.load(Relaxed))
+        Ok(self.is_assured() || self.has_its_id()?)
+    }
+
+    #[inline(always)]
+    pub(super) fn has_its_id(self) -> Result<bool> {
+        Ok(ask_id(self)? == self.id.load(Relaxed))
     }
 }
 

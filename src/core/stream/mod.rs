@@ -3,6 +3,7 @@
 mod borrowed;
 mod bound;
 mod channel;
+mod named;
 mod work;
 
 use std::ptr::without_provenance_mut;

@@ -46,24 +46,23 @@ impl DevicePtrHandle {
 
     #[inline(always)]
     pub(crate) fn alloc_on_bound(stream: BoundStream, size: usize) -> Result<DevicePtrHandle> {
-        let has_capture = stream.0.has_capture()?;
-        DevicePtrHandle::alloc_as_found(stream, has_capture, size)
+        let reused = if stream.0.has_capture()? { Err(stream) } else { DevicePtrHandle::reuse(stream, size) };
+        match reused {
+            Ok(buffer) => Ok(buffer),
+            Err(stream) => DevicePtrHandle::alloc_slowly(None, &stream, size, 1),
+        }
     }
 
-    /// `alloc`, on a stream that has just been found alive, and in a capture or not.
+    /// A buffer from what `stream` has free, or else the stream back. It has just been found alive and not capturing.
     #[inline(always)]
-    pub(crate) fn alloc_as_found(
-        stream: BoundStream,
-        has_capture: bool,
-        size: usize,
-    ) -> Result<DevicePtrHandle> {
-        if !has_capture && (1..TOO_LARGE).contains(&size) {
-            let vacancy = Vacancy::new()?;
-            if let Some((block, address)) = reuse_on(&stream.0, in_units(size)) {
-                return Ok(DevicePtrHandle::own_block(vacancy, block, address, size, None, stream));
-            }
+    pub(crate) fn reuse(stream: BoundStream, size: usize) -> Result<DevicePtrHandle, BoundStream> {
+        if (1..TOO_LARGE).contains(&size)
+            && let Ok(vacancy) = Vacancy::new()
+            && let Some((block, address)) = reuse_on(&stream.0, in_units(size))
+        {
+            return Ok(DevicePtrHandle::own_block(vacancy, block, address, size, None, stream));
         }
-        DevicePtrHandle::alloc_slowly(None, &stream, size, 1)
+        Err(stream)
     }
 
     /// Like [`alloc`](Self::alloc), at an address that is a multiple of `alignment`, a power of two.

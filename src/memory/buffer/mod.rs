@@ -24,7 +24,7 @@ pub use location::Location;
 pub use registered::RegisterFlags;
 
 use crate::core::capture::Capture;
-use crate::core::stream::{BoundStream, LEGACY, StreamHandle};
+use crate::core::stream::{BoundStream, StreamHandle};
 use crate::core::uses::{Order, Reach, StreamOnThread, Uses};
 use crate::driver::CUstream;
 use crate::memory::heap::Block;
@@ -176,12 +176,8 @@ impl DevicePtrHandle {
     }
 
     /// Whether that is the stream that this thread knows as `raw`.
-    #[inline(always)]
     pub(crate) fn has_deallocation_stream(&self, raw: CUstream) -> bool {
-        let is_it = |home: &StreamOnThread| {
-            home.stream.0.raw.0.addr() == raw.addr().max(LEGACY) && home.is_at_hand(true)
-        };
-        self.0.whole().order.lock().home.as_ref().is_some_and(is_it)
+        self.0.whole().order.lock().home.as_ref().is_some_and(|home| home.is_known_as(raw))
     }
 
     /// Makes the free wait for what `on` has queued so far. Unlike recording a use, it covers that work in any

@@ -2,19 +2,19 @@
 
 use std::any::Any;
 
-use super::{Buffer, Origin};
+use super::{Buffer, DevicePtrHandle, Origin};
 use crate::Result;
 use crate::core::capture::{Capture, Clear, Steady};
 use crate::core::fence::Fence;
 use crate::core::hold::Hold;
 use crate::core::stream::Stream;
 use crate::core::uses::{Order, Reach, StreamOnThread, Uses};
+use crate::driver::CUstream;
 use crate::memory::graph_memory::Temporary;
-use crate::memory::heap::Block;
 use crate::memory::{ledger, pooled, trace};
 use crate::runtime::bytes::Tally;
 use crate::runtime::diagnostics::log;
-use crate::runtime::release::{By, Site, Wait};
+use crate::runtime::release::{By, Site, Wait, is_deferred};
 use crate::runtime::table::Shared;
 
 /// How far the release has got, between its tries.
@@ -28,39 +28,78 @@ pub(super) enum Progress {
     PastHome,
 }
 
+impl DevicePtrHandle {
+    /// Drops the handle if that only returns a block to its heap, and `stream`, if given, is the deallocation stream.
+    #[inline(always)]
+    pub(crate) fn try_return_to_heap(self, stream: Option<CUstream>) -> Result<(), DevicePtrHandle> {
+        let recycled = self.0.try_recycle(
+            #[inline(always)]
+            |buffer, site| {
+                let home = buffer.order.get_mut().home.as_ref();
+                stream.is_none_or(|raw| home.is_some_and(|home| home.is_known_as(raw)))
+                    && !is_deferred()
+                    && buffer.return_to_heap(site)
+            },
+        );
+        recycled.map_err(DevicePtrHandle)
+    }
+}
+
 impl Buffer {
     /// The common cases of `release`: memory with no other uses goes back to its stream's heap, or is freed there.
     #[inline(always)]
     pub(super) fn release_by_shortcut(&mut self, site: &Site) -> bool {
-        let Order { home: Some(home), uses } = self.order.get_mut() else { return false };
-        if !uses.is_empty() || self.is_traced || site.permit().is_err() {
+        site.permit().is_ok() && (self.return_to_heap(site) || self.free_in_pool(site))
+    }
+
+    /// Asks the driver only what it always answers at once.
+    #[inline(always)]
+    fn return_to_heap(&mut self, site: &Site) -> bool {
+        let (Origin::Heap(block, _), Order { home: Some(home), uses }) = (&self.origin, self.order.get_mut())
+        else {
+            return false;
+        };
+        if !uses.is_empty() || self.is_traced || !block.heap().is_of(home) {
             return false;
         }
-        let (stream, is_at_hand) = (&*home.stream.0, home.is_at_hand(site.is_callers_release()));
-        match &self.origin {
-            // If a capture begins after this look, the release simply came before it.
-            Origin::Heap(block, _) if block.heap().is_of(home) => {
-                if self.exposure.may_be_in_a_graph()
-                    && stream.may_capture()
-                    && !(is_at_hand && is_clear(stream))
-                {
-                    return false;
-                }
-                // SAFETY: the buffer goes.
-                unsafe { free_block(block, is_at_hand.then_some(stream)) };
-            }
-            Origin::Pooled(Some(pool)) if !stream.is_default() => {
-                let Some(steady) =
-                    stream.try_steady().filter(|_| is_at_hand && is_alive(stream) && !stream.is_queuing())
-                else {
-                    return false;
-                };
-                if !matches!(steady.look(), Ok(Ok(clear)) if pool.0.free_on(clear, self.address).is_ok()) {
-                    return false;
-                }
-            }
-            _ => return false,
+        let stream = &*home.stream.0;
+        // If a capture begins after this look, the release simply came before it.
+        if self.exposure.may_be_in_a_graph()
+            && stream.may_capture()
+            && !(home.is_at_hand(site.is_callers_release()) && is_clear(stream))
+        {
+            return false;
         }
+        // SAFETY: the buffer goes.
+        if !unsafe { block.free_unattended() } {
+            return false;
+        }
+        self.count_as(None, site);
+        true
+    }
+
+    #[inline(always)]
+    fn free_in_pool(&mut self, site: &Site) -> bool {
+        let (Origin::Pooled(Some(pool)), Order { home: Some(home), uses }) =
+            (&self.origin, self.order.get_mut())
+        else {
+            return false;
+        };
+        let stream = &*home.stream.0;
+        if !uses.is_empty()
+            || self.is_traced
+            || stream.is_default()
+            || !home.is_at_hand(site.is_callers_release())
+        {
+            return false;
+        }
+        let Some(steady) = stream.try_steady().filter(|_| is_alive(stream) && !stream.is_queuing()) else {
+            return false;
+        };
+        if !matches!(steady.look(), Ok(Ok(clear)) if pool.0.free_on(clear, self.address).is_ok()) {
+            return false;
+        }
+        drop(steady);
         self.count_as(None, site);
         true
     }
@@ -173,7 +212,7 @@ impl Buffer {
             uses.settle_before(Some(&block.heap().timeline), site).inspect_err(|_| block.await_release())?;
             let at_hand = own_stream.filter(|home| home.is_at_hand(site.is_callers_release()));
             // SAFETY: the buffer goes.
-            unsafe { free_block(block, at_hand.map(|home| &*home.stream.0)) };
+            unsafe { block.free() }.inspect(|heap| heap.attend(at_hand.map(|home| &*home.stream.0)));
             return Ok(());
         }
         uses.settle(site)?;
@@ -197,24 +236,14 @@ fn is_alive(stream: &Stream) -> bool {
 
 #[inline(always)]
 fn is_clear(stream: &Stream) -> bool {
-    is_alive(stream) && matches!(stream.has_capture().inspect_err(note_failed_look), Ok(false))
+    is_alive(stream) && !stream.has_capture().unwrap_or_else(after_failed_look)
 }
 
+/// Whether the stream must be taken to be capturing.
 #[cold]
-fn note_failed_look(error: &crate::Error) {
-    log::failure("a release must look at its stream again", error);
-}
-
-/// `stream` is the block's own, if that is at hand.
-///
-/// # Safety
-/// The block is not used again.
-#[inline(always)]
-unsafe fn free_block(block: &Block, stream: Option<&Stream>) {
-    // SAFETY: the caller's promise.
-    if let Some(heap) = unsafe { block.free() } {
-        heap.attend(stream);
-    }
+fn after_failed_look(error: crate::Error) -> bool {
+    log::failure("a release must look at its stream again", &error);
+    true
 }
 
 /// If its deallocation stream is still in its capture, and nothing else uses it, gives it back to that, and says so.

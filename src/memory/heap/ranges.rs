@@ -84,6 +84,11 @@ impl Ranges {
         Some((taken, start))
     }
 
+    #[inline(always)]
+    pub fn size(&self, id: Id) -> u64 {
+        self.nodes[id as usize].size
+    }
+
     /// Returns the size that `id` had.
     #[inline(always)]
     pub fn free(&mut self, id: Id) -> u64 {

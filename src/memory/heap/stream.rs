@@ -100,9 +100,30 @@ impl Block {
             heap.awaited.fetch_sub(1, Relaxed);
         }
         let state = &mut *heap.state.lock();
-        state.live -= state.ranges.free(self.id);
-        state.changes += 1;
+        state.free(self.id);
         if state.live < state.attend_below { heap.myself.upgrade() } else { None }
+    }
+
+    /// `free`, unless the heap would need attending to. Returns whether it is free.
+    ///
+    /// # Safety
+    /// If so, the block is not used again.
+    #[inline(always)]
+    pub unsafe fn free_unattended(&self) -> bool {
+        let state = &mut *self.heap().state.lock();
+        if self.is_awaited || state.live - state.ranges.size(self.id) < state.attend_below {
+            return false;
+        }
+        state.free(self.id);
+        true
+    }
+}
+
+impl State {
+    #[inline(always)]
+    fn free(&mut self, id: Id) {
+        self.live -= self.ranges.free(id);
+        self.changes += 1;
     }
 }
 

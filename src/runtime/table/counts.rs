@@ -61,6 +61,12 @@ impl Counts {
         !self.is_permanent() && self.strong.fetch_sub(1, AcqRel) == 1
     }
 
+    /// `drop_strong`, unless there is another strong reference. `occupy` undoes it.
+    #[inline]
+    pub fn drop_if_last(&self) -> bool {
+        self.strong.compare_exchange(1, 0, AcqRel, Relaxed).is_ok()
+    }
+
     pub fn make_permanent(&self) {
         // Far from both ends, so that threads that have yet to see the flag cannot count out of it.
         self.strong.fetch_or(PERMANENT | PERMANENT >> 1, Release);

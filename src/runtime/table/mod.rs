@@ -20,7 +20,7 @@ use slot::COUNTED;
 pub(crate) use slot::{Parked, Retired, Slot, fits_in_slot};
 pub(crate) use value::{lookup, release, retain, see};
 
-use super::release::By;
+use super::release::{By, Site};
 use super::thread;
 use crate::os::process;
 use crate::runtime::diagnostics::notes;
@@ -237,6 +237,20 @@ impl<T: Resource> Shared<T> {
     #[inline]
     pub fn into_any(self) -> AnyHandle {
         AnyHandle(ManuallyDrop::new(self).0.0)
+    }
+
+    /// Drops this reference if it is the last and `shortcut`, which is like [`Lifecycle::recycle`], does the release.
+    #[inline(always)]
+    pub fn try_recycle(self, shortcut: impl FnOnce(&mut T, &Site) -> bool) -> Result<(), Self> {
+        let (slot, this) = (self.0.0, ManuallyDrop::new(self));
+        if slot.counts.drop_if_last() {
+            // SAFETY: that was the last reference, and it was to a `T`.
+            if unsafe { slot.recycle_as(By::Holder, shortcut) } {
+                return Ok(());
+            }
+            slot.counts.occupy();
+        }
+        Err(ManuallyDrop::into_inner(this))
     }
 }
 

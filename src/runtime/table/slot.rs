@@ -143,20 +143,35 @@ impl Slot {
     /// # Safety
     /// As for `release`, and the slot holds a `T`.
     unsafe fn release_as<T: Resource>(&'static self, by: By) {
-        if self.was_seen() {
-            // SAFETY: the caller's promise makes the slot ours alone.
-            unsafe { (*self.get::<T>()).note_seen() };
+        // SAFETY: the caller's promise.
+        if !unsafe { self.recycle_as(by, T::recycle) } {
+            release::begin(Retired(self), by);
         }
+    }
+
+    /// Gives the slot up if `shortcut` does the whole release, and says so.
+    ///
+    /// # Safety
+    /// As for `release_as`.
+    #[inline(always)]
+    pub(super) unsafe fn recycle_as<T: Resource>(
+        &'static self,
+        by: By,
+        shortcut: impl FnOnce(&mut T, &Site) -> bool,
+    ) -> bool {
         // SAFETY: the caller's promise makes the slot ours alone.
-        let recycled = Site::for_shortcut(by).filter(|site| unsafe { (*self.get::<T>()).recycle(site) });
-        match recycled {
-            Some(site) => {
-                // SAFETY: as above, and the resource is not used again.
-                unsafe { self.drop_payload::<T>() };
-                self.give_up(site.local);
-            }
-            None => release::begin(Retired(self), by),
+        let resource = unsafe { &mut *self.get::<T>() };
+        if self.was_seen() {
+            resource.note_seen();
         }
+        let Some(site) = Site::for_shortcut(by) else { return false };
+        if !shortcut(resource, &site) {
+            return false;
+        }
+        // SAFETY: as above, and the resource is not used again.
+        unsafe { self.drop_payload::<T>() };
+        self.give_up(site.local);
+        true
     }
 
     /// The last step for a slot whose resource has been dropped.

@@ -64,6 +64,8 @@ pub fn cases() -> Vec<Case> {
         cuh_address_alloc(0, t.raw_stream(), SIZE, 0, @freed_afterwards(t));
         cuh_address_free(by_address(t), t.raw_stream());
         cuh_address_free(by_address(t), null_mut());
+        { with_named_block(t); } cuh_address_try_alloc(0, null_mut(), SIZE, 0, @freed_afterwards(t));
+        cuh_address_try_free(with_named_block(t), null_mut());
         cuh_address_find(c_get!(cuh_device_ptr_address(t.buffer(), _)) + 1, _);
 
         cuh_memory_statistic(0, CUH_STATISTIC_FREE, _);
@@ -99,6 +101,14 @@ fn by_address(t: &Trial) -> u64 {
     let address = c_get!(cuh_address_alloc(0, t.raw_stream(), SIZE, 0, _));
     // So that any stream may free it.
     c!(cuh_stream_synchronize(t.stream()));
+    t.on_release(move || _ = try_c!(cuh_address_free(address, null_mut())));
+    address
+}
+
+/// Memory on the legacy stream, which has as much again free. It is freed afterwards, if the case has not done so.
+fn with_named_block(t: &Trial) -> u64 {
+    let [address, spare] = [(); 2].map(|()| c_get!(cuh_address_alloc(0, null_mut(), SIZE, 0, _)));
+    c!(cuh_address_free(spare, null_mut()));
     t.on_release(move || _ = try_c!(cuh_address_free(address, null_mut())));
     address
 }

@@ -7,7 +7,7 @@ import numpy
 import pytest
 from cuhandle import Buffer, Stream, Tensor, native
 from kernels import add_one
-from support import in_a_cycle, is_in_our_pool, pool_bytes_in_use, settle
+from support import in_a_cycle, is_in_our_pool, keeps_the_lock, pool_bytes_in_use, settle
 
 COUNT = 1 << 16
 SPIN = 'extern "C" __global__ void spin() { for (auto end = clock64() + 100000000; clock64() < end;); }'
@@ -186,6 +186,10 @@ def test_malloc_gives_what_cupys_own_does(cupy_stream):
         cuhandle.cupy.malloc(-1)
     del pointer
     assert pool_bytes_in_use() == 0
+
+
+def test_a_steady_loop_keeps_the_interpreters_lock(cupy_stream):
+    assert keeps_the_lock(lambda: cuhandle.cupy.malloc(100))
 
 
 def test_a_launch_takes_an_array_and_follows_its_work(stream, cupy_stream):
