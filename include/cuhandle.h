@@ -2439,7 +2439,8 @@ cuh_status cuh_address_free(uint64_t address, struct CUstream_st *stream);
 /// Owns: the caller gains the memory at `out`, for cuh_address_free.
 /// Waits: no, and neither a full queue nor a free that waits can hold it up.
 /// Calls back: no.
-/// Fails: CUDA_ERROR_NOT_READY whenever it cannot. The other call then does the job, or says why not.
+/// Fails: CUDA_ERROR_NOT_READY if it takes the other call, which does the job or says why not.
+/// CUH_ERROR_INVALID_ARGUMENT for an alignment that is no power of two.
 cuh_status cuh_address_try_alloc(int32_t device,
                                  struct CUstream_st *stream,
                                  size_t size,
@@ -2453,7 +2454,7 @@ cuh_status cuh_address_try_alloc(int32_t device,
 /// Owns: takes `address` over. After a failure the caller keeps it.
 /// Waits: no, and neither a full queue nor a free that waits can hold it up.
 /// Calls back: no.
-/// Fails: as cuh_address_free does, and with CUDA_ERROR_NOT_READY whenever it takes that call.
+/// Fails: as cuh_address_free does, and with CUDA_ERROR_NOT_READY if it takes that call.
 cuh_status cuh_address_try_free(uint64_t address,
                                 struct CUstream_st *stream);
 

@@ -2,13 +2,13 @@
 
 use std::mem::MaybeUninit;
 
-use super::boundary::{give_optional, quick_entry, quickly_returning, returning};
+use super::boundary::{give_optional, quick_entry, quickly_returning, required, returning, zeroed};
 use super::{cuh_device_ptr, cuh_status};
 use crate::driver::CUDA_ERROR_NOT_READY;
 use crate::memory::by_address;
 use crate::raw::CUstream_st;
 use crate::runtime::release::only_queue;
-use crate::{DevicePtrHandle, Error, Status};
+use crate::{DevicePtrHandle, Result};
 
 /// cuh_device_ptr_alloc_aligned, for a caller that has a raw stream and keeps only the address. A default
 /// stream, or NULL for the legacy one, is that of the primary context of `device`. Any other must be on
@@ -57,7 +57,8 @@ pub unsafe extern "C" fn cuh_address_free(address: u64, stream: *mut CUstream_st
 /// Owns: the caller gains the memory at `out`, for cuh_address_free.
 /// Waits: no, and neither a full queue nor a free that waits can hold it up.
 /// Calls back: no.
-/// Fails: CUDA_ERROR_NOT_READY whenever it cannot. The other call then does the job, or says why not.
+/// Fails: CUDA_ERROR_NOT_READY if it takes the other call, which does the job or says why not.
+/// CUH_ERROR_INVALID_ARGUMENT for an alignment that is no power of two.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn cuh_address_try_alloc(
     device: i32,
@@ -66,11 +67,12 @@ pub unsafe extern "C" fn cuh_address_try_alloc(
     alignment: usize,
     out: Option<&mut MaybeUninit<u64>>,
 ) -> cuh_status {
-    quickly_returning("cuh_address_try_alloc", out, || {
+    let out = zeroed(out);
+    at_once("cuh_address_try_alloc", || {
+        let out = required(out, "the output")?;
         // SAFETY: the caller's promise.
-        let reused =
-            only_queue(|| unsafe { by_address::try_allocate(device, stream, size, alignment.max(1)) });
-        reused?.ok_or_else(|| not_ready("it takes cuh_address_alloc"))
+        let reused = unsafe { by_address::try_allocate(device, stream, size, alignment.max(1)) }?;
+        Ok(reused.map(|address| *out = address).is_some())
     })
 }
 
@@ -81,17 +83,19 @@ pub unsafe extern "C" fn cuh_address_try_alloc(
 /// Owns: takes `address` over. After a failure the caller keeps it.
 /// Waits: no, and neither a full queue nor a free that waits can hold it up.
 /// Calls back: no.
-/// Fails: as cuh_address_free does, and with CUDA_ERROR_NOT_READY whenever it takes that call.
+/// Fails: as cuh_address_free does, and with CUDA_ERROR_NOT_READY if it takes that call.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn cuh_address_try_free(address: u64, stream: *mut CUstream_st) -> cuh_status {
-    quick_entry("cuh_address_try_free", || {
-        let is_free = only_queue(|| by_address::try_free(address, stream))?;
-        is_free.then_some(()).ok_or_else(|| not_ready("it takes cuh_address_free"))
-    })
+    at_once("cuh_address_try_free", || by_address::try_free(address, stream))
 }
 
-fn not_ready(cause: &'static str) -> Error {
-    Error::new(Status::from_code(CUDA_ERROR_NOT_READY), cause)
+/// The entry of a call that says whether it has done its job, and leaves other releases to the background. To decline
+/// is routine, so it does not replace the thread's latest message.
+#[inline(always)]
+fn at_once(name: &'static str, body: impl FnOnce() -> Result<bool>) -> cuh_status {
+    let mut is_done = true;
+    let status = quick_entry(name, || only_queue(body).map(|outcome| is_done = outcome));
+    if is_done { status } else { CUDA_ERROR_NOT_READY }
 }
 
 /// The buffer that contains `address`, among those whose memory we free, or NULL if there is none. The handle

@@ -37,7 +37,9 @@ impl fmt::Debug for Case {
 }
 
 /// Sweeps each case in a process of its own.
-pub fn sweep_all(cases: Vec<Case>, cache: bool) {
+pub fn sweep_all(mut cases: Vec<Case>, cache: bool) {
+    // With no reuse, these can only decline.
+    cases.retain(|case| cache || !case.function().starts_with("cuh_address_try_"));
     let process = Process::new().simulator_only().env("CUHANDLE_CACHE", if cache { "1" } else { "0" });
     process.run_each(cases, |case| {
         let problems = sweep(&case);

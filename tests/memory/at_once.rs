@@ -96,6 +96,12 @@ fn a_free_with_more_to_do_leaves_the_memory_live() {
             let _held = DevicePtrHandle::containing(address).unwrap();
             try_free(address, user.raw)
         });
+        assert_declined("in a deferral", &|address| {
+            c!(cuh_defer_begin());
+            let is_free = try_free(address, user.raw);
+            c!(cuh_defer_end());
+            is_free
+        });
         assert_declined("used elsewhere", &|address| {
             let [busy] = streams();
             let _gate = Gate::close(&busy);
@@ -142,5 +148,63 @@ fn a_stream_that_goes_with_the_memory_is_destroyed_on_another_thread() {
         assert_eq!((is_free, calls), (true, vec!["cuCtxGetId", "cuStreamIsCapturing"]));
         flush();
         assert_eq!(live_count(Some(Kind::STREAM)), 0);
+    });
+}
+
+#[test]
+fn a_free_that_waits_holds_neither_up() {
+    alone(reusing(), || {
+        let ([busy], users) = (streams(), BY_ADDRESS.map(warm));
+        let plain: u64 = cu_get!(cuMemAlloc_v2(_, 4096usize));
+        let gate = Gate::close(&busy);
+        std::thread::scope(|scope| {
+            let free = scope.spawn(|| with_current(&primary(), || cu!(cuMemFree_v2(plain))));
+            std::thread::sleep(Duration::from_millis(50));
+            users.iter().for_each(|user| assert!(try_free(try_alloc(user.raw, 512).unwrap(), user.raw)));
+            assert!(!free.is_finished());
+            gate.open();
+        });
+    });
+}
+
+#[test]
+fn a_capture_that_is_held_up_as_it_begins_holds_no_allocation_up() {
+    alone(reusing().simulator_only().env("CUHSIM_QUEUE_DEPTH", "32"), || {
+        let [flooded, capturing] = streams();
+        let raw = raw(&capturing);
+        c!(cuh_address_free(c_get!(cuh_address_alloc(0, raw, MIB, 0, _)), raw));
+        let queue = FullQueue::of(&flooded);
+        std::thread::scope(|scope| {
+            scope.spawn(|| capturing.begin_capture(CaptureMode::Relaxed).unwrap());
+            eventually("the capture is blocked", || sim::waiting_threads() > 1);
+            assert!(!queue.holds_up(Duration::from_secs(5), || assert_eq!(try_alloc(raw, 512), None)));
+        });
+        capturing.end_capture().unwrap();
+    });
+}
+
+#[test]
+fn a_threads_own_stream_is_not_created_by_a_try() {
+    on_simulator(|| {
+        let _used_here = warm(Way::PerThreadByAddress);
+        let first_try = || sim::calls_during(|| try_alloc(2 as CUstream, 512));
+        assert_eq!(on_another_thread(|| with_current(&primary(), first_try)), (None, vec![]));
+    });
+}
+
+#[test]
+fn declining_leaves_the_latest_message_and_the_report_of_a_fault_alone() {
+    const LAUNCH_FAILED: i32 = 719;
+    reusing().simulator_only().run_unchecked(|| {
+        cu!(cuCtxSetCurrent(primary().raw().unwrap()));
+        log::collect();
+        let user = warm(Way::ByAddress);
+        let allocation = user.alloc(512);
+        let refusal = try_c!(cuh_address_free(1, user.raw));
+        sim::fail(Some("cuStreamIsCapturing"), 0, u64::MAX, LAUNCH_FAILED);
+        assert_eq!((try_alloc(user.raw, 512), try_free(allocation.address, user.raw)), (None, false));
+        assert!(error_message(refusal).contains("no live allocation"));
+        drop(allocation);
+        log::expect("a kernel faulted");
     });
 }

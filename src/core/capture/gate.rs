@@ -92,6 +92,12 @@ impl Steady<'_> {
         let capture = if self.may_capture() { self.capture()? } else { Capture::None };
         Ok(if capture == Capture::None { Ok(Clear(self.stream)) } else { Err(capture) })
     }
+
+    /// `look`, by [`Stream::is_surely_not_capturing`]. That tells nothing of what would make the legacy stream unusable.
+    #[inline(always)]
+    pub fn surely_clear(&self) -> Option<Clear<'_>> {
+        (!self.is_legacy() && self.is_surely_not_capturing()).then_some(Clear(self.stream))
+    }
 }
 
 impl Stream {

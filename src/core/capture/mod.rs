@@ -101,6 +101,20 @@ impl Stream {
         Ok(self.may_capture() && !self.is_legacy() && self.capture()? != Capture::None)
     }
 
+    /// The opposite of `has_capture`, for the fast paths. It neither switches contexts nor reports a failure, so a no
+    /// has to be looked into.
+    #[inline(always)]
+    pub fn is_surely_not_capturing(&self) -> bool {
+        if !self.may_capture() || self.is_legacy() {
+            return true;
+        }
+        let mut status = 0;
+        (!self.is_default() || self.context().0.is_current().unwrap_or(false))
+            // SAFETY: as in `ask_capture`.
+            && unsafe { driver::cuStreamIsCapturing(self.raw.0, &mut status) }.is_ok()
+            && status == driver::CU_STREAM_CAPTURE_STATUS_NONE
+    }
+
     #[inline(never)]
     fn capture_of_default(&self) -> Result<Capture> {
         if self.context().0.is_current()? { self.ask_capture() } else { self.enter(|| self.ask_capture()) }

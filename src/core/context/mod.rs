@@ -339,6 +339,13 @@ impl Context {
         Ok(true)
     }
 
+    /// The opposite of `is_lost`, for the fast paths. It reports nothing, so a no has to be looked into.
+    #[inline(always)]
+    pub fn is_surely_alive(&self) -> bool {
+        // SAFETY: as in `is_lost`.
+        matches!(unsafe { id_of(self.raw.0) }, Ok(Some(id)) if id == self.id)
+    }
+
     #[cold]
     fn note_loss(&self) {
         if !self.lost.swap(true, Relaxed) {

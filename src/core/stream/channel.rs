@@ -2,7 +2,7 @@
 //! each thread.
 
 use std::any::Any;
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::ops::Deref;
 use std::rc::Rc;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
@@ -65,6 +65,8 @@ impl Deref for ChannelRef<'_> {
 thread_local! {
     /// By the id of the context.
     static PER_THREAD: RefCell<Vec<(u64, Rc<Channel>)>> = const { RefCell::new(Vec::new()) };
+    /// Whether that has been touched. The first touch registers its destructor, under the dynamic loader's lock.
+    static HAS_CHANNELS: Cell<bool> = const { Cell::new(false) };
 }
 
 impl Stream {
@@ -76,9 +78,16 @@ impl Stream {
             true => ChannelRef::OfThisThread(of_this_thread(self.context().0.id)),
         }
     }
+
+    /// Whether this thread's channel has a tenant, which it gets at its first allocation.
+    #[inline]
+    pub(super) fn has_allocated_here(&self) -> bool {
+        (!self.is_per_thread() || HAS_CHANNELS.get()) && self.channel().tenant.get().is_some()
+    }
 }
 
 fn of_this_thread(context: u64) -> Rc<Channel> {
+    HAS_CHANNELS.set(true);
     let find = |channels: &RefCell<Vec<(u64, Rc<Channel>)>>| {
         let mut channels = channels.borrow_mut();
         let index = channels.iter().position(|(id, _)| *id == context).unwrap_or_else(|| {

@@ -58,7 +58,7 @@ impl BoundStream {
             return None;
         }
         let known = slot.pin()?.downcast::<Stream>().ok()?;
-        let is_it = known.raw.0 == raw && known.steady_at_once()?.look().ok()?.ok()?.has_its_id().ok()?;
+        let is_it = known.raw.0 == raw && known.steady_at_once()?.surely_clear()?.has_its_id().ok()?;
         is_it.then_some(BoundStream(known))
     }
 
@@ -67,6 +67,9 @@ impl BoundStream {
         device_index(device).ok()?;
         let context = ContextHandle::retained_primary(device)?;
         let stream = &context.0.default_streams[which - LEGACY].get()?.0;
-        (!context.0.is_lost().ok()? && !stream.has_capture().ok()?).then(|| BoundStream(stream.clone()))
+        // The driver creates a thread's own stream at its first use, and a full queue holds a creation up.
+        let is_clear =
+            stream.has_allocated_here() && context.0.is_surely_alive() && stream.is_surely_not_capturing();
+        is_clear.then(|| BoundStream(stream.clone()))
     }
 }

@@ -13,7 +13,6 @@ use crate::driver::CUstream;
 use crate::memory::graph_memory::Temporary;
 use crate::memory::{ledger, pooled, trace};
 use crate::runtime::bytes::Tally;
-use crate::runtime::diagnostics::log;
 use crate::runtime::release::{By, Site, Wait, is_deferred};
 use crate::runtime::table::Shared;
 
@@ -66,7 +65,9 @@ impl Buffer {
         // If a capture begins after this look, the release simply came before it.
         if self.exposure.may_be_in_a_graph()
             && stream.may_capture()
-            && !(home.is_at_hand(site.is_callers_release()) && is_clear(stream))
+            && !(home.is_at_hand(site.is_callers_release())
+                && is_alive(stream)
+                && stream.is_surely_not_capturing())
         {
             return false;
         }
@@ -231,19 +232,7 @@ impl Buffer {
 
 #[inline(always)]
 fn is_alive(stream: &Stream) -> bool {
-    matches!(stream.context().0.is_lost(), Ok(false))
-}
-
-#[inline(always)]
-fn is_clear(stream: &Stream) -> bool {
-    is_alive(stream) && !stream.has_capture().unwrap_or_else(after_failed_look)
-}
-
-/// Whether the stream must be taken to be capturing.
-#[cold]
-fn after_failed_look(error: crate::Error) -> bool {
-    log::failure("a release must look at its stream again", &error);
-    true
+    stream.context().0.is_surely_alive()
 }
 
 /// If its deallocation stream is still in its capture, and nothing else uses it, gives it back to that, and says so.
