@@ -3,6 +3,7 @@
 It needs a GPU, those two and the wheel.
 """
 
+import operator
 import random
 import statistics
 import time
@@ -156,10 +157,13 @@ def main() -> None:
                 if call := calls[number]:
                     times[row, name].append(microseconds(call))
 
-    print("| µs |", " | ".join(columns), "|\n|---|" + "--:|" * len(columns))
+    print("| µs |", " | ".join(columns), "| Ours over the faster |\n|---|" + "--:|" * (len(columns) + 1))
     for row in ROWS:
         cells = (f"{statistics.median(times[row, name]):.2f}" if times[row, name] else "" for name in columns)
-        print(f"| {row} |", " | ".join(cells), "|")
+        ours, *theirs = filter(None, (times[row, name] for name in columns))
+        # The host's speed swings between rounds, which moves a ratio of medians by more than this.
+        ratio = statistics.median(map(operator.truediv, ours, min(theirs, key=statistics.median)))
+        print(f"| {row} |", " | ".join(cells), f"| {ratio:.3f} |")
 
 
 if __name__ == "__main__":

@@ -14,7 +14,8 @@ from concurrent.futures import ProcessPoolExecutor
 # The second run of PyTorch's own shows the noise.
 ALLOCATORS = ["PyTorch", "PyTorch again", "Expandable segments", "install()"]
 ONCE = ["gpt2", "resnet", "training_graph", "prefill_graphs", "decode_graphs"]
-TIMED_ROUNDS = 25
+# Two rounds of one process differ by about 4%.
+TIMED_ROUNDS = 81
 
 
 def choose(allocator: str) -> None:
