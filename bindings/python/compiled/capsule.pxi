@@ -37,7 +37,19 @@ def lend(buffer, bytes layout not None, producer, consumer, bint versioned):
     return capsule_of(tensor, versioned, status, buffer, producer)
 
 
-def lend_to_legacy(buffer, bytes layout not None, bint versioned):
+def dlpack(self, *, stream=None, max_version=None, dl_device=None, copy=None):
+    """Lends the memory. `stream` waits for the producer's, and the free waits for `stream`."""
+    cdef bint versioned = max_version is not None and max_version[0] >= 1
+    if copy or (dl_device is not None and tuple(dl_device) != self.__dlpack_device__()):
+        raise BufferError("the memory can only be lent where it is, and not copied")
+    if stream is None or stream == 1:
+        buffer, layout, producer = self._contents()
+        if producer is None and (lent := lend_to_legacy(buffer, layout.as_native, versioned)) is not None:
+            return lent
+    return self._lend_to(stream, versioned)
+
+
+cdef lend_to_legacy(buffer, bytes layout, bint versioned):
     """The usual export, to the legacy stream of the buffer's device. None if the host can access the buffer."""
     cdef handle lent = handle_of(buffer, "buffer"), legacy = NULL
     cdef const void *described = PyBytes_AsString(layout)

@@ -11,6 +11,11 @@ class BaseMemory:
     __slots__ = ("device_id", "extra", "ptr", "size")
 
 
+class MemoryPointer:
+    def __init__(self, memory, offset):
+        self.mem, self.ptr = memory, memory.ptr + offset
+
+
 @pytest.fixture(params=["null", "created"])
 def malloc(request, stream):
     null = SimpleNamespace(ptr=0)
@@ -19,7 +24,7 @@ def malloc(request, stream):
         runtime=SimpleNamespace(getDeviceCount=lambda: 1, getDevice=lambda: 0),
         get_current_stream=lambda _: current,
         BaseMemory=BaseMemory,
-        MemoryPointer=lambda memory, _: memory,
+        MemoryPointer=MemoryPointer,
         memory=SimpleNamespace(OutOfMemoryError=MemoryError),
         Stream=SimpleNamespace(null=null),
     )
@@ -28,7 +33,7 @@ def malloc(request, stream):
 
 
 def test_its_fields_are_set_by_name(malloc):
-    memory = malloc(100)
+    memory = malloc(100).mem
     assert (memory.device_id, memory.size, hasattr(memory, "extra")) == (0, 100, False)
     assert is_in_our_pool(memory.ptr)
     del memory

@@ -45,26 +45,14 @@ class Exporter:
             return (CUDA_HOST, 0) if access & native.CUH_HOST_ACCESSIBLE else (CUDA, self._device())
         return (CUDA_MANAGED, 0) if access & native.CUH_HOST_ACCESSIBLE else (CUDA, device)
 
-    def __dlpack__(
-        self,
-        *,
-        stream: int | None = None,
-        max_version: tuple[int, int] | None = None,
-        dl_device: tuple[int, int] | None = None,
-        copy: bool | None = None,
-    ) -> object:
-        """Lends the memory. `stream` waits for the producer's, and the free waits for `stream`."""
+    __dlpack__ = _compiled.dlpack
+
+    def _lend_to(self, stream: int | None, versioned: bool) -> object:
+        """The less usual cases of `__dlpack__`."""
         contents = self._contents()
-        if copy or (dl_device is not None and tuple(dl_device) != self.__dlpack_device__()):
-            raise BufferError("the memory can only be lent where it is, and not copied")
-        versioned = max_version is not None and max_version[0] >= 1
-        if stream is None or stream == LEGACY:
-            buffer, layout, producer = contents
-            if producer is None and (lent := _compiled.lend_to_legacy(buffer, layout.as_native, versioned)):
-                return lent
-        elif stream == _NO_SYNCHRONIZATION:
+        if stream == _NO_SYNCHRONIZATION:
             return _lend(contents, None, versioned)
-        elif stream <= 0:
+        if stream is not None and stream <= 0:
             raise ValueError(f"DLPack has no stream {stream}: the legacy default stream is 1")
 
         device, access = _compiled.location(contents[0])

@@ -180,6 +180,9 @@ def test_malloc_gives_what_cupys_own_does(cupy_stream):
     pointer = cuhandle.cupy.malloc(size=100)
     assert (pointer.device_id, pointer.mem.size, pointer.mem.ptr) == (0, 100, pointer.ptr)
     assert isinstance(pointer.mem, cupy.cuda.BaseMemory)
+    assert ((pointer + 8).ptr, (pointer + 8).mem) == (pointer.ptr + 8, pointer.mem)
+    pointer.memset(7, 100)
+    assert cupy.ndarray(100, "uint8", pointer).tolist() == [7] * 100
     assert is_in_our_pool(pointer.ptr)
     assert cuhandle.cupy.malloc(0).ptr == 0
     with pytest.raises(ValueError, match="size"):
