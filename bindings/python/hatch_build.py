@@ -43,7 +43,8 @@ def build_module(scratch: Path) -> Path:
     subprocess.check_call([*cython, HERE / "compiled/_compiled.pyx", "-o", source])
     python = os.environ.get("CUHANDLE_PYTHON_INCLUDE") or sysconfig.get_path("include")
     folders = (HERE / "compiled", REPOSITORY / "include", python)
-    options = ["-O2", "-shared", "-fPIC", "-fexceptions", "-s", *(f"-I{folder}" for folder in folders)]
+    options = ["-O2", "-shared", "-fPIC", "-fno-plt", "-fexceptions", "-s"]
+    options += (f"-I{folder}" for folder in folders)
     options += [] if IS_FREE_THREADED else [f"-DPy_LIMITED_API=0x03{STABLE_ABI:02X}0000"]
     subprocess.check_call([*shlex.split(os.environ.get("CC", "cc")), *options, source, "-o", module])
     return module

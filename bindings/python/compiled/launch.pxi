@@ -63,7 +63,7 @@ cdef class Launcher(Reference):
         as its object. These outlive the launch, as each of `uses` does. A ctypes value, a NumPy scalar or the
         like is passed as its bytes. The last three are the driver's launch attributes.
         """
-        cdef handle kernel = handle_of(self, "kernel"), on = handle_of(stream, "stream")
+        cdef handle kernel = <handle>atomic_read(&self.held), on = handle_of(stream, "stream")
         cdef cuh_launch_attributes attributes
         cdef int32_t status
         memset(&attributes, 0, sizeof(attributes))
@@ -138,7 +138,8 @@ cdef list pack(
     if sizes and len(known) != count * sizeof(size_t):
         raise invalid(f"the kernel takes {len(known) // sizeof(size_t)} argument(s), not {count}")
     cdef size_t given
-    for number, argument in enumerate(arguments):
+    for number in range(count):
+        argument = arguments[number]
         packed.parameters[number] = &packed.words[number]
         if isinstance(argument, Allocation):
             given = add_buffer(packed, number, <Allocation>argument)

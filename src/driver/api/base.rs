@@ -99,10 +99,6 @@ entry_points! {
     unsafe fn cuLaunchKernelEx(
         config: &CUlaunchConfig, function: CUfunction, parameters: *mut *mut c_void, extra: *mut *mut c_void,
     ) = 11060;
-    unsafe fn cuLaunchKernel(
-        function: CUfunction, grid_x: u32, grid_y: u32, grid_z: u32, block_x: u32, block_y: u32, block_z: u32,
-        shared_bytes: u32, stream: CUstream, parameters: *mut *mut c_void, extra: *mut *mut c_void,
-    ) = 4000;
 }
 
 constants! {
