@@ -1,5 +1,5 @@
 # The two objects that CuPy wants for each allocation. Where their fields are as its `memory.pxd` has them, they are
-# made and freed directly, which saves a loop of small arrays 3%. Any other CuPy gets them by name.
+# made and freed directly, which a loop of small arrays notices. Any other CuPy gets them by name.
 
 cdef extern from "Python.h":
     ctypedef struct PyType_Slot:
