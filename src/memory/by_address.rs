@@ -126,12 +126,7 @@ fn enter(buffer: DevicePtrHandle) -> u64 {
 
 #[inline(always)]
 fn take(bucket: &mut Bucket, address: u64) -> Option<Allocation> {
-    let index = bucket.iter().rposition(|known| known.address == address)?;
-    let last = bucket.pop()?;
-    Some(match bucket.get_mut(index) {
-        Some(found) => std::mem::replace(found, last),
-        None => last,
-    })
+    Some(bucket.swap_remove(bucket.iter().rposition(|known| known.address == address)?))
 }
 
 /// Makes the free of `address` follow the work that `stream` has queued by the time of that free. It ignores
