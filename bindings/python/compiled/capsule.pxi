@@ -39,14 +39,15 @@ def lend(buffer, bytes layout not None, producer, consumer, bint versioned):
 
 def dlpack(self, *, stream=None, max_version=None, dl_device=None, copy=None):
     """Lends the memory. `stream` waits for the producer's, and the free waits for `stream`."""
-    cdef bint versioned = max_version is not None and max_version[0] >= 1
+    contents = self._contents()
     if copy or (dl_device is not None and tuple(dl_device) != self.__dlpack_device__()):
         raise BufferError("the memory can only be lent where it is, and not copied")
+    cdef bint versioned = max_version is not None and max_version[0] >= 1
     if stream is None or stream == 1:
-        buffer, layout, producer = self._contents()
+        buffer, layout, producer = contents
         if producer is None and (lent := lend_to_legacy(buffer, layout.as_native, versioned)) is not None:
             return lent
-    return self._lend_to(stream, versioned)
+    return self._lend_to(contents, stream, versioned)
 
 
 cdef lend_to_legacy(buffer, bytes layout, bint versioned):

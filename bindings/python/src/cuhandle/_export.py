@@ -47,9 +47,8 @@ class Exporter:
 
     __dlpack__ = _compiled.dlpack
 
-    def _lend_to(self, stream: int | None, versioned: bool) -> object:
+    def _lend_to(self, contents: Contents, stream: int | None, versioned: bool) -> object:
         """The less usual cases of `__dlpack__`."""
-        contents = self._contents()
         if stream == _NO_SYNCHRONIZATION:
             return _lend(contents, None, versioned)
         if stream is not None and stream <= 0:
