@@ -9,8 +9,7 @@ const BY_ADDRESS: [Way; 3] = [Way::ByAddress, Way::LegacyByAddress, Way::PerThre
 /// Whether a call that may decline did its job.
 #[track_caller]
 fn succeeded(status: cuh_status) -> bool {
-    const NOT_READY: cuh_status = 600;
-    assert!(matches!(status, CUH_OK | NOT_READY), "{}", error_message(status));
+    assert!(matches!(status, CUH_OK | CUH_CUDA_ERROR_NOT_READY), "{}", error_message(status));
     status == CUH_OK
 }
 

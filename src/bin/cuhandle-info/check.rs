@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicI32};
 use std::time::Duration;
 
+use cuhandle::ffi::CUH_CUDA_ERROR_NOT_READY;
 use cuhandle::{Error, Result, Status};
 use libloading::Library;
 
@@ -187,9 +188,8 @@ fn graph_follows_pages() -> Result<bool> {
 
 fn legacy_query_covers() -> Result<bool> {
     const LEGACY: usize = 1;
-    const NOT_READY: i32 = 600;
     let blocking = keep_busy(make!(cuStreamCreate(0)))?;
-    let is_covered = ask!(cuStreamQuery(LEGACY)) == NOT_READY || HAS_WOKEN.load(SeqCst);
+    let is_covered = ask!(cuStreamQuery(LEGACY)) == CUH_CUDA_ERROR_NOT_READY || HAS_WOKEN.load(SeqCst);
     call!(cuStreamSynchronize(blocking));
     Ok(is_covered)
 }
