@@ -41,6 +41,17 @@ fn a_hit_asks_about_the_context_and_only_if_need_be_about_a_capture() {
 }
 
 #[test]
+fn a_miss_by_address_asks_which_stream_it_is_only_once() {
+    on_simulator(|| {
+        let user = User::new(Way::ByAddress);
+        cycles(&user);
+        let (_held, calls) = sim::calls_during(|| user.alloc(64 * MIB));
+        assert!(calls.contains(&"cuMemMap"), "{calls:?}");
+        assert_eq!(calls.iter().filter(|call| **call == "cuStreamGetId").count(), 1, "{calls:?}");
+    });
+}
+
+#[test]
 fn a_hit_allocates_no_host_memory() {
     with_heap(|| {
         let [stream] = streams();

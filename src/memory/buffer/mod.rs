@@ -13,6 +13,7 @@ mod staging;
 mod transfer;
 
 use std::any::Any;
+use std::mem::ManuallyDrop;
 
 pub use alloc::AllocatedBy;
 pub(crate) use alloc::home_in;
@@ -273,11 +274,13 @@ impl Buffer {
         location: Option<Location>,
         home: Option<BoundStream>,
     ) -> Buffer {
+        // What a panic could drop is built on the stack, and copying it from there stalls the processor.
+        let origin = ManuallyDrop::new(origin);
         Buffer {
             address,
             size,
-            origin,
             order: Lock::new(Order { home: home.map(StreamOnThread::here), uses: Uses::default() }),
+            origin: ManuallyDrop::into_inner(origin),
             location,
             tally: None,
             progress: release::Progress::Unchecked,
@@ -314,13 +317,15 @@ impl Buffer {
         home: BoundStream,
         local: &Local,
     ) -> Buffer {
+        // As in `new`.
+        let origin = ManuallyDrop::new(origin);
         local.counters.bytes.add(location.device(), Tally::Live, size);
         let is_traced = trace::is_on() && trace::allocated(address, size, location, &home.0);
         Buffer {
             tally: Some(Tally::Live),
             exposure: Exposure::default(),
             is_traced,
-            ..Buffer::new(address, size, origin, Some(location), Some(home))
+            ..Buffer::new(address, size, ManuallyDrop::into_inner(origin), Some(location), Some(home))
         }
     }
 
@@ -329,6 +334,11 @@ impl Buffer {
     pub fn address_for_anyone(&self) -> u64 {
         self.whole().exposure.note_anyone();
         self.address
+    }
+
+    #[inline(always)]
+    pub fn starts_at(&self, address: u64) -> bool {
+        self.address == address
     }
 
     /// The buffer that a view is part of, or else this one.

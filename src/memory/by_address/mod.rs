@@ -1,6 +1,8 @@
 //! Buffers that are known by address alone, for adapters to other allocators' interfaces.
 
-use smallvec::SmallVec;
+mod table;
+
+use table::{Allocation, with_allocation};
 
 use crate::core::context::ContextHandle;
 use crate::core::stream::{BoundStream, StreamHandle};
@@ -8,40 +10,7 @@ use crate::core::uses::StreamOnThread;
 use crate::driver::CUstream;
 use crate::memory::buffer::{DevicePtrHandle, check_alignment};
 use crate::os::process;
-use crate::runtime::Lock;
 use crate::{Error, Result, Status};
-
-/// Each bucket has the buffers that start in 64 KiB of addresses. Streams borrow spans at least that long, so
-/// threads on different streams seldom meet.
-const BUCKET_BITS: u32 = 16;
-const BUCKETS: usize = 1 << 16;
-
-/// An empty one is all zeros, so the table takes no room in the library's file.
-type Bucket = SmallVec<[Allocation; 2]>;
-
-/// Buckets that shared a line would make threads take it from each other, however far apart their memory is.
-#[repr(align(64))]
-struct CacheLine(Lock<Bucket>);
-
-const _: () = assert!(size_of::<CacheLine>() == align_of::<CacheLine>());
-
-struct Allocation {
-    address: u64,
-    buffer: DevicePtrHandle,
-    /// The streams whose work the free must follow, besides the deallocation stream. Boxed, since few have any.
-    #[allow(clippy::box_collection)]
-    shared_with: Option<Box<Vec<StreamOnThread>>>,
-}
-
-#[inline(always)]
-fn bucket_of(address: u64) -> &'static Lock<Bucket> {
-    static TABLE: [CacheLine; BUCKETS] = [const { CacheLine(Lock::new(Bucket::new_const())) }; BUCKETS];
-    &TABLE[((address >> BUCKET_BITS) + (address >> 32)) as usize % BUCKETS].0
-}
-
-fn with_allocation<T>(address: u64, look: impl FnOnce(&mut Allocation) -> T) -> Option<T> {
-    bucket_of(address).lock().iter_mut().find(|known| known.address == address).map(look)
-}
 
 /// Allocates in the order of a raw stream. Size 0 gives address 0.
 ///
@@ -51,10 +20,8 @@ fn with_allocation<T>(address: u64, look: impl FnOnce(&mut Allocation) -> T) -> 
 pub(crate) unsafe fn allocate(device: i32, stream: CUstream, size: usize, alignment: usize) -> Result<u64> {
     // SAFETY: the caller's promise.
     unsafe {
-        match try_allocate(device, stream, size, alignment)? {
-            Some(address) => Ok(address),
-            None => allocate_slowly(device, stream, size, alignment),
-        }
+        reuse(device, stream, size, alignment)?
+            .or_else(|known| allocate_slowly(device, stream, known, size, alignment))
     }
 }
 
@@ -69,23 +36,46 @@ pub(crate) unsafe fn try_allocate(
     size: usize,
     alignment: usize,
 ) -> Result<Option<u64>> {
-    if check_alignment(alignment)?
-        // SAFETY: the caller's promise.
-        && let Some(stream) = unsafe { BoundStream::named_again(device, stream) }
-        && stream.0.context().device() == device
-        && let Ok(buffer) = DevicePtrHandle::reuse(stream, size)
-    {
-        return Ok(Some(enter(buffer)));
-    }
-    Ok(None)
+    // SAFETY: the caller's promise.
+    unsafe { reuse(device, stream, size, alignment) }.map(Result::ok)
+}
+
+/// The address of memory that the stream had at hand, or else the stream, if that much has been found.
+///
+/// # Safety
+/// As for `allocate`.
+#[inline(always)]
+unsafe fn reuse(
+    device: i32,
+    stream: CUstream,
+    size: usize,
+    alignment: usize,
+) -> Result<Result<u64, Option<BoundStream>>> {
+    let is_usual = check_alignment(alignment)?;
+    // SAFETY: the caller's promise.
+    Ok(match unsafe { BoundStream::named_again(device, stream) } {
+        Some(stream) if is_usual && stream.0.context().device() == device => {
+            match DevicePtrHandle::reuse(stream, size) {
+                Ok(buffer) => Ok(enter(buffer)),
+                Err(stream) => Err(Some(stream)),
+            }
+        }
+        known => Err(known),
+    })
 }
 
 /// # Safety
 /// As for `allocate`.
 #[inline(never)]
-unsafe fn allocate_slowly(device: i32, stream: CUstream, size: usize, alignment: usize) -> Result<u64> {
+unsafe fn allocate_slowly(
+    device: i32,
+    raw: CUstream,
+    known: Option<BoundStream>,
+    size: usize,
+    alignment: usize,
+) -> Result<u64> {
     // SAFETY: the caller's promise.
-    let stream = unsafe { BoundStream::named(device, stream) }?;
+    let stream = known.map_or_else(|| unsafe { BoundStream::named(device, raw) }, Ok)?;
     check_device_of(&stream, device)?;
     DevicePtrHandle::alloc_aligned(&stream, size, alignment).map(enter)
 }
@@ -115,18 +105,10 @@ fn check_device_of(stream: &BoundStream, device: i32) -> Result<()> {
 fn enter(buffer: DevicePtrHandle) -> u64 {
     let address = buffer.0.address_for_anyone();
     if address != 0 {
-        let mut bucket = bucket_of(address).lock();
-        // An entry that it replaces died in a reset of its context, and is dropped outside the lock.
-        let stale = take(&mut bucket, address);
-        bucket.push(Allocation::new(address, buffer));
-        drop((bucket, stale));
+        // An entry that it replaces died in a reset of its context.
+        table::insert(Allocation::new(address, buffer));
     }
     address
-}
-
-#[inline(always)]
-fn take(bucket: &mut Bucket, address: u64) -> Option<Allocation> {
-    Some(bucket.swap_remove(bucket.iter().rposition(|known| known.address == address)?))
 }
 
 /// Makes the free of `address` follow the work that `stream` has queued by the time of that free. It ignores
@@ -163,7 +145,7 @@ pub(crate) unsafe fn free(address: u64, stream: Option<CUstream>) -> Result<()> 
 /// it is free.
 #[inline(always)]
 pub(crate) fn try_free(address: u64, stream: CUstream) -> Result<bool> {
-    Ok(take_or_free(address, Some(stream))?.map(Allocation::put_back).is_none())
+    Ok(take_or_free(address, Some(stream))?.map(table::insert).is_none())
 }
 
 /// Takes an allocation out of the table, and returns it unless its block has gone straight back to its heap.
@@ -172,8 +154,7 @@ fn take_or_free(address: u64, stream: Option<CUstream>) -> Result<Option<Allocat
     if address == 0 {
         return Ok(None);
     }
-    let taken = take(&mut bucket_of(address).lock(), address);
-    match taken {
+    match table::remove(address) {
         Some(Allocation { buffer, shared_with: None, .. }) => {
             Ok(buffer.try_return_to_heap(stream).err().map(|buffer| Allocation::new(address, buffer)))
         }
@@ -188,14 +169,6 @@ fn not_live(address: u64) -> Error {
 }
 
 impl Allocation {
-    fn new(address: u64, buffer: DevicePtrHandle) -> Allocation {
-        Allocation { address, buffer, shared_with: None }
-    }
-
-    fn put_back(self) {
-        bucket_of(self.address).lock().push(self);
-    }
-
     /// # Safety
     /// As for `free`.
     #[inline(never)]
@@ -206,7 +179,7 @@ impl Allocation {
             let found = buffer.location().and_then(|at| unsafe { BoundStream::named(at.device(), stream) });
             // SAFETY: the caller has ordered it so.
             if let Err(error) = found.and_then(|stream| unsafe { buffer.replace_home(&stream) }) {
-                self.put_back();
+                table::insert(self);
                 return Err(error);
             }
         }
