@@ -99,7 +99,8 @@ void time_launches(const Stream& stream) {
     void* parameters[] = {&address};
     cuh_launch_config config{sizeof config, {1, 1, 1}, {1, 1, 1}, 0, 0};
     auto function = reinterpret_cast<CUfunction>(raw_kernel);
-    auto bare = [&] { MUST(cuLaunchKernel(function, 1, 1, 1, 1, 1, 1, 0, on, parameters, nullptr)); };
+    CUlaunchConfig raw_config{1, 1, 1, 1, 1, 1, 0, on, nullptr, 0};
+    auto bare = [&] { MUST(cuLaunchKernelEx(&raw_config, function, parameters, nullptr)); };
     auto bare_and_record = [&] {
         bare();
         MUST(cuEventRecord(event, on));

@@ -2,6 +2,7 @@
 
 It needs a GPU with about 64 GiB, PyTorch, torchvision and the wheel. Each allocator has a process. They
 take turns, so that the host's noise falls on all alike and only one changes the device's memory at a time.
+The steps are then timed again in new processes.
 """
 
 import multiprocessing
@@ -14,8 +15,8 @@ from concurrent.futures import ProcessPoolExecutor
 # The second run of PyTorch's own shows the noise.
 ALLOCATORS = ["PyTorch", "PyTorch again", "Expandable segments", "install()"]
 ONCE = ["gpt2", "resnet", "training_graph", "prefill_graphs", "decode_graphs"]
-# Two rounds of one process differ by about 4%.
-TIMED_ROUNDS = 81
+# Two rounds of one process differ by about 4%, and two processes keep differing by about 1%.
+TIMED_ROUNDS, PROCESSES = 41, 3
 
 
 def choose(allocator: str) -> None:
@@ -38,23 +39,31 @@ def measure(name: str) -> dict[str, float]:
     return figures
 
 
-def main() -> None:
-    """Measure, and print the medians as a Markdown table."""
+def run_processes(names: list[str]) -> dict[str, dict[str, list[float]]]:
+    """Take the measures in a new process for each allocator, and return the figures of each row."""
     spawn = multiprocessing.get_context("spawn")
     workers = {name: ProcessPoolExecutor(1, spawn, choose, (name,)) for name in ALLOCATORS}
     for warming in [worker.submit(measure, "warm_up") for worker in workers.values()]:
         warming.result()
 
     rows: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
-    shuffler = random.Random(0)
-    for name in ONCE + ["step_times"] * TIMED_ROUNDS:
-        for allocator in shuffler.sample(ALLOCATORS, len(ALLOCATORS)):
+    for name in names:
+        for allocator in random.sample(ALLOCATORS, len(ALLOCATORS)):
             for row, value in workers[allocator].submit(measure, name).result().items():
                 rows[row][allocator].append(value)
+    for worker in workers.values():
+        worker.shutdown()
+    return rows
 
+
+def main() -> None:
+    """Measure, and print each process's medians as a Markdown table."""
+    random.seed(0)
     print("| |", " | ".join(ALLOCATORS), "|\n|---|" + "--:|" * len(ALLOCATORS))
-    for row, values in rows.items():
-        print(f"| {row} |", " | ".join(f"{statistics.median(values[each]):,.5g}" for each in ALLOCATORS), "|")
+    for names in [ONCE] + [[]] * (PROCESSES - 1):
+        for row, values in run_processes(names + ["step_times"] * TIMED_ROUNDS).items():
+            medians = (f"{statistics.median(values[each]):,.5g}" for each in ALLOCATORS)
+            print(f"| {row} |", " | ".join(medians), "|")
 
 
 if __name__ == "__main__":
