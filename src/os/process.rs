@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, AtomicU8, Ordering::Relaxed};
 use std::sync::{Once, OnceLock};
 
 use super::platform::process as platform;
-pub(crate) use super::platform::process::in_forked_child;
+pub(crate) use super::platform::process::{in_forked_child, wait_for_malloc};
 use crate::{Error, Result, Status};
 
 const CUDA_ERROR_DEINITIALIZED: i32 = 4;

@@ -66,6 +66,6 @@ fn start() {
     static ONCE: std::sync::Once = std::sync::Once::new();
     ONCE.call_once(|| {
         crate::os::process::quiesce_at_exit(release::stop);
-        diagnostics::start();
+        diagnostics::leaks::start();
     });
 }

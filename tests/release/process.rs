@@ -429,3 +429,32 @@ fn exit_from_a_signal_handler_ends_the_process() {
         );
     }
 }
+
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+#[test]
+fn the_leak_report_does_not_wait_for_a_malloc_that_exit_has_interrupted() {
+    use std::os::fd::AsRawFd;
+
+    extern "C" fn leave(_: libc::c_int) {
+        // SAFETY: it is not safe in general, and yet programs do it.
+        unsafe {
+            libc::dup2(libc::STDOUT_FILENO, libc::STDERR_FILENO);
+            libc::exit(0)
+        }
+    }
+    let body = || {
+        std::mem::forget(OwnerHandle::new(None, || {}).unwrap());
+        let (_, unread) = std::io::pipe().unwrap();
+        // SAFETY: the handler has the right type. The last call writes to the pipe while it has the allocator's lock.
+        unsafe {
+            libc::signal(libc::SIGPIPE, leave as *const () as usize);
+            libc::dup2(unread.as_raw_fd(), libc::STDERR_FILENO);
+            libc::malloc_stats();
+            // A sanitizer has its own allocator, which writes nothing.
+            leave(0);
+        }
+    };
+    Process::new().env("CUHANDLE_LEAKS", "1").env("MALLOC_ARENA_MAX", "1").inspect(body, |ended| {
+        assert!(ended.status.success() && ended.stdout.contains("cuhandle: leak"), "{ended:#?}");
+    });
+}

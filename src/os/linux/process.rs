@@ -19,6 +19,15 @@ pub(crate) fn is_privileged() -> bool {
     unsafe { libc::getauxval(libc::AT_SECURE) != 0 }
 }
 
+/// Takes each lock of the C library's allocator, and lets go of it.
+pub(crate) fn wait_for_malloc() {
+    // SAFETY: it takes no pointer.
+    #[cfg(target_env = "gnu")]
+    unsafe {
+        libc::mallinfo()
+    };
+}
+
 pub(crate) fn at_exit(handler: extern "C" fn()) {
     // SAFETY: an `extern "C"` function does not unwind, and our code is never unloaded.
     unsafe { libc::atexit(handler) };

@@ -32,6 +32,9 @@ pub(crate) fn is_privileged() -> bool {
     false
 }
 
+/// The handler of a signal from outside gets a thread of its own, and so interrupts no `malloc`.
+pub(crate) fn wait_for_malloc() {}
+
 /// The shared C runtimes, each with its function that adds to the handlers which `exit` runs.
 const RUNTIMES: [(&CStr, &CStr); 2] = [(c"ucrtbase.dll", c"_crt_atexit"), (c"msvcrt.dll", c"atexit")];
 
