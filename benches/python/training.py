@@ -10,12 +10,13 @@ import os
 import random
 import statistics
 from collections import defaultdict
+from collections.abc import Iterable
 from concurrent.futures import ProcessPoolExecutor
 
 # The second run of PyTorch's own shows the noise.
 ALLOCATORS = ["PyTorch", "PyTorch again", "Expandable segments", "install()"]
 ONCE = ["gpt2", "resnet", "training_graph", "prefill_graphs", "decode_graphs"]
-# Two rounds of one process differ by about 4%, and two processes keep differing by about 1%.
+# Two rounds of one process differ by about 4%, and two processes keep differing by 1% or more.
 TIMED_ROUNDS, PROCESSES = 41, 3
 
 
@@ -56,14 +57,25 @@ def run_processes(names: list[str]) -> dict[str, dict[str, list[float]]]:
     return rows
 
 
+def print_row(name: str, figures: Iterable[float]) -> None:
+    """Print a figure for each allocator."""
+    print(f"| {name} |", " | ".join(f"{figure:,.5g}" for figure in figures), "|")
+
+
 def main() -> None:
-    """Measure, and print each process's medians as a Markdown table."""
+    """Measure, and print a Markdown table."""
     random.seed(0)
-    print("| |", " | ".join(ALLOCATORS), "|\n|---|" + "--:|" * len(ALLOCATORS))
+    medians = defaultdict(list)
     for names in [ONCE] + [[]] * (PROCESSES - 1):
         for row, values in run_processes(names + ["step_times"] * TIMED_ROUNDS).items():
-            medians = (f"{statistics.median(values[each]):,.5g}" for each in ALLOCATORS)
-            print(f"| {row} |", " | ".join(medians), "|")
+            medians[row].append([statistics.median(values[each]) for each in ALLOCATORS])
+
+    print("| |", " | ".join(ALLOCATORS), "|\n|---|" + "--:|" * len(ALLOCATORS))
+    for row, processes in medians.items():
+        print_row(row, map(statistics.mean, zip(*processes)))
+        if len(processes) > 1:
+            for number, figures in enumerate(processes, 1):
+                print_row(f"… in process {number}", figures)
 
 
 if __name__ == "__main__":
