@@ -84,9 +84,13 @@ impl Hold {
         registry::insert(capture_key(stream, id), hold);
     }
 
-    /// The hold that capture `id` has in the context of `stream`, if any. It needs no driver.
+    /// The hold of capture `id`, if it has one that serves `stream`. It needs no driver.
+    ///
+    /// A capture that we began has one for all its streams: the graph may be gone before one of another context
+    /// could lend it a second.
     pub fn find_by_capture_id(stream: &Stream, id: u64) -> Option<Shared<Hold>> {
         registry::find(capture_key(stream, id))
+            .or_else(|| registry::find(Key { scope: Stream::origin_of_capture(id)?.scope, raw: id }))
     }
 
     /// A hold that is lent to `graph`, which is of `context`.

@@ -1,34 +1,73 @@
-//! Another thread ends a capture under a stream that has joined it.
+//! Streams that join a capture, which another thread may end under them.
 
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use cuhandle::{CaptureMode, DevicePtrHandle, EventFlags, EventHandle, StreamHandle};
+use cuhandle::{CaptureMode, ContextHandle, DevicePtrHandle, EventFlags, EventHandle, StreamHandle};
 
 use crate::common::*;
+
+fn green() -> ContextHandle {
+    ContextHandle::create_green(0, 8, 0).unwrap()
+}
 
 #[test]
 fn a_stream_may_join_as_another_thread_ends_the_capture() {
     simulated(|| {
-        let context = primary();
-        let (origin, joiner) = (new_stream(&context), new_stream(&context));
-        let event = EventHandle::create(&context, EventFlags::DISABLE_TIMING).unwrap();
-        let is_over = AtomicBool::new(false);
-        std::thread::scope(|scope| {
-            scope.spawn(|| {
-                while !is_over.load(Relaxed) {
-                    let _may_be_refused = joiner.wait_event(&event);
+        for joiners_context in [primary(), green()] {
+            let (origin, joiner) = (new_stream(&primary()), new_stream(&joiners_context));
+            let event = EventHandle::create(&primary(), EventFlags::DISABLE_TIMING).unwrap();
+            let is_over = AtomicBool::new(false);
+            std::thread::scope(|scope| {
+                scope.spawn(|| {
+                    while !is_over.load(Relaxed) {
+                        let _may_be_refused = joiner.wait_event(&event);
+                    }
+                });
+                for _ in 0..20_000 {
+                    let capture = origin.capture(CaptureMode::Relaxed, None).unwrap();
+                    event.record(&origin).unwrap();
+                    drop(capture);
                 }
+                is_over.store(true, Relaxed);
             });
-            for _ in 0..20_000 {
-                let capture = origin.capture(CaptureMode::Relaxed, None).unwrap();
-                event.record(&origin).unwrap();
-                drop(capture);
-            }
-            is_over.store(true, Relaxed);
-        });
-        assert_eq!(sim::take_violations(), [""; 0]);
+            assert_eq!(sim::take_violations(), [""; 0]);
+        }
+    });
+}
+
+/// Nothing keeps another thread from destroying the graph meanwhile.
+#[test]
+fn a_join_from_another_context_does_not_touch_the_graph() {
+    simulated(|| {
+        let (origin, joiner) = (new_stream(&primary()), new_stream(&green()));
+        let _capture = origin.capture(CaptureMode::Relaxed, None).unwrap();
+        let ((), calls) = sim::calls_during(|| joiner.wait_stream(&origin).unwrap());
+        assert!(joiner.is_capturing().unwrap());
+        assert!(!calls.iter().any(|call| call.starts_with("cuGraph")), "{calls:?}");
+    });
+}
+
+#[test]
+fn a_graph_holds_what_a_stream_of_another_context_has_used() {
+    tidy(|| {
+        let (origin, joiner) = (new_stream(&primary()), new_stream(&green()));
+        let (source, result) =
+            (DevicePtrHandle::alloc(&origin, 64).unwrap(), DevicePtrHandle::alloc(&origin, 64).unwrap());
+        source.fill(0, 64, 1, &origin).and_then(|()| origin.synchronize()).unwrap();
+        let capture = origin.capture(CaptureMode::Relaxed, None).unwrap();
+        joiner.wait_stream(&origin).unwrap();
+        result.copy_from(0, &source, 0, 64, &joiner).unwrap();
+        origin.wait_stream(&joiner).unwrap();
+        let executable = capture.end().unwrap().instantiate(0).unwrap();
+        drop((source, joiner));
+        flush();
+        assert_eq!(cuhandle::memory_usage(0).unwrap().live, 2 * 64);
+        executable.launch(&origin).unwrap();
+        assert_eq!(read_raw(&origin, result.address(), 64), [1; 64]);
+        drop((executable, result));
+        eventually("the buffers are freed", || (flush(), everyday_bytes() == 0).1);
     });
 }
 

@@ -101,6 +101,11 @@ impl Stream {
         Some(with_id(id)?.target?.graph)
     }
 
+    /// The key of the stream that capture `id` was begun on through us, if any.
+    pub fn origin_of_capture(id: u64) -> Option<Key> {
+        lock(&OPEN).iter().find(|open| open.id == id).map(|open| open.origin.key)
+    }
+
     /// Whether capture `id` is all that its graph has, if it was begun through us.
     pub fn is_whole_graph(id: u64) -> Option<bool> {
         Some(with_id(id)?.target.is_none_or(|target| target.is_whole_graph))
