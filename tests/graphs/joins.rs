@@ -1,15 +1,34 @@
-//! Streams that join a capture, which another thread may end under them.
+//! Streams that join a capture, and calls that race its end.
 
+use std::sync::Mutex;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use cuhandle::{CaptureMode, ContextHandle, DevicePtrHandle, EventFlags, EventHandle, StreamHandle};
+use cuhandle::{
+    CaptureMode, ContextHandle, DevicePtrHandle, EventFlags, EventHandle, GraphHandle, GraphMemoryHandle,
+    NodeWork, StreamHandle,
+};
 
 use crate::common::*;
 
 fn green() -> ContextHandle {
     ContextHandle::create_green(0, 8, 0).unwrap()
+}
+
+/// Runs `call` over and over on another thread, while this one runs `round` as often as races need.
+fn race(call: impl Fn() + Sync, round: impl Fn()) {
+    let is_over = AtomicBool::new(false);
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            while !is_over.load(Relaxed) {
+                call();
+            }
+        });
+        (0..10_000).for_each(|_| round());
+        is_over.store(true, Relaxed);
+    });
+    assert_eq!(sim::take_violations(), [""; 0]);
 }
 
 #[test]
@@ -18,22 +37,65 @@ fn a_stream_may_join_as_another_thread_ends_the_capture() {
         for joiners_context in [primary(), green()] {
             let (origin, joiner) = (new_stream(&primary()), new_stream(&joiners_context));
             let event = EventHandle::create(&primary(), EventFlags::DISABLE_TIMING).unwrap();
-            let is_over = AtomicBool::new(false);
-            std::thread::scope(|scope| {
-                scope.spawn(|| {
-                    while !is_over.load(Relaxed) {
-                        let _may_be_refused = joiner.wait_event(&event);
-                    }
-                });
-                for _ in 0..20_000 {
-                    let capture = origin.capture(CaptureMode::Relaxed, None).unwrap();
+            race(
+                || _ = joiner.wait_event(&event),
+                || {
+                    let _capture = origin.capture(CaptureMode::Relaxed, None).unwrap();
                     event.record(&origin).unwrap();
-                    drop(capture);
-                }
-                is_over.store(true, Relaxed);
-            });
-            assert_eq!(sim::take_violations(), [""; 0]);
+                },
+            );
         }
+    });
+}
+
+/// A temporary's place depends on the nodes before it, and no gate keeps a thread's own stream in a capture.
+#[test]
+fn a_joined_stream_may_allocate_as_another_thread_ends_the_capture() {
+    simulated(|| {
+        let (origin, memory) = (new_stream(&primary()), GraphMemoryHandle::create(0).unwrap());
+        let (own, buffer) = (
+            StreamHandle::per_thread(Some(&primary())).unwrap(),
+            DevicePtrHandle::alloc(&origin, 64).unwrap(),
+        );
+        let event = EventHandle::create(&primary(), EventFlags::DISABLE_TIMING).unwrap();
+        let has_joined = AtomicBool::new(false);
+        race(
+            || {
+                if own.wait_event(&event).is_ok() && own.is_capturing().unwrap() {
+                    has_joined.store(true, Relaxed);
+                    let _may_be_refused = DevicePtrHandle::alloc(&own, 64);
+                }
+            },
+            || {
+                let _capture = origin.capture(CaptureMode::Relaxed, Some(&memory)).unwrap();
+                (0..8).for_each(|_| buffer.fill(0, 64, 1, &origin).unwrap());
+                has_joined.store(false, Relaxed);
+                event.record(&origin).unwrap();
+                (0..100).take_while(|_| !has_joined.load(Relaxed)).for_each(|_| std::thread::yield_now());
+            },
+        );
+    });
+}
+
+#[test]
+fn a_graph_may_be_edited_as_another_thread_ends_a_voided_capture_into_it() {
+    Process::new().simulator_only().run_unchecked(|| {
+        log::collect();
+        let new_graph = || GraphHandle::create(&primary()).unwrap();
+        let (stream, shared) = (new_stream(&primary()), Mutex::new(new_graph()));
+        race(
+            || {
+                let graph = shared.lock().unwrap().clone();
+                let _may_be_lost = graph.add(&[], &NodeWork::empty());
+            },
+            || {
+                let graph = new_graph();
+                stream.begin_capture_into(&graph, &[], CaptureMode::Relaxed).unwrap();
+                *shared.lock().unwrap() = graph;
+                assert_ne!(try_cu!(cuStreamQuery(stream.raw().unwrap())), 0);
+                stream.end_capture().unwrap_err();
+            },
+        );
     });
 }
 

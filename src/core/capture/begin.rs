@@ -12,7 +12,7 @@ use crate::driver::{self, CUgraph, CUstream};
 use crate::runtime::diagnostics::log;
 use crate::runtime::registry::{self, Key};
 use crate::runtime::table::Shared;
-use crate::runtime::thread;
+use crate::runtime::{lock, thread};
 use crate::{AnyHandle, Error, Kind, Result};
 
 /// Which threads' unsafe calls void a capture. Ours are safe in every mode.
@@ -35,8 +35,9 @@ pub(crate) struct Target {
     pub path: Vec<u64>,
     /// Whether the capture is all that will run in the graph's launches so far.
     pub is_whole_graph: bool,
-    /// Told when the capture has failed, which the graph does not survive.
-    pub on_failure: fn(&AnyHandle),
+    /// Runs the capture's end while no other call uses the graph. The end says whether it has failed, which the graph
+    /// does not survive.
+    pub run_end: fn(&AnyHandle, &mut dyn FnMut() -> bool),
 }
 
 impl Target {
@@ -112,16 +113,27 @@ impl Steady<'_> {
     /// Has the driver end the capture. If it is over then, our note of it goes to `ended`.
     fn end(&self, ended: &mut Option<Open>) -> Result<CUgraph> {
         self.check_safe_to_end()?;
-        let mut graph = null_mut();
-        // SAFETY: the stream is alive.
-        let outcome = unsafe { driver::cuStreamEndCapture(self.raw.0, &mut graph) };
-        let after = if outcome.is_ok() { Ok(Capture::None) } else { self.capture() };
-        // If we cannot tell whether the capture is over, its graph may be gone.
-        let may_be_lost = outcome.is_err() && !matches!(after, Ok(Capture::Active | Capture::Voided));
-        let target = open::began_on(self).and_then(|open| open.target).filter(|_| may_be_lost);
-        if let Some(target) = &target {
-            open::note_lost_body(target);
-            (target.on_failure)(&target.graph);
+        let (open, mut graph) = (open::began_on(self), null_mut());
+        let (mut outcome, mut after) = (Ok(()), Ok(Capture::None));
+        let mut end = || {
+            let _no_reader = open.as_ref().map(|open| lock(&open.nodes));
+            // SAFETY: the stream is alive.
+            outcome = unsafe { driver::cuStreamEndCapture(self.raw.0, &mut graph) };
+            if outcome.is_err() {
+                after = self.capture();
+            }
+            // If we cannot tell whether the capture is over, its graph may be gone.
+            outcome.is_err() && !matches!(after, Ok(Capture::Active | Capture::Voided))
+        };
+        match open.as_ref().and_then(|open| open.target.as_ref()) {
+            Some(target) => (target.run_end)(&target.graph, &mut || {
+                let may_be_lost = end();
+                if may_be_lost {
+                    open::note_lost_body(target);
+                }
+                may_be_lost
+            }),
+            None => _ = end(),
         }
         if matches!(after, Ok(Capture::None)) {
             *ended = open::forget(self);
@@ -194,6 +206,7 @@ impl StreamHandle {
                 thread,
                 target,
                 has_lost_a_body: false,
+                nodes: Default::default(),
             });
             id?;
             match hold {

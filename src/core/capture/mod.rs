@@ -24,8 +24,8 @@ use smallvec::SmallVec;
 use crate::core::context::ContextHandle;
 use crate::core::stream::{BoundStream, Stream, StreamHandle};
 use crate::driver::{self, CUgraph, CUgraphNode, CUstream};
-use crate::runtime::registry;
 use crate::runtime::scope::relaxed;
+use crate::runtime::{lock, registry};
 use crate::{Error, Result};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -168,13 +168,23 @@ impl Steady<'_> {
 
     /// The stream's capture, if that is active.
     pub fn active_capture(&self) -> Result<Option<Active>> {
+        self.with_active_capture(Ok)
+    }
+
+    /// Runs `read` on the stream's capture, if that is active. One that we began does not end through us meanwhile.
+    pub fn with_active_capture<T>(&self, read: impl FnOnce(Active) -> Result<T>) -> Result<Option<T>> {
+        let Some(id) = self.capture_id()? else { return Ok(None) };
+        let (channel, guard) = (self.channel(), open::nodes_of(id));
         // The driver's list lasts only until the next call on the stream.
-        let channel = self.channel();
-        let (mut nodes, mut count, _turn) = (std::ptr::null(), 0, channel.take_turn());
-        let found = self.ask_about_capture(&mut nodes, &mut count)?;
+        let (turn, _no_end) = (channel.take_turn(), guard.as_deref().map(lock));
+        let (mut nodes, mut count) = (std::ptr::null(), 0);
+        if self.ask_about_capture(&mut nodes, &mut count)?.is_none_or(|(now, _)| now != id) {
+            return Ok(None);
+        }
         // SAFETY: the driver has just given that many.
-        let after = (0..count).map(|index| unsafe { nodes.add(index).read() }.expose_provenance());
-        Ok(found.map(|(id, _)| Active { id, after: after.collect() }))
+        let after = (0..count).map(|index| unsafe { nodes.add(index).read() }.expose_provenance()).collect();
+        drop(turn);
+        read(Active { id, after }).map(Some)
     }
 }
 

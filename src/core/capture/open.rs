@@ -1,6 +1,6 @@
 //! What we remember of the captures that were begun through us, for when the driver cannot be asked.
 
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use super::begin::Target;
 use crate::AnyHandle;
@@ -37,6 +37,9 @@ pub(super) struct Open {
     pub target: Option<Target>,
     /// Whether a capture into a graph inside that has failed.
     pub has_lost_a_body: bool,
+    /// Held to end it, and to read its nodes, which the end may destroy. Gates are not enough: an end closes none of a
+    /// thread's own stream, of one that is just joining, or of one that other code has joined.
+    pub nodes: Arc<Mutex<()>>,
 }
 
 /// An entry stays behind if other code ends its capture, until its stream captures again or goes.
@@ -48,6 +51,10 @@ fn find(is_it: impl Fn(&Open) -> bool) -> Option<Open> {
 
 pub(super) fn with_id(id: u64) -> Option<Open> {
     find(|open| open.id == id)
+}
+
+pub(super) fn nodes_of(id: u64) -> Option<Arc<Mutex<()>>> {
+    lock(&OPEN).iter().find(|open| open.id == id).map(|open| open.nodes.clone())
 }
 
 pub(super) fn began_on(stream: &Stream) -> Option<Open> {

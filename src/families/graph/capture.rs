@@ -98,7 +98,7 @@ impl StreamHandle {
             root: graph.root().clone().into(),
             path: graph.path().to_vec(),
             is_whole_graph,
-            on_failure: spoil,
+            run_end,
         };
         stream.begin_capture_with(mode, Some((target, &hold)), |stream, mode| {
             // A node that was removed meanwhile must not reach the driver.
@@ -168,9 +168,12 @@ impl StreamHandle {
 }
 
 /// The driver destroys the graph of a capture that fails, even one that a node still has (the probe's `body_` and `into_` rows).
-fn spoil(graph: &AnyHandle) {
+fn run_end(graph: &AnyHandle, end: &mut dyn FnMut() -> bool) {
     let graph = graph.downcast_ref::<Graph>().expect("a capture's target is a graph");
     let mut contents = lock(graph.contents());
+    if !end() {
+        return;
+    }
     contents.disclaim();
     if !std::mem::replace(&mut contents.is_spoilt, true) {
         drop(contents);

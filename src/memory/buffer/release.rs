@@ -4,7 +4,7 @@ use std::any::Any;
 
 use super::{Buffer, DevicePtrHandle, Origin};
 use crate::Result;
-use crate::core::capture::{Capture, Clear, Steady};
+use crate::core::capture::{Active, Capture, Clear, Steady};
 use crate::core::fence::Fence;
 use crate::core::hold::Hold;
 use crate::core::stream::Stream;
@@ -247,13 +247,14 @@ fn recycle_in_capture(
         return Ok(false);
     }
     let steady = home.stream.0.steady_for(site)?;
-    let active = steady.has_capture()?.then(|| steady.active_capture()).transpose()?.flatten();
-    let Some((nodes, active)) = active.and_then(|active| Some((uses.nodes_in(active.id)?, active))) else {
-        return Ok(false);
+    // Before the capture can end, since its graph's last release gives up only what is free by then.
+    let recycle = |active: Active| {
+        let Some(nodes) = uses.nodes_in(active.id) else { return Ok(false) };
+        nodes.extend(active.after);
+        temporary.recycle(nodes);
+        Ok(true)
     };
-    nodes.extend(active.after);
-    temporary.recycle(nodes);
-    Ok(true)
+    Ok(steady.has_capture()? && steady.with_active_capture(recycle)? == Some(true))
 }
 
 /// Succeeds once no capture of `home` can need the buffer.

@@ -19,7 +19,7 @@ impl Ancestors {
         nodes.iter().all(|node| self.all.contains(node))
     }
 
-    /// Catches up with the stream's capture, by visiting the nodes that are new to it.
+    /// Catches up with the stream's capture, which cannot end meanwhile, by visiting the nodes that are new to it.
     pub fn update(&mut self, active: &Active) -> Result<()> {
         // Taken, so that a failure leaves nothing that is half true.
         let Ancestors { mut all, mut latest } = std::mem::take(self);

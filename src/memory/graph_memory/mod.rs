@@ -192,12 +192,8 @@ impl Temporary {
         if !scratch.has_arena(capture) {
             scratch.settle_unseen_ends(stream)?;
         }
-        let steady = stream.steady();
-        let Some(active) = steady.active_capture()?.filter(|active| active.id == capture) else {
-            return Ok(None);
-        };
-        let range = scratch.allocate(&steady, &active, size)?;
-        Ok(Some(Temporary { scratch, capture, range }))
+        let range = scratch.allocate(&stream.steady(), capture, size)?;
+        Ok(range.map(|range| Temporary { scratch, capture, range }))
     }
 
     pub fn address(&self) -> u64 {

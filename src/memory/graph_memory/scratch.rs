@@ -124,16 +124,24 @@ impl Scratch {
         paging.set_access(peer, access, arenas.values().flat_map(|(arena, _)| arena.mapped(paging.granule)))
     }
 
+    /// `None` if `capture` is no longer the stream's active one.
     pub(super) fn allocate(
         self: &Arc<Self>,
         stream: &Steady<'_>,
-        active: &Active,
+        capture: u64,
         size: u64,
-    ) -> Result<Range<u64>> {
-        if !self.has_arena(active.id) {
-            self.open_arena(stream, active.id)?;
+    ) -> Result<Option<Range<u64>>> {
+        if stream.capture_id()? != Some(capture) {
+            return Ok(None);
+        }
+        if !self.has_arena(capture) {
+            self.open_arena(stream, capture)?;
         }
         let room = if size < LARGE { u64::MAX } else { ledger::room(&stream.context().0)? };
+        stream.with_active_capture(|active| self.allocate_after(stream, &active, size, room))
+    }
+
+    fn allocate_after(&self, stream: &Stream, active: &Active, size: u64, room: u64) -> Result<Range<u64>> {
         let State { paging, arenas, .. } = &mut *lock(&self.state);
         let Some((arena, Phase::Capturing(capturing))) = arenas.get_mut(&active.id) else {
             return Err(Error::capturing("the capture has ended"));
