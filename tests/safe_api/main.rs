@@ -34,7 +34,10 @@ fn no_sequence_of_safe_calls_is_unsound() {
                 succeeded.extend(threads.into_iter().flat_map(|thread| thread.join().unwrap()));
             });
             drop(world);
-            eventually("every handle has gone", || (flush(), cuhandle::live_count(None) == 0).1);
+            let all_go =
+                || eventually("every handle has gone", || (flush(), cuhandle::live_count(None) == 0).1);
+            let left = || cuhandle::report(cuhandle::ReportFormat::Text).unwrap();
+            std::panic::catch_unwind(all_go).unwrap_or_else(|_| panic!("{}\n{:#?}", left(), log::take()));
             // A call may leave a capture to be abandoned, which is worth a warning and no more.
             let complaints = log::take().into_iter().filter(|message| !message.contains("capture"));
             assert_eq!(Vec::from_iter(complaints), [""; 0]);
