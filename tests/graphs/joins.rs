@@ -6,8 +6,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use cuhandle::{
-    CaptureMode, ContextHandle, DevicePtrHandle, EventFlags, EventHandle, GraphHandle, GraphMemoryHandle,
-    NodeWork, StreamHandle,
+    CaptureMode, Conditional, ContextHandle, DevicePtrHandle, EventFlags, EventHandle, GraphHandle,
+    GraphMemoryHandle, NodeWork, StreamHandle,
 };
 
 use crate::common::*;
@@ -94,6 +94,30 @@ fn a_graph_may_be_edited_as_another_thread_ends_a_voided_capture_into_it() {
                 *shared.lock().unwrap() = graph;
                 assert_ne!(try_cu!(cuStreamQuery(stream.raw().unwrap())), 0);
                 stream.end_capture().unwrap_err();
+            },
+        );
+    });
+}
+
+#[test]
+fn a_capture_into_a_body_may_begin_as_another_thread_ends_a_voided_one_into_its_graph() {
+    Process::new().simulator_only().run_unchecked(|| {
+        log::collect();
+        let (outer, inner, shared) = (new_stream(&primary()), new_stream(&primary()), Mutex::new(None));
+        race(
+            || {
+                let body = shared.lock().unwrap().take();
+                let _may_be_lost =
+                    body.map(|body| inner.capture_into(&body, &[], CaptureMode::Relaxed, None));
+            },
+            || {
+                let graph = GraphHandle::create(&primary()).unwrap();
+                let condition = graph.create_condition(0).unwrap();
+                let body = graph.add_conditional(&[], condition, Conditional::If).unwrap().body(0).unwrap();
+                outer.begin_capture_into(&graph, &[], CaptureMode::Relaxed).unwrap();
+                assert_ne!(try_cu!(cuStreamQuery(outer.raw().unwrap())), 0);
+                *shared.lock().unwrap() = Some(body);
+                while outer.end_capture().unwrap_err().status() == cuhandle::Status::CAPTURING {}
             },
         );
     });

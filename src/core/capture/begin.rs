@@ -112,10 +112,14 @@ impl Steady<'_> {
 
     /// Has the driver end the capture. If it is over then, our note of it goes to `ended`.
     fn end(&self, ended: &mut Option<Open>) -> Result<CUgraph> {
-        self.check_safe_to_end()?;
         let (open, mut graph) = (open::began_on(self), null_mut());
         let (mut outcome, mut after) = (Ok(()), Ok(Capture::None));
         let mut end = || {
+            // Here, where no capture into a body of its graph can begin.
+            if let Err(refusal) = self.check_safe_to_end() {
+                (outcome, after) = (Err(refusal), Ok(Capture::Active));
+                return false;
+            }
             let _no_reader = open.as_ref().map(|open| lock(&open.nodes));
             // SAFETY: the stream is alive.
             outcome = unsafe { driver::cuStreamEndCapture(self.raw.0, &mut graph) };
@@ -191,16 +195,13 @@ impl StreamHandle {
             CaptureMode::ThreadLocal => (driver::CU_STREAM_CAPTURE_MODE_THREAD_LOCAL, this_thread),
             CaptureMode::Relaxed => (driver::CU_STREAM_CAPTURE_MODE_RELAXED, None),
         };
-        let (mut begun, mut _stale, (target, hold)) = (None, None, target.unzip());
+        let (mut begun, mut _stale, mut _not_begun, (target, hold)) = (None, None, None, target.unzip());
         let id = stream.0.start_capturing(|steady| {
             steady.capture()?.refuse()?;
             _stale = open::forget(steady);
-            begin(steady.raw.0, raw_mode)?;
-            begun = Some(EndUnlessKept(&stream.0));
-            let id = steady.capture_id();
-            let known_id = id.clone().ok().flatten().unwrap_or(0);
+            // First, so that the end of a capture into a graph around its own cannot miss it.
             open::note_begin(Open {
-                id: known_id,
+                id: 0,
                 origin: Participant::of(steady),
                 joined: Vec::new(),
                 thread,
@@ -208,6 +209,11 @@ impl StreamHandle {
                 has_lost_a_body: false,
                 nodes: Default::default(),
             });
+            begin(steady.raw.0, raw_mode).inspect_err(|_| _not_begun = open::forget(steady))?;
+            begun = Some(EndUnlessKept(&stream.0));
+            let id = steady.capture_id();
+            let known_id = id.clone().ok().flatten().unwrap_or(0);
+            open::note_id(steady, known_id);
             id?;
             match hold {
                 Some(hold) => Hold::assign(hold, steady, known_id),

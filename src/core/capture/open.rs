@@ -28,6 +28,7 @@ impl Participant {
 
 #[derive(Clone)]
 pub(super) struct Open {
+    /// 0 until the driver has said.
     pub id: u64,
     pub origin: Participant,
     pub joined: Vec<Participant>,
@@ -64,6 +65,11 @@ pub(super) fn began_on(stream: &Stream) -> Option<Open> {
 
 pub(super) fn note_begin(open: Open) {
     lock(&OPEN).push(open);
+}
+
+pub(super) fn note_id(stream: &Stream, id: u64) {
+    let origin = Participant::of(stream);
+    lock(&OPEN).iter_mut().filter(|open| open.origin == origin).for_each(|open| open.id = id);
 }
 
 pub(super) fn has_one_inside(outer: &Target) -> bool {

@@ -65,14 +65,14 @@ impl GraphHandle {
         condition: Condition,
         what: Conditional,
     ) -> Result<GraphNodeHandle> {
-        self.add_conditional_after(after, &[], condition, what)
+        self.add_conditional_after(after, || Ok(Vec::new()), condition, what)
     }
 
-    /// `raw_after` are further nodes of this graph.
+    /// `raw_after` gives further nodes of this graph, once no other thread can remove any.
     fn add_conditional_after(
         &self,
         after: &[&GraphNodeHandle],
-        raw_after: &[CUgraphNode],
+        raw_after: impl Fn() -> Result<Vec<CUgraphNode>>,
         Condition(condition): Condition,
         what: Conditional,
     ) -> Result<GraphNodeHandle> {
@@ -87,7 +87,7 @@ impl GraphHandle {
             return Err(Error::invalid("the condition was not created for this graph"));
         }
         let add = |graph: CUgraph, after: &[CUgraphNode]| {
-            let (mut node, after) = (null_mut(), [after, raw_after].concat());
+            let (mut node, after) = (null_mut(), [after, &raw_after()?].concat());
             let mut parameters = driver::CUgraphNodeParams {
                 kind: driver::CU_GRAPH_NODE_TYPE_CONDITIONAL,
                 childOrCondition: condition,
@@ -125,11 +125,15 @@ impl StreamHandle {
         let stream = self.bound()?;
         let steady = stream.0.steady();
         let active = steady.has_capture()?.then(|| steady.active_capture()).transpose()?.flatten();
-        let found = active.and_then(|active| Some((Stream::target_of_capture(active.id)?, active.after)));
-        let (graph, after) = found
+        let found = active.and_then(|active| Some((Stream::target_of_capture(active.id)?, active)));
+        let (graph, active) = found
             .ok_or_else(|| Error::invalid("the stream is not in a capture that was begun into a graph"))?;
-        let after = Vec::from_iter(after.into_iter().map(std::ptr::with_exposed_provenance_mut));
-        let node = GraphHandle::try_from(graph)?.add_conditional_after(&[], &after, condition, what)?;
+        // Another thread may have ended the capture by then, and removed those nodes.
+        let after = || match steady.capture_id()? == Some(active.id) {
+            true => Ok(active.after.iter().copied().map(std::ptr::with_exposed_provenance_mut).collect()),
+            false => Err(Error::capturing("the capture has ended")),
+        };
+        let node = GraphHandle::try_from(graph)?.add_conditional_after(&[], after, condition, what)?;
         let mut raw = node.root().with_contents(|contents| contents.node(node.path()))?;
         // SAFETY: the stream and the node are alive.
         let follow = || unsafe {
