@@ -56,11 +56,6 @@ pub(crate) fn find<T: Resource>(key: Key) -> Option<Shared<T>> {
     pinned.downcast().ok()
 }
 
-/// Whether a resource of a kind that the caller does not know is entered under `key`.
-pub(crate) fn has(kind: Kind, key: Key) -> bool {
-    lock(&ENTRIES).contains_key(&(kind, key))
-}
-
 /// The live resources of one kind, in one scope or in all.
 pub(crate) fn all<T: Resource>(scope: Option<u64>) -> Vec<Shared<T>> {
     let first = (T::KIND, Key { scope: scope.unwrap_or(0), raw: 0 });

@@ -99,6 +99,20 @@ fn a_graph_may_be_edited_as_another_thread_ends_a_voided_capture_into_it() {
     });
 }
 
+/// The capture's graph may get the address of one whose handle is still being released.
+#[test]
+fn a_capture_may_be_cancelled_as_another_thread_destroys_a_graph() {
+    simulated(|| {
+        let stream = new_stream(&primary());
+        race(
+            || drop(GraphHandle::create(&primary()).unwrap()),
+            || drop(stream.capture(CaptureMode::Relaxed, None).unwrap()),
+        );
+        flush();
+        assert_eq!(sim::live("graph"), 0);
+    });
+}
+
 #[test]
 fn a_capture_into_a_body_may_begin_as_another_thread_ends_a_voided_one_into_its_graph() {
     Process::new().simulator_only().run_unchecked(|| {

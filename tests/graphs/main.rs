@@ -18,4 +18,5 @@ mod lifetimes;
 mod memory;
 mod outside_edits;
 mod raw;
+mod successors;
 mod updates;

@@ -10,10 +10,9 @@ use crate::core::hold::Hold;
 use crate::core::stream::{BoundStream, Stream, StreamHandle};
 use crate::driver::{self, CUgraph, CUstream};
 use crate::runtime::diagnostics::log;
-use crate::runtime::registry::{self, Key};
 use crate::runtime::table::Shared;
-use crate::runtime::{lock, thread};
-use crate::{AnyHandle, Error, Kind, Result};
+use crate::runtime::{lock, registry, thread};
+use crate::{AnyHandle, Error, Result};
 
 /// Which threads' unsafe calls void a capture. Ours are safe in every mode.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -76,9 +75,14 @@ impl Stream {
         self.enter(|| end(&steady))
     }
 
-    /// Ends its capture, on any thread, and lets go of what that has recorded.
-    pub fn cancel_capture(&self) -> Result<()> {
-        let _ended = self.ending_capture(|steady| steady.discard_capture())?;
+    /// Ends a capture that we began, on any thread, and lets go of what that has recorded.
+    pub(super) fn cancel_capture(&self) -> Result<()> {
+        self.cancel_capture_sparing(|_| false)
+    }
+
+    /// `cancel_capture`, for one that other code may have begun into a graph that `has_handle`.
+    pub fn cancel_capture_sparing(&self, has_handle: fn(CUgraph) -> bool) -> Result<()> {
+        let _ended = self.ending_capture(|steady| steady.discard_capture(has_handle))?;
         Ok(())
     }
 }
@@ -146,12 +150,11 @@ impl Steady<'_> {
     }
 
     /// Returns our note of it, to be dropped outside the gate.
-    fn discard_capture(&self) -> Result<Option<Open>> {
+    fn discard_capture(&self, has_handle: fn(CUgraph) -> bool) -> Result<Option<Open>> {
         let mut ended = None;
         match self.end(&mut ended) {
             Ok(_) if ended.as_ref().is_some_and(|open| open.target.is_some()) => {}
-            // A graph that we know was given to the capture by other code.
-            Ok(graph) if registry::has(Kind::GRAPH, Key::of(graph)) => {}
+            Ok(graph) if has_handle(graph) => {}
             // SAFETY: the graph is ours.
             Ok(graph) => unsafe { driver::cuGraphDestroy(graph) }
                 .unwrap_or_else(|error| log::failure("a cancelled capture's graph is leaked", &error)),

@@ -137,9 +137,11 @@ impl StreamHandle {
     /// # Errors
     /// `CUDA_ERROR_STREAM_CAPTURE_UNMATCHED` on a stream that has only joined the capture, which is then void.
     pub fn cancel_capture(&self) -> Result<()> {
-        self.ending(
-            |stream| if stream.0.has_capture()? { relaxed(|| stream.0.cancel_capture()) } else { Ok(()) },
-        )
+        let has_handle = |graph| GraphHandle::known(graph).is_some();
+        self.ending(|stream| match stream.0.has_capture()? {
+            true => relaxed(|| stream.0.cancel_capture_sparing(has_handle)),
+            false => Ok(()),
+        })
     }
 
     /// Runs `end`. If that ends the capture without making its pages shared, they never will be.
@@ -175,7 +177,8 @@ fn run_end(graph: &AnyHandle, end: &mut dyn FnMut() -> bool) {
         return;
     }
     contents.disclaim();
-    if !std::mem::replace(&mut contents.is_spoilt, true) {
+    contents.lost.push(graph.path().to_vec());
+    if contents.lost.len() == 1 {
         drop(contents);
         log::emit(Level::Warn, format_args!("a capture into a graph has failed, so that graph is leaked"));
     }

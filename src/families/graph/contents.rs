@@ -48,8 +48,8 @@ pub(super) struct Contents {
     shape: u64,
     /// The graph that each condition was created for.
     pub conditions: HashMap<u64, Path>,
-    /// Whether a capture into it has failed, after which the driver must not see any part of it again.
-    pub is_spoilt: bool,
+    /// The graphs that the driver has destroyed, because a capture into them failed.
+    pub lost: Vec<Path>,
     /// What an edit has let go of. A release can run user code, so these are dropped after the lock.
     pub displaced: Vec<Held>,
 }
@@ -105,13 +105,23 @@ impl Contents {
             may_carry_loans: false,
             shape: fresh_number(),
             conditions: HashMap::new(),
-            is_spoilt: false,
+            lost: Vec::new(),
             displaced: Vec::new(),
         }
     }
 
+    /// Whether it has lost a graph, after which the driver must not see any part of it again.
+    pub fn is_spoilt(&self) -> bool {
+        !self.lost.is_empty()
+    }
+
+    /// Whether the graph at `path` is neither removed nor lost.
+    pub fn has_graph(&self, path: &[u64]) -> bool {
+        self.parts.contains_key(path) && !self.lost.iter().any(|lost| path.starts_with(lost))
+    }
+
     pub fn check(&self) -> Result<()> {
-        match self.is_spoilt {
+        match self.is_spoilt() {
             false => Ok(()),
             true => {
                 let status = Status::from_code(driver::CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);

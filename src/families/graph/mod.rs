@@ -92,6 +92,15 @@ impl Graph {
         if let Nesting::Child(place) = &self.nesting { Some(place) } else { None }
     }
 
+    fn path(&self) -> &[u64] {
+        self.place().map_or(&[], |place| &place.path)
+    }
+
+    /// Whether the driver still has it. If not, its address may be another graph's by now.
+    fn exists(&self) -> bool {
+        lock(self.contents()).has_graph(self.path())
+    }
+
     /// The root's.
     fn contents(&self) -> &Mutex<Contents> {
         match &self.nesting {
@@ -117,13 +126,16 @@ impl GraphHandle {
         GraphHandle(graph)
     }
 
-    /// The handle that already answers for destroying `raw`, as when other code began a capture into a graph of ours.
+    /// The handle that already stands for `raw`, as when other code began a capture into a graph that we know.
+    fn known(raw: CUgraph) -> Option<GraphHandle> {
+        registry::find::<Graph>(Key::of(raw)).filter(|graph| graph.exists()).map(GraphHandle)
+    }
+
+    /// The handle that already answers for destroying `raw`.
     pub(crate) fn owner_of(raw: CUgraph) -> Option<GraphHandle> {
-        let owns = |graph: &Shared<Graph>| match graph.place() {
-            Some(place) => lock(graph.contents()).graph(&place.path).is_ok(),
-            None => graph.ownership.is_owned() || lock(graph.contents()).is_spoilt,
-        };
-        registry::find(Key::of(raw)).filter(owns).map(GraphHandle)
+        GraphHandle::known(raw).filter(|GraphHandle(graph)| {
+            graph.place().is_some() || graph.ownership.is_owned() || lock(graph.contents()).is_spoilt()
+        })
     }
 
     /// Takes over from the driver the hold of the capture that has just ended in this graph.
@@ -151,14 +163,12 @@ impl GraphHandle {
     ) -> Result<GraphHandle> {
         let key = Key::of(non_null(raw)?.0);
         context.0.check()?;
-        let is_present = |graph: &Shared<Graph>| {
-            graph.place().is_some_and(|place| lock(graph.contents()).graph(&place.path).is_ok())
-        };
-        let graph = GraphHandle(match registry::find(key).filter(is_present) {
-            Some(child) => child,
-            None => {
+        let graph = GraphHandle(match registry::find::<Graph>(key) {
+            Some(known) if known.exists() => known,
+            gone => {
+                let is_new = |rival: &Graph| gone.as_deref().is_none_or(|gone| !std::ptr::eq(gone, rival));
                 let make = || Ok(Vacancy::new()?.fill(Graph::root(raw, context, Ownership::default())));
-                registry::find_or_insert(key, |known: &Graph| known.place().is_none(), make)?
+                registry::find_or_insert(key, is_new, make)?
             }
         });
         lock(graph.0.contents()).expose()?;
@@ -247,7 +257,7 @@ impl GraphHandle {
     }
 
     fn path(&self) -> &[u64] {
-        self.0.place().map_or(&[], |place| &place.path)
+        self.0.path()
     }
 
     /// The handle for the child graph at `path` of the same root.
@@ -322,7 +332,7 @@ impl Lifecycle for Graph {
                 Loan::expect_return();
             }
         }
-        if self.ownership.is_owned() && !contents.is_spoilt {
+        if self.ownership.is_owned() && !contents.is_spoilt() {
             let _turn = contents.relatives.turn_to_destroy(site)?;
             // SAFETY: it is ours, and this is the last use. A graph outlives a reset of its context.
             Teardown::new(Cost::Prompt).run(site, || unsafe { driver::cuGraphDestroy(self.raw.0) })?;
