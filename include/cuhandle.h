@@ -1800,14 +1800,14 @@ cuh_status cuh_stream_begin_capture(cuh_stream stream, int32_t mode);
 /// graph is, so do not cancel a capture that other code began into a graph of its own.
 ///
 /// Owns: nothing.
-/// Waits: no.
+/// Waits: yes, but only in a capture into a graph, behind a call on that graph that a full queue has blocked.
 /// Fails: CUDA_ERROR_STREAM_CAPTURE_UNMATCHED on a stream that has only joined the capture, which is then void.
 cuh_status cuh_stream_cancel_capture(cuh_stream stream);
 
 /// Ends the capture, and gives its graph.
 ///
 /// Owns: `out` carries a reference.
-/// Waits: no.
+/// Waits: yes, but only in a capture into a graph, behind a call on that graph that a full queue has blocked.
 /// Fails: CUDA_ERROR_STREAM_CAPTURE_INVALIDATED if it was voided: it has ended, and there is no graph.
 /// CUH_ERROR_CAPTURING on a thread that may not end it: it goes on.
 cuh_status cuh_stream_end_capture(cuh_stream stream, cuh_graph *out);

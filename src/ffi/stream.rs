@@ -315,7 +315,7 @@ pub(super) fn capture_mode(mode: i32) -> crate::Result<CaptureMode> {
 /// graph is, so do not cancel a capture that other code began into a graph of its own.
 ///
 /// Owns: nothing.
-/// Waits: no.
+/// Waits: yes, but only in a capture into a graph, behind a call on that graph that a full queue has blocked.
 /// Fails: CUDA_ERROR_STREAM_CAPTURE_UNMATCHED on a stream that has only joined the capture, which is then void.
 #[unsafe(no_mangle)]
 pub extern "C" fn cuh_stream_cancel_capture(stream: cuh_stream) -> cuh_status {
@@ -325,7 +325,7 @@ pub extern "C" fn cuh_stream_cancel_capture(stream: cuh_stream) -> cuh_status {
 /// Ends the capture, and gives its graph.
 ///
 /// Owns: `out` carries a reference.
-/// Waits: no.
+/// Waits: yes, but only in a capture into a graph, behind a call on that graph that a full queue has blocked.
 /// Fails: CUDA_ERROR_STREAM_CAPTURE_INVALIDATED if it was voided: it has ended, and there is no graph.
 /// CUH_ERROR_CAPTURING on a thread that may not end it: it goes on.
 #[unsafe(no_mangle)]

@@ -111,7 +111,7 @@ impl Setting {
             Setting::Legacy | Setting::PerThread | Setting::Capturing => {
                 plain.called_driver && plain.used_stream
             }
-            Setting::Busy => Setting::Capturing.matters_to(case, plain) && !may(case.function(), "may_wait"),
+            Setting::Busy => Setting::Capturing.matters_to(case, plain) && must_not_wait(case),
             Setting::Full => false,
         }
     }
@@ -125,6 +125,12 @@ pub fn exports() -> &'static [serde_json::Value] {
         serde_json::from_value(api["functions"].take()).unwrap()
     });
     &EXPORTS
+}
+
+/// A capture's end may wait only behind another thread's call on the same graph, which no case makes.
+pub fn must_not_wait(case: &Case) -> bool {
+    !may(case.function(), "may_wait")
+        || matches!(case.function(), "cuh_stream_end_capture" | "cuh_stream_cancel_capture")
 }
 
 pub fn may(function: &str, what: &str) -> bool {

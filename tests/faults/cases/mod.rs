@@ -14,7 +14,7 @@ mod textures;
 use std::collections::BTreeSet;
 
 use crate::common::Process;
-use crate::sweep::{Case, exports, may, sweep_all};
+use crate::sweep::{Case, exports, may, must_not_wait, sweep_all};
 use crate::trial::{Setting, Trial};
 
 /// What every list of cases uses.
@@ -48,7 +48,7 @@ families!(buffers, code, contexts, graphs, handles, interop, releases, sharing, 
 
 #[test]
 fn a_call_waits_or_calls_back_only_if_its_description_says_so() {
-    let cases = FAMILIES.iter().flat_map(|cases| cases()).filter(|case| !may(case.function(), "may_wait"));
+    let cases = FAMILIES.iter().flat_map(|cases| cases()).filter(must_not_wait);
     Process::new().simulator_only().env("CUHSIM_QUEUE_DEPTH", "32").run_each(cases, |case| {
         let (record, function) = (Trial::warm_up(Setting::Full, &case.body), case.function());
         assert!(!record.waited, "{function} waits");
