@@ -1,5 +1,6 @@
 //! Streams that join a capture, and calls that race its end.
 
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Mutex;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -25,8 +26,9 @@ fn race(call: impl Fn() + Sync, round: impl Fn()) {
                 call();
             }
         });
-        (0..10_000).for_each(|_| round());
+        let outcome = catch_unwind(AssertUnwindSafe(|| (0..10_000).for_each(|_| round())));
         is_over.store(true, Relaxed);
+        outcome.unwrap_or_else(|panic| resume_unwind(panic));
     });
     assert_eq!(sim::take_violations(), [""; 0]);
 }

@@ -1,5 +1,7 @@
 //! The driver gives a graph the address of one that has gone, to which a handle may remain.
 
+use std::time::Duration;
+
 use cuhandle::raw::CUgraph;
 use cuhandle::*;
 
@@ -58,5 +60,28 @@ fn an_adopted_graph_has_a_handle_of_its_own() {
         // SAFETY: it is given up here.
         let graph = unsafe { GraphHandle::adopt(&bench.context, raw) }.unwrap();
         assert_eq!(graph.nodes().unwrap().len(), 1);
+    });
+}
+
+#[test]
+fn a_late_handle_to_a_removed_child_does_not_displace_the_next_graph() {
+    simulated(|| {
+        let child = GraphHandle::create(&primary()).unwrap();
+        // More threads than cores, so that one is held up between finding its child and making the handle.
+        let round = || {
+            let parent = GraphHandle::create(&primary()).unwrap();
+            let node = parent.add(&[], &NodeWork::child_graph(&child).unwrap()).unwrap();
+            let next = std::thread::scope(|scope| {
+                for _ in 0..4 {
+                    scope.spawn(|| while node.child_graph().is_ok() {});
+                }
+                std::thread::sleep(Duration::from_micros(200));
+                node.remove().unwrap();
+                GraphHandle::create(&primary()).unwrap()
+            });
+            // SAFETY: `next` outlives the borrowing.
+            assert_eq!(unsafe { GraphHandle::borrow(&primary(), next.raw().unwrap(), None) }.unwrap(), next);
+        };
+        (0..300).for_each(|_| round());
     });
 }

@@ -104,7 +104,7 @@ impl Stream {
     /// so it serves a release that cannot look now, and would find the capture over by the time it could.
     pub fn hold_of_open_capture(&self, thread: u64) -> Option<Shared<Hold>> {
         let member = self.may_capture().then(|| Participant { key: self.key(), thread })?;
-        let is_in = |open: &&Open| open.origin == member || open.joined.contains(&member);
+        let is_in = |open: &&Open| open.id != 0 && (open.origin == member || open.joined.contains(&member));
         let id = lock(&OPEN).iter().find(is_in)?.id;
         Hold::find_by_capture_id(self, id)
     }

@@ -110,11 +110,8 @@ impl GraphHandle {
 impl GraphNodeHandle {
     /// One body of a conditional node, counted from 0. Add nodes to it, or capture into it.
     pub fn body(&self, index: u32) -> Result<GraphHandle> {
-        let (path, raw) = self.root().with_contents(|contents| {
-            let path = contents.body(self.path(), index as usize)?;
-            contents.graph(&path).map(|raw| (path, raw))
-        })?;
-        self.root().child_at(path, raw)
+        let path = self.root().with_contents(|contents| contents.body(self.path(), index as usize))?;
+        self.root().child_at(&path)
     }
 }
 

@@ -37,7 +37,7 @@ use crate::runtime::gate::NoUserCode;
 use crate::runtime::lock;
 use crate::runtime::ownership::Ownership;
 use crate::runtime::registry::{self, Key};
-use crate::runtime::release::{Loan, Site, Wait};
+use crate::runtime::release::{self, Loan, Site, Wait};
 use crate::runtime::scope::relaxed;
 use crate::runtime::table::{Description, Lifecycle, Shared, Vacancy};
 use crate::{AnyHandle, Error, Kind, Result};
@@ -155,7 +155,7 @@ impl GraphHandle {
     ///
     /// # Safety
     /// `raw` is a graph, and stays one for as long as this handle lives. Other code does not use it during a
-    /// call of ours on it, and removes none of the nodes that we have handles to.
+    /// call of ours on it, and removes none of the nodes or child graphs that we have handles to.
     pub unsafe fn borrow(
         context: &ContextHandle,
         raw: CUgraph,
@@ -261,12 +261,17 @@ impl GraphHandle {
     }
 
     /// The handle for the child graph at `path` of the same root.
-    fn child_at(&self, path: Path, raw: CUgraph) -> Result<GraphHandle> {
-        let place = || Place { root: self.root().clone(), path: path.clone() };
+    fn child_at(&self, path: &[u64]) -> Result<GraphHandle> {
+        let place = || Place { root: self.root().clone(), path: path.to_vec() };
         let (wanted, context, ownership) = (place(), self.context().clone(), Ownership::default());
-        let child = Graph { raw: Raw(raw), context, ownership, nesting: Nesting::Child(place()) };
-        let is_same = |known: &Graph| known.place() == Some(&wanted);
-        registry::find_or_insert(Key::of(raw), is_same, || Ok(Vacancy::new()?.fill(child))).map(GraphHandle)
+        // Under the lock: once the child has been removed, its address may be another graph's.
+        self.with_contents(|contents| {
+            let raw = contents.graph(path)?;
+            let child = Graph { raw: Raw(raw), context, ownership, nesting: Nesting::Child(place()) };
+            let is_same = |known: &Graph| known.place() == Some(&wanted);
+            let make = || Ok(Vacancy::new()?.fill(child));
+            release::only_queue(|| registry::find_or_insert(Key::of(raw), is_same, make)).map(GraphHandle)
+        })
     }
 
     /// Runs `operation` on the root's contents, which also keeps our other calls off the raw graph.

@@ -153,9 +153,8 @@ impl GraphNodeHandle {
     /// The graph that the node is directly in.
     pub fn graph(&self) -> Result<GraphHandle> {
         let (root, path) = (self.root(), graph_of(self.path()));
-        let raw =
-            root.with_contents(|contents| contents.node(self.path()).and_then(|_| contents.graph(path)))?;
-        if path.is_empty() { Ok(root.clone()) } else { root.child_at(path.to_vec(), raw) }
+        root.with_contents(|contents| contents.node(self.path()))?;
+        if path.is_empty() { Ok(root.clone()) } else { root.child_at(path) }
     }
 
     /// One of the driver's `CU_GRAPH_NODE_TYPE_` values.
@@ -183,14 +182,13 @@ impl GraphNodeHandle {
 
     /// The graph inside a child-graph node. Changing it changes the node.
     pub fn child_graph(&self) -> Result<GraphHandle> {
-        let (path, raw) = self.root().edit(|contents| {
+        let path = self.root().edit(|contents| {
             if type_of(contents, self.path())? != driver::CU_GRAPH_NODE_TYPE_GRAPH {
                 return Err(Error::invalid("the node is not a child-graph node"));
             }
-            let path = contents.child(self.path())?;
-            contents.graph(&path).map(|raw| (path, raw))
+            contents.child(self.path())
         })?;
-        self.root().child_at(path, raw)
+        self.root().child_at(&path)
     }
 
     /// Makes this node run after `other`, which is of the same graph.
