@@ -21,14 +21,15 @@ fn green() -> ContextHandle {
 fn race(call: impl Fn() + Sync, round: impl Fn()) {
     let is_over = AtomicBool::new(false);
     std::thread::scope(|scope| {
-        scope.spawn(|| {
+        let racer = scope.spawn(|| {
             while !is_over.load(Relaxed) {
                 call();
             }
         });
         let outcome = catch_unwind(AssertUnwindSafe(|| (0..10_000).for_each(|_| round())));
         is_over.store(true, Relaxed);
-        outcome.unwrap_or_else(|panic| resume_unwind(panic));
+        // The scope alone would not wait for the thread's end, which gives up what its own stream has.
+        racer.join().and(outcome).unwrap_or_else(|panic| resume_unwind(panic));
     });
     assert_eq!(sim::take_violations(), [""; 0]);
 }

@@ -95,9 +95,10 @@ fn two_threads_capture_their_own_streams_through_one_handle() {
     Process::new().run_each(cases.concat(), |case| {
         let (stream, both) = (&StreamHandle::per_thread(Some(&primary())).unwrap(), &Barrier::new(2));
         std::thread::scope(|scope| {
-            for value in [1, 2] {
-                scope.spawn(move || capture_beside_another_thread(stream, case, value, both));
-            }
+            let threads = [1, 2]
+                .map(|value| scope.spawn(move || capture_beside_another_thread(stream, case, value, both)));
+            // The scope alone would not wait for their ends, which give up what their own streams have.
+            threads.into_iter().for_each(|thread| thread.join().unwrap());
         });
     });
 }
