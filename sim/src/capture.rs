@@ -149,6 +149,7 @@ pub fn add(state: &mut State, stream: Stream, action: Action) -> Result {
     let (graph, Member { frontier, .. }) = member(state, stream)?;
     let dependencies = frontier.clone();
     let node = graph::add_node(state, graph, action, dependencies)?;
+    graph::note_captured_in(state, node, stream.context)?;
     member(state, stream)?.1.frontier = vec![node];
     Ok(())
 }

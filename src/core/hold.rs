@@ -65,6 +65,11 @@ impl Hold {
 
     /// The hold of the graph that `stream` is capturing into, or `None` if the capture is not active.
     pub fn of_capture(stream: &Steady<'_>) -> Result<Option<Shared<Hold>>> {
+        // A node runs in the context of the stream that it was captured on, and a launch crashes if that has gone.
+        Ok(Hold::find_or_lend(stream)?.inspect(|hold| hold.keep(stream.context().as_ref())))
+    }
+
+    fn find_or_lend(stream: &Steady<'_>) -> Result<Option<Shared<Hold>>> {
         let Some((id, graph)) = stream.capture_graph()? else { return Ok(None) };
         if let Some(hold) = Hold::find_by_capture_id(stream, id) {
             return Ok(Some(hold));

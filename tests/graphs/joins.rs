@@ -174,6 +174,23 @@ fn a_graph_holds_what_a_stream_of_another_context_has_used() {
     });
 }
 
+#[test]
+fn a_raw_graph_holds_the_context_that_it_was_captured_in() {
+    tidy(|| {
+        let (home, captured) = (new_stream(&primary()), new_stream(&green()));
+        let (buffer, raw) = (DevicePtrHandle::alloc(&home, 64).unwrap(), captured.raw().unwrap());
+        home.synchronize().unwrap();
+        cu!(cuStreamBeginCapture_v2(raw, CAPTURE_GLOBAL));
+        buffer.fill(0, 64, 1, &captured).unwrap();
+        // SAFETY: it is given up here.
+        let graph = unsafe { GraphHandle::adopt(&primary(), cu_get!(cuStreamEndCapture(raw, _))) }.unwrap();
+        drop(captured);
+        flush();
+        graph.duplicate().unwrap().instantiate(0).unwrap().launch(&home).unwrap();
+        assert_eq!(read_raw(&home, buffer.address(), 64), [1; 64]);
+    });
+}
+
 /// No gate keeps a thread's own stream in a capture.
 #[test]
 fn work_that_misses_the_end_of_its_capture_keeps_its_memory() {

@@ -41,6 +41,7 @@ pub struct Step {
     /// How many steps its child graph has, at any depth.
     inside: usize,
     is_enabled: bool,
+    green: Option<context::About>,
 }
 
 /// A graph's steps, with the user objects of it and of all its children.
@@ -73,7 +74,9 @@ impl Plan {
                     continue;
                 };
                 places.insert(raw, places.len());
+                let index = self.steps.len();
                 self.add_step(state, node.id, &node.action, after)?;
+                self.steps[index].green = node.green;
             }
             require(places.len() > before, INVALID_VALUE)?;
         }
@@ -82,7 +85,14 @@ impl Plan {
 
     fn add_step(&mut self, state: &State, node: u64, action: &Action, after: BTreeSet<usize>) -> Result {
         let index = self.steps.len();
-        self.steps.push(Step { node, action: action.clone(), after, inside: 0, is_enabled: true });
+        self.steps.push(Step {
+            node,
+            action: action.clone(),
+            after,
+            inside: 0,
+            is_enabled: true,
+            green: None,
+        });
         match action {
             Action::Child(child) => self.add(state, *child)?,
             Action::Conditional(conditional) => {
@@ -145,7 +155,7 @@ fn update(steps: &mut [Step], next: Vec<Step>) -> std::result::Result<(), i32> {
     if steps.iter().zip(&next).any(|(step, next)| step.action.node_type() != next.action.node_type()) {
         return Err(NODE_TYPE_CHANGED);
     }
-    steps.iter_mut().zip(next).for_each(|(step, next)| step.action = next.action);
+    steps.iter_mut().zip(next).for_each(|(step, next)| (step.action, step.green) = (next.action, next.green));
     Ok(())
 }
 
@@ -203,6 +213,11 @@ fn upload(state: &mut State, raw: Raw, stream: Stream) -> Result {
 
 fn launch(state: &mut State, raw: Raw, stream: Stream) -> Result {
     let Exec { flags, steps, objects, .. } = state.graph.execs.get(raw)?;
+    let is_alive =
+        |green: context::About| context::alive(state, green.raw).is_ok_and(|now| now.id == green.id);
+    require(steps.iter().filter_map(|step| step.green).all(is_alive), INVALID_VALUE).inspect_err(|_| {
+        violation::record(Violation::Crash, "the graph has work of a green context that has been destroyed")
+    })?;
     let unfreed = steps.iter().filter_map(|step| state.regions.find(step.action.allocates()?.0.start));
     let mut actions: Vec<_> = unfreed.map(|region| Action::Free(region.address)).collect();
     require(actions.is_empty() || flags & AUTO_FREE_ON_LAUNCH != 0, INVALID_VALUE)?;

@@ -15,6 +15,7 @@ pub use action::{Action, capture_allocation, capture_free};
 pub use conditional::{Branch, set_condition};
 pub use reserve::trim as trim_reserve;
 
+use crate::context::About;
 use crate::machine::prelude::*;
 use crate::{capture, user_object};
 
@@ -76,6 +77,8 @@ struct Node {
     graph: Raw,
     action: Action,
     dependencies: Vec<Raw>,
+    /// The green context of the stream that it was captured on.
+    green: Option<About>,
 }
 
 impl Graph {
@@ -128,9 +131,13 @@ pub fn add_node(state: &mut State, graph: Raw, action: Action, dependencies: Vec
     let id = state.new_id();
     let Own { graphs, nodes, .. } = &mut state.graph;
     let members = &mut graphs.get_mut(graph)?.nodes;
-    let node = nodes.insert(Node { id, copied_from: None, graph, action, dependencies });
+    let node = nodes.insert(Node { id, copied_from: None, graph, action, dependencies, green: None });
     members.push(node);
     Ok(node)
+}
+
+pub fn note_captured_in(state: &mut State, node: Raw, context: About) -> Result {
+    state.graph.nodes.get_mut(node).map(|node| node.green = context.is_green().then_some(context))
 }
 
 /// Fails unless the nodes are distinct, and all of `graph`.
@@ -163,12 +170,13 @@ fn copy(state: &mut State, original: Raw, place: Place) -> Result<Raw> {
     let graph = state.graph.graphs.insert(Graph { objects, place, ..Graph::default() });
     let mut twins = BTreeMap::new();
     for raw in originals {
-        let Node { id, mut action, dependencies, .. } = state.graph.nodes.get(raw)?.clone();
+        let Node { id, mut action, dependencies, green, .. } = state.graph.nodes.get(raw)?.clone();
         if let Action::Child(child) = &mut action {
             *child = copy(state, *child, Place::Child)?;
         }
         let twin = add_node(state, graph, action, dependencies)?;
-        state.graph.nodes.get_mut(twin)?.copied_from = Some(id);
+        let node = state.graph.nodes.get_mut(twin)?;
+        (node.copied_from, node.green) = (Some(id), green);
         twins.insert(raw, twin);
     }
     for twin in twins.values() {
