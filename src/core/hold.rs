@@ -65,7 +65,8 @@ impl Hold {
 
     /// The hold of the graph that `stream` is capturing into, or `None` if the capture is not active.
     pub fn of_capture(stream: &Steady<'_>) -> Result<Option<Shared<Hold>>> {
-        // A node runs in the context of the stream that it was captured on, and a launch crashes if that has gone.
+        // A node refers to the context of the stream that it was captured on, and the driver crashes if that has gone
+        // (the probe's `green_gone_` rows).
         Ok(Hold::find_or_lend(stream)?.inspect(|hold| hold.keep(stream.context().as_ref())))
     }
 

@@ -157,6 +157,55 @@ static void green_destroyed(void) {
     SAY("array_destroy", call_array_destroy()); SAY("module_unload", unload_module());
 }
 
+/* Makes f.graph and f.exec of `work`, on a stream of a green context that has joined a capture of the primary one. */
+static void capture_in_green(Call work) {
+    mallopt(M_PERTURB, 0xA5); /* So that a use after free shows. */
+    start(); fixture(); green_with_stream();
+    MUST(cuStreamBeginCapture(f.stream, CU_STREAM_CAPTURE_MODE_RELAXED));
+    MUST(cuEventRecord(f.event, f.stream)); MUST(cuStreamWaitEvent(latest.green_stream, f.event, 0));
+    MUST(cuCtxSetCurrent(latest.view)); MUST(work()); MUST(cuEventRecord(f.event, latest.green_stream));
+    MUST(cuCtxSetCurrent(own)); MUST(cuStreamWaitEvent(f.stream, f.event, 0));
+    MUST(cuStreamEndCapture(f.stream, &f.graph)); MUST(cuGraphInstantiate(&f.exec, f.graph, 0));
+}
+static CUresult run_graph_on(CUstream stream) { CUresult r = cuGraphLaunch(f.exec, stream); return r ? r : cuStreamSynchronize(stream); }
+/* A fill, a host function, and a graph that had been launched or uploaded before all ran. Nothing relies on that. */
+static void launch_after_green(Call work) {
+    capture_in_green(work); MUST(destroy_stream_and_green()); SAY("launch", run_graph_on(f.stream));
+}
+static CUresult green_copy(void) { return cuMemcpyAsync(f.sync_ptr, f.async_ptr, 64, latest.green_stream); }
+static CUresult green_fill(void) { return cuMemsetD8Async(f.sync_ptr, 1, 64, latest.green_stream); }
+static CUresult green_kernel(void) { return launch(f.kernel, latest.green_stream); }
+static CUresult green_nothing(void) { return CUDA_SUCCESS; }
+static void green_gone_copy(void) { launch_after_green(green_copy); }
+static void green_gone_kernel(void) { launch_after_green(green_kernel); }
+static void green_gone_joined(void) { launch_after_green(green_nothing); }
+static void green_gone_upload(void) {
+    capture_in_green(green_kernel); MUST(destroy_stream_and_green()); SAY("upload", cuGraphUpload(f.exec, f.stream));
+}
+static void green_gone_instantiate(void) {
+    capture_in_green(green_fill); MUST(destroy_stream_and_green()); SAY("instantiate", cuGraphInstantiate(&f.exec, f.graph, 0));
+}
+static void green_gone_destroy(void) {
+    capture_in_green(green_kernel); MUST(run_graph_on(f.stream)); MUST(destroy_stream_and_green());
+    SAY("exec_destroy", cuGraphExecDestroy(f.exec)); SAY("graph_destroy", cuGraphDestroy(f.graph));
+}
+/* A graph of the primary context, whose first launch was in a green one. */
+static void green_gone_launcher(void) {
+    mallopt(M_PERTURB, 0xA5);
+    start(); fixture(); green_with_stream();
+    MUST(cuCtxSetCurrent(latest.view)); MUST(run_graph_on(latest.green_stream)); MUST(cuCtxSetCurrent(own));
+    MUST(destroy_stream_and_green());
+    SAY("launch", run_graph_on(f.stream)); SAY("exec_destroy", cuGraphExecDestroy(f.exec));
+}
+/* A graph of the primary context, which was instantiated while a green one was current. */
+static void green_gone_current(void) {
+    mallopt(M_PERTURB, 0xA5);
+    start(); fixture(); green_with_stream();
+    MUST(cuCtxSetCurrent(latest.view)); MUST(cuGraphInstantiate(&f.exec, f.graph, 0)); MUST(cuCtxSetCurrent(own));
+    MUST(destroy_stream_and_green());
+    SAY("launch", run_graph_on(f.stream)); SAY("exec_destroy", cuGraphExecDestroy(f.exec));
+}
+
 static CUresult texture_over(CUdeviceptr address, size_t size) {
     CUDA_RESOURCE_DESC r = {.resType = CU_RESOURCE_TYPE_LINEAR, .res.linear = {address, CU_AD_FORMAT_FLOAT, 1, size}};
     CUDA_TEXTURE_DESC sampling = {0};
@@ -205,4 +254,6 @@ static void say_destroy_linker(void) { SAY("destroy", destroy_linker()); }
 static void link_at_exit(void) { start(); atexit(say_destroy_linker); MUST(create_linker()); exit(0); }
 
 #define TEXTURE_SCENARIOS(X) X(members_in_capture) X(member_waits) X(context_destroy) X(green_identity) X(green_waits) \
-    X(green_captures) X(green_destroyed) X(texture_backing) X(linking) X(link_destroyed_elsewhere) X(link_at_exit)
+    X(green_captures) X(green_destroyed) X(green_gone_copy) X(green_gone_kernel) X(green_gone_joined) X(green_gone_upload) \
+    X(green_gone_instantiate) X(green_gone_destroy) X(green_gone_launcher) X(green_gone_current) \
+    X(texture_backing) X(linking) X(link_destroyed_elsewhere) X(link_at_exit)

@@ -187,11 +187,21 @@ fn take_turn(state: &mut State, raw: Raw, stream: Stream, actions: Vec<Action>) 
     Ok(end)
 }
 
+/// Stricter than hardware, which survives a launch of some kinds of node, and of a graph that it has uploaded before.
+fn check_contexts(state: &State, steps: &[Step]) -> Result {
+    let is_alive =
+        |green: context::About| context::alive(state, green.raw).is_ok_and(|now| now.id == green.id);
+    require(steps.iter().filter_map(|step| step.green).all(is_alive), INVALID_VALUE).inspect_err(|_| {
+        violation::record(Violation::Crash, "the graph has work of a green context that has been destroyed")
+    })
+}
+
 fn instantiate(state: &mut State, graph: Raw, flags: u64) -> Result<Raw> {
     const AT_ODDS: u64 = AUTO_FREE_ON_LAUNCH | DEVICE_LAUNCH;
     require(flags < 16 && flags & AT_ODDS != AT_ODDS, INVALID_VALUE)?;
     require(!state.graph.graphs.get(graph)?.is_body(), NOT_SUPPORTED)?;
     let (context, Plan { steps, objects }) = (context::current(state)?.root, Plan::of(state, graph)?);
+    check_contexts(state, &steps)?;
     if let Some(step) = steps.iter().find(|step| step.action.is_unique()) {
         let mut others = state.graph.execs.iter().flat_map(|(_, exec)| &exec.steps);
         require(!others.any(|other| other.node == step.node), NOT_SUPPORTED)?;
@@ -206,18 +216,16 @@ fn destroy(state: &mut State, raw: Raw) -> Result {
 }
 
 fn upload(state: &mut State, raw: Raw, stream: Stream) -> Result {
-    let actions = actions_of(&state.graph.execs.get(raw)?.steps);
+    let steps = &state.graph.execs.get(raw)?.steps;
+    check_contexts(state, steps)?;
+    let actions = actions_of(steps);
     reserve::provide_for(state, &actions)?;
     take_turn(state, raw, stream, Vec::new()).map(drop)
 }
 
 fn launch(state: &mut State, raw: Raw, stream: Stream) -> Result {
     let Exec { flags, steps, objects, .. } = state.graph.execs.get(raw)?;
-    let is_alive =
-        |green: context::About| context::alive(state, green.raw).is_ok_and(|now| now.id == green.id);
-    require(steps.iter().filter_map(|step| step.green).all(is_alive), INVALID_VALUE).inspect_err(|_| {
-        violation::record(Violation::Crash, "the graph has work of a green context that has been destroyed")
-    })?;
+    check_contexts(state, steps)?;
     let unfreed = steps.iter().filter_map(|step| state.regions.find(step.action.allocates()?.0.start));
     let mut actions: Vec<_> = unfreed.map(|region| Action::Free(region.address)).collect();
     require(actions.is_empty() || flags & AUTO_FREE_ON_LAUNCH != 0, INVALID_VALUE)?;
