@@ -102,6 +102,26 @@ fn a_graph_may_be_edited_as_another_thread_ends_a_voided_capture_into_it() {
     });
 }
 
+/// The driver then never tells the capture's id.
+#[test]
+fn a_capture_into_a_graph_may_be_voided_as_it_begins() {
+    Process::new().simulator_only().run_unchecked(|| {
+        log::collect();
+        let stream = new_stream(&primary());
+        race(
+            || _ = try_cu!(cuStreamQuery(stream.raw().unwrap())),
+            || {
+                let graph = GraphHandle::create(&primary()).unwrap();
+                stream.begin_capture_into(&graph, &[], CaptureMode::Relaxed).unwrap();
+                let has_ended_well = stream.end_capture().is_ok();
+                assert_eq!(graph.nodes().is_ok(), has_ended_well);
+            },
+        );
+        flush();
+        assert_eq!(sim::live("graph"), 0);
+    });
+}
+
 /// The capture's graph may get the address of one whose handle is still being released.
 #[test]
 fn a_capture_may_be_cancelled_as_another_thread_destroys_a_graph() {

@@ -30,15 +30,14 @@ impl Stream {
 
 /// A capture holds its buffers, and those hold its stream, whose last release therefore never comes. So this watches
 /// for the moment when nothing else does.
-pub(super) fn watch(stream: &Stream, id: u64) -> Result<()> {
+pub(super) fn watch(stream: &Stream, id: Option<u64>) -> Result<()> {
     if stream.is_default() || stream.is_exposed() {
         return Ok(());
     }
     let (key, mut next_look, mut is_abandoned) = (stream.key(), Instant::now() + BETWEEN_LOOKS, false);
     errand("to end a capture if it is abandoned", move |site| {
-        let Some((open, stream)) = open::with_id(id).zip(registry::find::<Stream>(key)) else {
-            return Ok(());
-        };
+        let Some(stream) = registry::find::<Stream>(key) else { return Ok(()) };
+        let Some(open) = open::began_on(&stream).filter(|open| open.id == id) else { return Ok(()) };
         if stream.is_exposed() || stream.context().0.was_lost() {
             return Ok(());
         }
@@ -49,7 +48,7 @@ pub(super) fn watch(stream: &Stream, id: u64) -> Result<()> {
                 .holds([stream.as_any()])
                 .holds(open.target.iter().flat_map(|target| [&target.graph, &target.root]));
             holder.holds.extend(
-                Hold::find_by_capture_id(&stream, id)
+                id.and_then(|id| Hold::find_by_capture_id(&stream, id))
                     .map(|hold| hold.as_any().describe().holds)
                     .unwrap_or_default(),
             );

@@ -204,7 +204,7 @@ impl StreamHandle {
             _stale = open::forget(steady);
             // First, so that the end of a capture into a graph around its own cannot miss it.
             open::note_begin(Open {
-                id: 0,
+                id: None,
                 origin: Participant::of(steady),
                 joined: Vec::new(),
                 thread,
@@ -214,15 +214,13 @@ impl StreamHandle {
             });
             begin(steady.raw.0, raw_mode).inspect_err(|_| _not_begun = open::forget(steady))?;
             begun = Some(EndUnlessKept(&stream.0));
-            let id = steady.capture_id();
-            let known_id = id.clone().ok().flatten().unwrap_or(0);
-            open::note_id(steady, known_id);
-            id?;
+            let Some(id) = steady.capture_id()? else { return Ok(None) };
+            open::note_id(steady, id);
             match hold {
-                Some(hold) => Hold::assign(hold, steady, known_id),
+                Some(hold) => Hold::assign(hold, steady, id),
                 None => drop(Hold::of_capture(steady)?),
             }
-            Ok(known_id)
+            Ok(Some(id))
         })?;
         abandoned::watch(&stream.0, id)?;
         std::mem::forget(begun);
@@ -237,7 +235,7 @@ impl StreamHandle {
         let (stream, mut ended) = (self.bound()?, None);
         stream.0.ending_capture(|steady| {
             let id = steady.capture_id().ok().flatten();
-            let open = open::began_on(steady).filter(|open| Some(open.id) == id);
+            let open = open::began_on(steady).filter(|open| id.is_some() && open.id == id);
             if open
                 .as_ref()
                 .is_some_and(|open| open.thread.is_some_and(|thread| thread != thread::local().id()))
@@ -250,7 +248,7 @@ impl StreamHandle {
             let graph = steady.end(&mut ended)?;
             let target = ended
                 .as_ref()
-                .filter(|open| id.is_none_or(|id| id == open.id))
+                .filter(|open| id.is_none() || open.id == id)
                 .and_then(|open| open.target.clone());
             own(
                 target.map_or(Ended::InGraph(graph, hold), |target| Ended::InTarget(target.graph)),

@@ -28,8 +28,8 @@ impl Participant {
 
 #[derive(Clone)]
 pub(super) struct Open {
-    /// 0 until the driver has said.
-    pub id: u64,
+    /// `None` until the driver has said, which it never does of a capture that is voided first.
+    pub id: Option<u64>,
     pub origin: Participant,
     pub joined: Vec<Participant>,
     /// The only thread that can end it.
@@ -43,6 +43,12 @@ pub(super) struct Open {
     pub nodes: Arc<Mutex<()>>,
 }
 
+impl Open {
+    fn has(&self, member: Participant) -> bool {
+        self.origin == member || self.joined.contains(&member)
+    }
+}
+
 /// An entry stays behind if other code ends its capture, until its stream captures again or goes.
 static OPEN: Mutex<Vec<Open>> = Mutex::new(Vec::new());
 
@@ -50,12 +56,12 @@ fn find(is_it: impl Fn(&Open) -> bool) -> Option<Open> {
     lock(&OPEN).iter().find(|open| is_it(open)).cloned()
 }
 
-pub(super) fn with_id(id: u64) -> Option<Open> {
-    find(|open| open.id == id)
+fn with_id(id: u64) -> Option<Open> {
+    find(|open| open.id == Some(id))
 }
 
 pub(super) fn nodes_of(id: u64) -> Option<Arc<Mutex<()>>> {
-    lock(&OPEN).iter().find(|open| open.id == id).map(|open| open.nodes.clone())
+    lock(&OPEN).iter().find(|open| open.id == Some(id)).map(|open| open.nodes.clone())
 }
 
 pub(super) fn began_on(stream: &Stream) -> Option<Open> {
@@ -69,7 +75,7 @@ pub(super) fn note_begin(open: Open) {
 
 pub(super) fn note_id(stream: &Stream, id: u64) {
     let origin = Participant::of(stream);
-    lock(&OPEN).iter_mut().filter(|open| open.origin == origin).for_each(|open| open.id = id);
+    lock(&OPEN).iter_mut().filter(|open| open.origin == origin).for_each(|open| open.id = Some(id));
 }
 
 pub(super) fn has_one_inside(outer: &Target) -> bool {
@@ -85,9 +91,9 @@ pub(super) fn note_lost_body(body: &Target) {
 /// Notes that the stream is in capture `id`, if that was begun through us.
 pub(super) fn note_member(stream: &Stream, id: u64) {
     let member = Participant::of(stream);
-    if find(|open| open.id == id && (open.origin == member || open.joined.contains(&member))).is_none() {
+    if find(|open| open.id == Some(id) && open.has(member)).is_none() {
         let _stale = forget(stream);
-        lock(&OPEN).iter_mut().filter(|open| open.id == id).for_each(|open| open.joined.push(member));
+        lock(&OPEN).iter_mut().filter(|open| open.id == Some(id)).for_each(|open| open.joined.push(member));
     }
 }
 
@@ -104,8 +110,7 @@ impl Stream {
     /// so it serves a release that cannot look now, and would find the capture over by the time it could.
     pub fn hold_of_open_capture(&self, thread: u64) -> Option<Shared<Hold>> {
         let member = self.may_capture().then(|| Participant { key: self.key(), thread })?;
-        let is_in = |open: &&Open| open.id != 0 && (open.origin == member || open.joined.contains(&member));
-        let id = lock(&OPEN).iter().find(is_in)?.id;
+        let id = lock(&OPEN).iter().filter(|open| open.has(member)).find_map(|open| open.id)?;
         Hold::find_by_capture_id(self, id)
     }
 
@@ -116,7 +121,7 @@ impl Stream {
 
     /// The key of the stream that capture `id` was begun on through us, if any.
     pub fn origin_of_capture(id: u64) -> Option<Key> {
-        lock(&OPEN).iter().find(|open| open.id == id).map(|open| open.origin.key)
+        lock(&OPEN).iter().find(|open| open.id == Some(id)).map(|open| open.origin.key)
     }
 
     /// Whether capture `id` is all that its graph has, if it was begun through us.
@@ -132,7 +137,7 @@ impl Stream {
 
     /// The id of the capture that last began on it through us, unless that has ended through us.
     pub fn capture_begun(&self) -> Option<u64> {
-        began_on(self).map(|open| open.id)
+        began_on(self)?.id
     }
 
     /// For the stream's last release. If it `lives_on`, its next borrower may have to end a capture into a graph.
