@@ -42,13 +42,16 @@ def peak(name: str, make_steps: Callable[[], list[Step]]) -> Figures:
     """Train, and look at the memory after each step."""
     before, most = emptied(), 0
     for step in make_steps():
-        loss = step().item()
+        step()
         most = max(most, used())
-    return {
-        f"{name}: peak, MiB": most - before,
-        f"{name}: after empty_cache(), MiB": emptied() - before,
-        f"{name}: last loss": loss,
-    }
+    return {f"{name}: peak, MiB": most - before, f"{name}: after empty_cache(), MiB": emptied() - before}
+
+
+def last_loss(name: str, make_steps: Callable[[], list[Step]]) -> Figures:
+    """Train with deterministic kernels, so that any difference is the allocator's doing."""
+    torch.use_deterministic_algorithms(True)
+    losses = [step().item() for step in make_steps()]
+    return {f"{name}: last loss": losses[-1]}
 
 
 def graphs(name: str, make_steps: Callable[[], list[Step]]) -> Figures:
@@ -89,11 +92,15 @@ def step_times() -> Figures:
 
 
 _LENGTHS = random.Random(0).choices(range(64, models.LONGEST + 1), k=30)
+_GPT2 = "GPT-2", lambda: models.gpt2_steps(2 * _LENGTHS)
+_RESNET = "ResNet-50", lambda: models.resnet_steps(16)
 
 MEASURES: dict[str, Callable[[], Figures]] = {
     "warm_up": warm_up,
-    "gpt2": lambda: peak("GPT-2", lambda: models.gpt2_steps(2 * _LENGTHS)),
-    "resnet": lambda: peak("ResNet-50", lambda: models.resnet_steps(16)),
+    "gpt2": lambda: peak(*_GPT2),
+    "resnet": lambda: peak(*_RESNET),
+    "gpt2_loss": lambda: last_loss(*_GPT2),
+    "resnet_loss": lambda: last_loss(*_RESNET),
     "training_graph": lambda: graphs("a training step as a graph", models.training_graph),
     "prefill_graphs": lambda: graphs("8 prefill graphs", models.prefill_graphs),
     "decode_graphs": lambda: graphs("16 decode graphs", models.decode_graphs),

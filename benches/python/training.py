@@ -2,7 +2,7 @@
 
 It needs a GPU with about 64 GiB, PyTorch, torchvision and the wheel. Each allocator has a process. They
 take turns, so that the host's noise falls on all alike and only one changes the device's memory at a time.
-The steps are then timed again in new processes.
+The steps are then timed again in new processes, and the losses are compared in others.
 """
 
 import multiprocessing
@@ -16,6 +16,7 @@ from concurrent.futures import ProcessPoolExecutor
 # The second run of PyTorch's own shows the noise.
 ALLOCATORS = ["PyTorch", "PyTorch again", "Expandable segments", "install()"]
 ONCE = ["gpt2", "resnet", "training_graph", "prefill_graphs", "decode_graphs"]
+LOSSES = ["gpt2_loss", "resnet_loss"]
 # Two rounds of one process differ by about 4%, and two processes keep differing by 1% or more.
 TIMED_ROUNDS, PROCESSES = 41, 3
 
@@ -59,15 +60,22 @@ def run_processes(names: list[str]) -> dict[str, dict[str, list[float]]]:
 
 def print_row(name: str, figures: Iterable[float]) -> None:
     """Print a figure for each allocator."""
-    print(f"| {name} |", " | ".join(f"{figure:,.5g}" for figure in figures), "|")
+    digits = 9 if name.endswith("loss") else 5  # Nine tell any two 32-bit floats apart.
+    print(f"| {name} |", " | ".join(f"{figure:,.{digits}g}" for figure in figures), "|")
 
 
 def main() -> None:
     """Measure, and print a Markdown table."""
     random.seed(0)
+    timed = ["step_times"] * TIMED_ROUNDS
+    runs = [run_processes(names) for names in [ONCE + timed] + [timed] * (PROCESSES - 1)]
+    # Deterministic kernels need this. It slows GPT-2's step, so the timed processes do without it.
+    os.environ["CUBLAS_WORKSPACE_CONFIG"] = ":4096:8"
+    runs.append(run_processes(LOSSES))
+
     medians = defaultdict(list)
-    for names in [ONCE] + [[]] * (PROCESSES - 1):
-        for row, values in run_processes(names + ["step_times"] * TIMED_ROUNDS).items():
+    for rows in runs:
+        for row, values in rows.items():
             medians[row].append([statistics.median(values[each]) for each in ALLOCATORS])
 
     print("| |", " | ".join(ALLOCATORS), "|\n|---|" + "--:|" * len(ALLOCATORS))
