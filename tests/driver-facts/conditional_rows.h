@@ -94,7 +94,7 @@ static CUgraph outer_graph;
 /* `f.stream` captures a graph with a conditional node, and `inner` its body, which has a user object. */
 static void capture_both(void) {
     CUstreamCaptureStatus status;
-    mallopt(M_PERTURB, 0xA5); /* So that a use after free shows. */
+    poison_freed_memory();
     start(); fixture(); inner = new_stream();
     MUST(cuStreamBeginCapture(f.stream, CU_STREAM_CAPTURE_MODE_RELAXED));
     MUST(cuStreamGetCaptureInfo(f.stream, &status, 0, &outer_graph, 0, 0, 0));

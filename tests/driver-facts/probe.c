@@ -83,6 +83,8 @@ static CUresult launch(CUkernel k, CUstream s) { return cuLaunchKernel((CUfuncti
 static CUstream new_stream(void) { CUstream s; MUST(cuStreamCreate(&s, CU_STREAM_NON_BLOCKING)); return s; }
 static CUresult end_capture(CUstream s) { CUgraph g; return cuStreamEndCapture(s, &g); }
 
+/* So that a use after free in the driver shows. */
+static void poison_freed_memory(void) { mallopt(M_PERTURB, 0xA5); }
 static void start(void) {
     MUST(cuInit(0));
     MUST(cuDevicePrimaryCtxRetain(&own, 0));

@@ -18,7 +18,7 @@ static void *repeat(void *step) {
 static int breaks(void (*one)(void), void (*another)(void)) {
     pthread_t thread; int status;
     if (!fork()) {
-        mallopt(M_PERTURB, 0xA5); /* So that a use after free shows. */
+        poison_freed_memory();
         start(); fixture(); alarm(4);
         race_ends = time(0) + 3;
         pthread_create(&thread, 0, repeat, (void *)one); repeat((void *)another); pthread_join(thread, 0);

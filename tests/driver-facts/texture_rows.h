@@ -157,10 +157,10 @@ static void green_destroyed(void) {
     SAY("array_destroy", call_array_destroy()); SAY("module_unload", unload_module());
 }
 
+static void start_poisoned_with_green(void) { poison_freed_memory(); start(); fixture(); green_with_stream(); }
 /* Makes f.graph and f.exec of `work`, on a stream of a green context that has joined a capture of the primary one. */
 static void capture_in_green(Call work) {
-    mallopt(M_PERTURB, 0xA5); /* So that a use after free shows. */
-    start(); fixture(); green_with_stream();
+    start_poisoned_with_green();
     MUST(cuStreamBeginCapture(f.stream, CU_STREAM_CAPTURE_MODE_RELAXED));
     MUST(cuEventRecord(f.event, f.stream)); MUST(cuStreamWaitEvent(latest.green_stream, f.event, 0));
     MUST(cuCtxSetCurrent(latest.view)); MUST(work()); MUST(cuEventRecord(f.event, latest.green_stream));
@@ -191,16 +191,14 @@ static void green_gone_destroy(void) {
 }
 /* A graph of the primary context, whose first launch was in a green one. */
 static void green_gone_launcher(void) {
-    mallopt(M_PERTURB, 0xA5);
-    start(); fixture(); green_with_stream();
+    start_poisoned_with_green();
     MUST(cuCtxSetCurrent(latest.view)); MUST(run_graph_on(latest.green_stream)); MUST(cuCtxSetCurrent(own));
     MUST(destroy_stream_and_green());
     SAY("launch", run_graph_on(f.stream)); SAY("exec_destroy", cuGraphExecDestroy(f.exec));
 }
 /* A graph of the primary context, which was instantiated while a green one was current. */
 static void green_gone_current(void) {
-    mallopt(M_PERTURB, 0xA5);
-    start(); fixture(); green_with_stream();
+    start_poisoned_with_green();
     MUST(cuCtxSetCurrent(latest.view)); MUST(cuGraphInstantiate(&f.exec, f.graph, 0)); MUST(cuCtxSetCurrent(own));
     MUST(destroy_stream_and_green());
     SAY("launch", run_graph_on(f.stream)); SAY("exec_destroy", cuGraphExecDestroy(f.exec));
