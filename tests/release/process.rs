@@ -417,13 +417,16 @@ fn exit_from_a_signal_handler_ends_the_process() {
             work();
         }
     }
+    // If the signal comes inside AddressSanitizer's allocator, its own leak check waits for that lock for ever.
+    let process = Process::new().env("LSAN_OPTIONS", "detect_leaks=0");
     // The signal often comes while this thread has the release queue's lock.
     for _ in 0..6 {
-        Process::new().run_unchecked(|| interrupt(|| cuhandle::confine_stalling_frees(false).unwrap()));
+        process.run_unchecked(|| interrupt(|| cuhandle::confine_stalling_frees(false).unwrap()));
     }
     // Here it mostly comes while the thread takes a backtrace, which the leak report would wait for.
+    let reporting = process.env("CUHANDLE_LEAKS", "1");
     for _ in 0..2 {
-        Process::new().env("CUHANDLE_LEAKS", "1").inspect(
+        reporting.inspect(
             || interrupt(|| std::mem::forget(OwnerHandle::new(None, || {}).unwrap())),
             |ended| assert!(ended.status.success() && ended.stderr.contains("leak"), "{ended:#?}"),
         );
