@@ -80,6 +80,41 @@ fn a_joined_stream_may_allocate_as_another_thread_ends_the_capture() {
     });
 }
 
+/// The nodes that it would follow may be gone as soon as the capture has ended.
+#[test]
+fn a_joined_stream_may_add_a_conditional_as_another_thread_ends_the_capture() {
+    Process::new().simulator_only().run_unchecked(|| {
+        log::collect();
+        let (origin, own) = (new_stream(&primary()), StreamHandle::per_thread(Some(&primary())).unwrap());
+        let event = EventHandle::create(&primary(), EventFlags::DISABLE_TIMING).unwrap();
+        let (offered, has_joined) = (Mutex::new(None), AtomicBool::new(false));
+        race(
+            || {
+                // Kept, so that the condition is of the graph whose capture the stream joins.
+                let mut offered = offered.lock().unwrap();
+                if let Some(condition) = offered.take().filter(|_| own.wait_event(&event).is_ok()) {
+                    has_joined.store(true, Relaxed);
+                    let _may_be_refused = own.capture_conditional(condition, Conditional::If);
+                }
+            },
+            || {
+                let graph = GraphHandle::create(&primary()).unwrap();
+                let condition = graph.create_condition(1).unwrap();
+                let first = graph.add(&[], &NodeWork::empty()).unwrap();
+                origin.begin_capture_into(&graph, &[&first], CaptureMode::Relaxed).unwrap();
+                event.record(&origin).unwrap();
+                has_joined.store(false, Relaxed);
+                *offered.lock().unwrap() = Some(condition);
+                (0..100).take_while(|_| !has_joined.load(Relaxed)).for_each(|_| std::thread::yield_now());
+                // If the conditional came first, its stream is not joined back, and the graph is lost.
+                let has_ended_well = origin.end_capture().is_ok();
+                assert_eq!(first.remove().is_ok(), has_ended_well);
+                *offered.lock().unwrap() = None;
+            },
+        );
+    });
+}
+
 #[test]
 fn a_graph_may_be_edited_as_another_thread_ends_a_voided_capture_into_it() {
     Process::new().simulator_only().run_unchecked(|| {
