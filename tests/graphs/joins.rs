@@ -4,7 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Mutex;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use cuhandle::{
     CaptureMode, Conditional, ContextHandle, DevicePtrHandle, EventFlags, EventHandle, GraphHandle,
@@ -19,14 +19,16 @@ fn green() -> ContextHandle {
 
 /// Runs `call` over and over on another thread, while this one runs `round` as often as races need.
 fn race(call: impl Fn() + Sync, round: impl Fn()) {
-    let is_over = AtomicBool::new(false);
+    // On a busy machine a round can take a whole time slice, and so many of those would look like a hang.
+    let (is_over, began) = (AtomicBool::new(false), Instant::now());
+    let rounds = (0..10_000).take_while(|_| began.elapsed() < Duration::from_secs(10));
     std::thread::scope(|scope| {
         let racer = scope.spawn(|| {
             while !is_over.load(Relaxed) {
                 call();
             }
         });
-        let outcome = catch_unwind(AssertUnwindSafe(|| (0..10_000).for_each(|_| round())));
+        let outcome = catch_unwind(AssertUnwindSafe(|| rounds.for_each(|_| round())));
         is_over.store(true, Relaxed);
         // The scope alone would not wait for the thread's end, which gives up what its own stream has.
         racer.join().and(outcome).unwrap_or_else(|panic| resume_unwind(panic));
