@@ -90,6 +90,8 @@ fn other_calls_that_need_device_memory_take_the_heaps_idle_memory() {
             ("cuMipmappedArrayCreate", &|| MipmappedArrayHandle::create(&primary(), &shape, 2).map(drop)),
         ];
         for (name, call) in calls {
+            // The heap waits out the last case's release. Unlike a real shortage, a single failure would not.
+            flush();
             let meter = Meter::start();
             drop(alloc(&stream, 256 * MIB));
             sim::fail_next(name, OUT_OF_MEMORY);
