@@ -84,6 +84,7 @@ impl ModuleHandle {
 impl MemberKind for Module {
     type Target = CUmod_st;
     const COST: Cost = Cost::Waits;
+    const HAS_MEMORY: bool = true;
 
     unsafe fn destroy(&self, raw: CUmodule) -> Result<()> {
         // SAFETY: the caller's promise.

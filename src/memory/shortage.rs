@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::Acquire;
 use std::time::{Duration, Instant};
 
 use crate::core::context::{Context, context_on};
+use crate::core::device::device_total_memory;
 use crate::memory::buffer::Location;
 use crate::memory::heap::Heap;
 use crate::memory::pool::{PendingFrees, Pool, PoolHandle};
@@ -13,6 +14,7 @@ use crate::memory::{collectors, ledger, pinned, pooled, usage};
 use crate::runtime::bytes::{self, Tally};
 use crate::runtime::release::{self, hurry};
 use crate::runtime::table::Shared;
+use crate::runtime::unmeasured::PendingFree;
 use crate::runtime::{Lock, registry};
 use crate::{Error, Result, Status};
 
@@ -51,6 +53,8 @@ struct Coming {
     soon: u64,
     /// After a wait for a whole context.
     unfenced: u64,
+    /// How many frees of unknown size will add to those bytes.
+    unmeasured_frees: u64,
 }
 
 impl<'a> Need<'a> {
@@ -167,7 +171,9 @@ impl<'a> Search<'a> {
         // In the order in which memory moves, so that none is missed.
         let mut coming = Coming::default();
         if !release::is_deferred() {
-            coming.soon = usage::held_by_releases(device) + bytes::total(device, Tally::AwaitingRelease);
+            (coming.soon, coming.unmeasured_frees) = usage::held_by_releases(device);
+            coming.soon += bytes::total(device, Tally::AwaitingRelease);
+            coming.unmeasured_frees += PendingFree::count_on(device);
         }
         for heap in &self.heaps {
             heap.gather(true);
@@ -193,12 +199,19 @@ impl<'a> Search<'a> {
 
     /// If waiting could help, whether that takes the memory that has no fence too.
     fn worth_waiting_for(&self, coming: Coming) -> Option<bool> {
+        // Unmeasured memory may be all that the device has, and counts towards no limit.
+        let has_unmeasured = coming.unmeasured_frees > 0;
+        let most_free = || match has_unmeasured {
+            true => device_total_memory(self.need.device).map(|total| total as u64),
+            false => self.need.free_memory(),
+        };
         let ledger = ledger::at(self.need.location);
-        let room =
-            ledger.and_then(|ledger| Some(self.need.free_memory().ok()?.min(ledger.room_under_limit())));
+        let room = ledger.and_then(|ledger| Some(most_free().ok()?.min(ledger.room_under_limit())));
         let idle: u64 = self.heaps.iter().map(|heap| heap.census().idle).sum();
-        let could_do =
-            |bytes: u64| bytes > 0 && room.is_none_or(|room| room + idle + bytes >= self.need.size as u64);
+        let could_do = |bytes: u64| {
+            (bytes > 0 || has_unmeasured)
+                && room.is_none_or(|room| room + idle + bytes >= self.need.size as u64)
+        };
         let unfenced = if release::is_deferred() { 0 } else { coming.unfenced };
         if could_do(coming.soon) { Some(false) } else { could_do(coming.soon + unfenced).then_some(true) }
     }

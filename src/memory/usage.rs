@@ -90,8 +90,9 @@ pub fn set_memory_limit(device: i32, bytes: u64) -> Result<()> {
     Ok(())
 }
 
-/// The memory of `device` that only queued releases hold, as a stream's hold on a released buffer does.
-pub(super) fn held_by_releases(device: i32) -> u64 {
+/// The memory of `device` that only queued releases hold, as a stream's hold on a released buffer does: its bytes,
+/// and how many resources have more of unknown size.
+pub(super) fn held_by_releases(device: i32) -> (u64, u64) {
     let count = |held_while_waiting: &dyn Fn() -> Vec<&'static table::Slot>| {
         let (mut all, mut memory) = (Description::default(), Vec::new());
         for slot in table::slots().filter(|slot| slot.kind().is_some()) {
@@ -101,8 +102,11 @@ pub(super) fn held_by_releases(device: i32) -> u64 {
             memory.push(waiting.memory.filter(|_| slot.kind() != Some(Kind::DEVICE_PTR)));
         }
         all.holds.extend(held_while_waiting().into_iter().filter_map(table::Slot::pin));
-        memory.extend(all.only_held().into_iter().map(|(_, memory)| memory));
-        memory.into_iter().flatten().filter(|(at, _)| *at == device).map(|(_, bytes)| bytes).sum()
+        let held = all.only_held();
+        memory.extend(held.iter().map(|(_, held)| held.memory));
+        let bytes = memory.into_iter().flatten().filter(|(at, _)| *at == device).map(|(_, bytes)| bytes);
+        let unmeasured = held.iter().filter_map(|(_, held)| held.unmeasured);
+        (bytes.sum(), unmeasured.filter(|place| place.may_be_on(device)).count() as u64)
     };
     // Our look may turn out to be a resource's last reference.
     release::only_queue(|| release::with_jobs_parked(count))

@@ -10,6 +10,7 @@ pub(crate) mod scope;
 pub(crate) mod settings;
 pub(crate) mod table;
 pub(crate) mod thread;
+pub(crate) mod unmeasured;
 
 /// A lock for a few instructions' work: one atomic operation to take, none to give back.
 pub(crate) type Lock<T> = spin::mutex::SpinMutex<T, spin::Yield>;

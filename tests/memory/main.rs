@@ -22,4 +22,5 @@ mod shortage;
 mod sight;
 mod streams;
 mod support;
+mod unmeasured;
 mod user;

@@ -8,6 +8,7 @@ use crate::runtime::registry::{self, Key};
 use crate::runtime::release::{Site, Wait};
 use crate::runtime::scope::relaxed;
 use crate::runtime::table::{Description, Family, Lifecycle, Shared, Vacancy};
+use crate::runtime::unmeasured::{PendingFree, Unmeasured};
 use crate::{AnyHandle, Result};
 
 /// What sets one kind of member apart. The default value is that of a borrowed one.
@@ -16,6 +17,8 @@ pub(crate) trait MemberKind: Default + Send + Sync + 'static {
     type Target;
     /// That of `destroy`.
     const COST: Cost;
+    /// Whether `destroy` gives device memory back.
+    const HAS_MEMORY: bool = false;
 
     /// # Safety
     /// `raw` is ours, this is its last use, and its context is current.
@@ -28,6 +31,17 @@ pub(crate) struct Member<K: MemberKind> {
     /// Also keeps what the member is made over, such as a texture's array.
     pub ownership: Ownership,
     pub state: K,
+    free: PendingFree,
+}
+
+impl<K: MemberKind> Member<K> {
+    fn new(raw: Raw<K::Target>, context: &ContextHandle, ownership: Ownership, state: K) -> Self {
+        Member { raw, context: context.clone(), ownership, state, free: PendingFree::default() }
+    }
+
+    fn memory(&self) -> Option<Unmeasured> {
+        (K::HAS_MEMORY && self.ownership.is_owned()).then_some(Unmeasured::On(self.context.0.device))
+    }
 }
 
 impl<K: MemberKind> Member<K>
@@ -44,7 +58,7 @@ where
             let (raw, state) = make()?;
             let ownership = Ownership::owned();
             backing.inspect(|&backing| ownership.keep(backing.clone()));
-            let member = vacancy.fill(Member { raw: Raw(raw), context: context.clone(), ownership, state });
+            let member = vacancy.fill(Member::new(Raw(raw), context, ownership, state));
             registry::insert(Self::key(context, raw), &member);
             Ok(member)
         })
@@ -59,8 +73,7 @@ where
     ) -> Result<Shared<Self>> {
         let raw = non_null(raw)?;
         context.0.check()?;
-        let member =
-            Member { raw, context: context.clone(), ownership: Ownership::default(), state: K::default() };
+        let member = Member::new(raw, context, Ownership::default(), K::default());
         let make = || Ok(Vacancy::new()?.fill(member));
         let member = registry::find_or_insert(Self::key(context, raw.0), |_| true, make)?;
         member.as_any().keep_alive(keep_alive);
@@ -104,6 +117,7 @@ impl<K: MemberKind> Lifecycle for Member<K> {
         if !self.ownership.is_owned() {
             return Ok(());
         }
+        self.free.begin(self.memory());
         // What was made in a green context outlives it, so it goes by the primary one.
         let context = self.context.0.root();
         // SAFETY: it is ours, this is the last use, and the teardown enters its context.
@@ -112,6 +126,7 @@ impl<K: MemberKind> Lifecycle for Member<K> {
 
     fn describe(&self, description: &mut Description) {
         description.detail(format_args!("{:p}", self.raw.0)).holds([&self.context]);
+        description.unmeasured = self.memory();
     }
 
     fn ownership(&self) -> Option<&Ownership> {

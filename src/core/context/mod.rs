@@ -35,6 +35,7 @@ use crate::runtime::registry::{self, Key};
 use crate::runtime::release::{Site, Wait};
 use crate::runtime::scope::{self, relaxed};
 use crate::runtime::table::{Description, Lifecycle, Shared, Slot, Vacancy};
+use crate::runtime::unmeasured::PendingFree;
 use crate::status::driver_codes;
 use crate::{AnyHandle, Error, Result, Status};
 
@@ -72,6 +73,7 @@ pub(crate) struct Context {
     pub default_streams: [OnceLock<StreamHandle>; 2],
     /// The last batch of waiting frees for which its streams were waited for.
     pub caught_up_in_batch: AtomicU64,
+    free: PendingFree,
 }
 
 /// Each device's primary context, and how often we have retained it.
@@ -311,6 +313,7 @@ impl Context {
             queuing: CachePadded::default(),
             default_streams: Default::default(),
             caught_up_in_batch: AtomicU64::new(0),
+            free: PendingFree::default(),
         }
     }
 
@@ -507,6 +510,7 @@ fn lost() -> Error {
 
 impl Lifecycle for Context {
     fn retire(&mut self, site: &Site) -> Result<(), Wait> {
+        self.free.begin(self.memory());
         if let Some(stream) = self.side_stream.get() {
             Teardown::new(Cost::HeldUp)
                 .of(self)
@@ -521,6 +525,7 @@ impl Lifecycle for Context {
     fn describe(&self, description: &mut Description) {
         let colour = if self.green.is_some() { ", green" } else { "" };
         description.detail(format_args!("{:p} on device {}{colour}", self.raw.0, self.device));
+        description.unmeasured = self.memory();
     }
 
     fn ownership(&self) -> Option<&Ownership> {

@@ -16,6 +16,7 @@ use crate::runtime::registry::{self, Key};
 use crate::runtime::release::{Site, Wait};
 use crate::runtime::scope::relaxed;
 use crate::runtime::table::Vacancy;
+use crate::runtime::unmeasured::Unmeasured;
 use crate::{Error, Result};
 
 bitflags::bitflags! {
@@ -113,6 +114,11 @@ pub(super) fn is_primary(raw: CUcontext, device: i32) -> Result<bool> {
 }
 
 impl Context {
+    /// What goes with it. A green context's memory is the primary one's.
+    pub(super) fn memory(&self) -> Option<Unmeasured> {
+        (self.ownership.is_owned() && self.green.is_none()).then_some(Unmeasured::On(self.device))
+    }
+
     /// The last step of an owned context's release.
     pub(super) fn destroy(&self, site: &Site) -> Result<(), Wait> {
         self.have_driver_destroy(site).inspect(|()| _ = lock(&OWNED).remove(&self.id))

@@ -126,6 +126,7 @@ impl MipmappedArrayHandle {
 impl MemberKind for Array {
     type Target = CUarray_st;
     const COST: Cost = Cost::Waits;
+    const HAS_MEMORY: bool = true;
 
     unsafe fn destroy(&self, raw: CUarray) -> Result<()> {
         // SAFETY: the caller's promise.
@@ -136,6 +137,7 @@ impl MemberKind for Array {
 impl MemberKind for Mipmap {
     type Target = CUmipmappedArray_st;
     const COST: Cost = Cost::Waits;
+    const HAS_MEMORY: bool = true;
 
     unsafe fn destroy(&self, raw: CUmipmappedArray) -> Result<()> {
         // SAFETY: the caller's promise.

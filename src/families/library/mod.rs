@@ -22,6 +22,7 @@ use crate::runtime::registry::{self, Key};
 use crate::runtime::release::{Site, Wait};
 use crate::runtime::scope::relaxed;
 use crate::runtime::table::{Description, Lifecycle, Vacancy};
+use crate::runtime::unmeasured::{PendingFree, Unmeasured};
 use crate::{AnyHandle, Error, Result, Status};
 
 handle! {
@@ -42,9 +43,19 @@ pub(crate) struct Library {
     ownership: Ownership,
     /// The driver may write to it whenever it compiles for another device.
     _log: Option<CompilerLog>,
+    free: PendingFree,
 }
 
 impl Library {
+    fn new(raw: Raw<CUlib_st>, ownership: Ownership, log: Option<CompilerLog>) -> Library {
+        Library { raw, ownership, _log: log, free: PendingFree::default() }
+    }
+
+    /// Its code and its globals, wherever it has been used.
+    fn memory(&self) -> Option<Unmeasured> {
+        self.ownership.is_owned().then_some(Unmeasured::OnAnyDevice)
+    }
+
     /// The driver keeps a failure to compile to itself until the first lookup. One that finds nothing brings it
     /// out, but compute-sanitizer reports that, so code that has kernels and an empty log is spared it.
     fn compile(&self, log_is_empty: bool) -> Result<()> {
@@ -89,8 +100,7 @@ impl LibraryHandle {
             unsafe {
                 driver::cuLibraryLoadData(&mut raw, code, options, values, count, null_mut(), null_mut(), 0)
             }?;
-            let library = Library { raw: Raw(raw), ownership: Ownership::owned(), _log: Some(log.clone()) };
-            let library = vacancy.fill(library);
+            let library = vacancy.fill(Library::new(Raw(raw), Ownership::owned(), Some(log.clone())));
             registry::insert(Key::of(raw), &library);
             // SAFETY: the load has returned, and no one else has the library.
             let log_is_empty = unsafe { log.text() }.is_empty();
@@ -118,7 +128,7 @@ impl LibraryHandle {
     /// # Safety
     /// `raw` is a library, and stays one for as long as this handle is used.
     pub unsafe fn borrow(raw: CUlibrary, keep_alive: Option<&AnyHandle>) -> Result<LibraryHandle> {
-        let library = Library { raw: non_null(raw)?, ownership: Ownership::default(), _log: None };
+        let library = Library::new(non_null(raw)?, Ownership::default(), None);
         let library = registry::find_or_insert(Key::of(raw), |_| true, || Ok(Vacancy::new()?.fill(library)))?;
         library.as_any().keep_alive(keep_alive);
         Ok(LibraryHandle(library))
@@ -145,12 +155,13 @@ impl Lifecycle for Library {
         if !self.ownership.is_owned() {
             return Ok(());
         }
+        self.free.begin(self.memory());
         // SAFETY: it is ours, and this is the last use. The driver waits for its running kernels.
         Teardown::new(Cost::Waits).run(site, || unsafe { driver::cuLibraryUnload(self.raw.0) })
     }
 
     fn describe(&self, description: &mut Description) {
-        description.detail(format_args!("{:p}", self.raw.0));
+        description.detail(format_args!("{:p}", self.raw.0)).unmeasured = self.memory();
     }
 
     fn ownership(&self) -> Option<&Ownership> {

@@ -7,6 +7,7 @@ use std::fmt::{self, Write};
 use super::AnyHandle;
 use crate::runtime::ownership::Ownership;
 use crate::runtime::release::{Site, Wait};
+use crate::runtime::unmeasured::Unmeasured;
 use crate::{Kind, Result};
 
 /// The kind of a resource type, apart from [`Resource`] so that that can be a trait object.
@@ -68,6 +69,8 @@ pub(crate) struct Description {
     pub holds: Vec<AnyHandle>,
     /// The device, and how much of its memory the resource gives back when it goes.
     pub memory: Option<(i32, u64)>,
+    /// Where it gives back memory whose size is not known.
+    pub unmeasured: Option<Unmeasured>,
     /// Whether it may hold more, but was in use.
     pub is_partial: bool,
 }
@@ -80,8 +83,8 @@ impl Description {
         description
     }
 
-    /// What nothing but the described resource keeps alive, however indirectly.
-    pub fn only_held(self) -> Vec<(AnyHandle, Option<(i32, u64)>)> {
+    /// What nothing but the described resource keeps alive, however indirectly. Their descriptions lack `holds`.
+    pub fn only_held(self) -> Vec<(AnyHandle, Description)> {
         let (mut times_held, mut found, mut next) =
             (BTreeMap::<AnyHandle, u64>::new(), Vec::new(), self.holds);
         while !next.is_empty() {
@@ -93,9 +96,9 @@ impl Description {
                 std::mem::take(&mut times_held).into_iter().partition(has_no_other_holder);
             times_held.extend(others);
             for (handle, _) in freed {
-                let description = handle.describe();
-                next.extend(description.holds);
-                found.push((handle, description.memory));
+                let mut description = handle.describe();
+                next.append(&mut description.holds);
+                found.push((handle, description));
             }
         }
         found
