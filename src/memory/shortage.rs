@@ -53,8 +53,10 @@ struct Coming {
     soon: u64,
     /// After a wait for a whole context.
     unfenced: u64,
-    /// How many frees of unknown size will add to those bytes.
+    /// How many frees of unknown size are pending.
     unmeasured_frees: u64,
+    /// Shows a change when one of those ends as another begins.
+    ended_frees: u64,
 }
 
 impl<'a> Need<'a> {
@@ -90,7 +92,9 @@ impl<'a> Need<'a> {
             // Counted before the attempt, so that memory which arrives meanwhile is seen by the one or the other.
             let coming = search.gather()?;
             let is_late = deadline.is_some_and(|deadline| Instant::now() >= deadline);
-            let wait = if is_late { None } else { search.worth_waiting_for(coming) };
+            // It may be in vain, so it comes after all that is known to help.
+            let last_resort = || (has_collected && search.unmeasured_frees_may_do(coming)).then_some(false);
+            let wait = if is_late { None } else { search.worth_waiting_for(coming).or_else(last_resort) };
             // A failure can be slow, so it is not repeated while nothing changes.
             if tried_with.replace(coming) != Some(coming) || wait.is_none() {
                 match attempt() {
@@ -106,11 +110,13 @@ impl<'a> Need<'a> {
                     std::thread::sleep(pause);
                     pause = (2 * pause).min(LONGEST_PAUSE);
                 }
-                None if !std::mem::replace(&mut has_collected, true)
-                    && collectors::run(self.location.device(), self.size) =>
-                {
-                    search = Search::new(self);
-                    tried_with = None;
+                None if !std::mem::replace(&mut has_collected, true) => {
+                    if collectors::run(self.location.device(), self.size) {
+                        search = Search::new(self);
+                        tried_with = None;
+                    } else if coming.unmeasured_frees == 0 {
+                        break;
+                    }
                 }
                 None => break,
             }
@@ -174,6 +180,7 @@ impl<'a> Search<'a> {
             (coming.soon, coming.unmeasured_frees) = usage::held_by_releases(device);
             coming.soon += bytes::total(device, Tally::AwaitingRelease);
             coming.unmeasured_frees += PendingFree::count_on(device);
+            coming.ended_frees = PendingFree::ended();
         }
         for heap in &self.heaps {
             heap.gather(true);
@@ -199,21 +206,29 @@ impl<'a> Search<'a> {
 
     /// If waiting could help, whether that takes the memory that has no fence too.
     fn worth_waiting_for(&self, coming: Coming) -> Option<bool> {
-        // Unmeasured memory may be all that the device has, and counts towards no limit.
-        let has_unmeasured = coming.unmeasured_frees > 0;
-        let most_free = || match has_unmeasured {
-            true => device_total_memory(self.need.device).map(|total| total as u64),
-            false => self.need.free_memory(),
-        };
         let ledger = ledger::at(self.need.location);
-        let room = ledger.and_then(|ledger| Some(most_free().ok()?.min(ledger.room_under_limit())));
-        let idle: u64 = self.heaps.iter().map(|heap| heap.census().idle).sum();
-        let could_do = |bytes: u64| {
-            (bytes > 0 || has_unmeasured)
-                && room.is_none_or(|room| room + idle + bytes >= self.need.size as u64)
-        };
+        let room =
+            ledger.and_then(|ledger| Some(self.need.free_memory().ok()?.min(ledger.room_under_limit())));
+        let idle = self.idle();
+        let could_do =
+            |bytes: u64| bytes > 0 && room.is_none_or(|room| room + idle + bytes >= self.need.size as u64);
         let unfenced = if release::is_deferred() { 0 } else { coming.unfenced };
         if could_do(coming.soon) { Some(false) } else { could_do(coming.soon + unfenced).then_some(true) }
+    }
+
+    /// Whether they would be enough if they gave back all of the device's memory that the library has not reserved.
+    fn unmeasured_frees_may_do(&self, coming: Coming) -> bool {
+        let room = || {
+            let ledger = ledger::at(self.need.location)?;
+            let total = device_total_memory(self.need.device).ok()? as u64;
+            Some(total.saturating_sub(ledger.reserved()).min(ledger.room_under_limit()))
+        };
+        let is_enough = |room| room + self.idle() + coming.soon + coming.unfenced >= self.need.size as u64;
+        coming.unmeasured_frees > 0 && room().is_none_or(is_enough)
+    }
+
+    fn idle(&self) -> u64 {
+        self.heaps.iter().map(|heap| heap.census().idle).sum()
     }
 
     fn wait_for_contexts(&mut self) -> Result<()> {

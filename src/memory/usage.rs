@@ -91,7 +91,7 @@ pub fn set_memory_limit(device: i32, bytes: u64) -> Result<()> {
 }
 
 /// The memory of `device` that only queued releases hold, as a stream's hold on a released buffer does: its bytes,
-/// and how many resources have more of unknown size.
+/// and the number of such resources whose size is not known.
 pub(super) fn held_by_releases(device: i32) -> (u64, u64) {
     let count = |held_while_waiting: &dyn Fn() -> Vec<&'static table::Slot>| {
         let (mut all, mut memory) = (Description::default(), Vec::new());

@@ -4,6 +4,9 @@
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
 use super::bytes::MAX_DEVICES;
+use super::release::Wait;
+
+static ENDED_FREES: AtomicU64 = AtomicU64::new(0);
 
 /// Where a resource has such memory.
 #[derive(Clone, Copy)]
@@ -30,7 +33,7 @@ impl Unmeasured {
     }
 }
 
-/// A resource's field that counts its free as pending, from the first try at its release until it is dropped.
+/// A resource's field that counts its free as pending, from a try at its release until it is dropped.
 #[derive(Default)]
 pub(crate) struct PendingFree(Option<Unmeasured>);
 
@@ -42,15 +45,30 @@ impl PendingFree {
         }
     }
 
-    /// How many may give back memory of `device`. None does for the host, -1.
+    /// A try that fails may be the last, and no call should wait for a resource that is leaked.
+    pub fn end_if_failed(&mut self, wait: &Wait) {
+        if matches!(wait, Wait::Failed(_)) {
+            *self = PendingFree(None);
+        }
+    }
+
+    /// How many may give back memory of `device`. For the host, -1, that is 0.
     pub fn count_on(device: i32) -> u64 {
         let count = |place: Unmeasured| place.pending_frees().load(SeqCst);
         if device < 0 { 0 } else { count(Unmeasured::On(device)) + count(Unmeasured::OnAnyDevice) }
+    }
+
+    /// How many have ended so far, on any device.
+    pub fn ended() -> u64 {
+        ENDED_FREES.load(SeqCst)
     }
 }
 
 impl Drop for PendingFree {
     fn drop(&mut self) {
-        self.0.inspect(|place| _ = place.pending_frees().fetch_sub(1, SeqCst));
+        if let Some(place) = self.0 {
+            ENDED_FREES.fetch_add(1, SeqCst);
+            place.pending_frees().fetch_sub(1, SeqCst);
+        }
     }
 }

@@ -13,7 +13,7 @@ fn large_array() -> ArrayHandle {
     ArrayHandle::create(&primary(), &large_shape()).unwrap()
 }
 
-/// Both ways in which a release can be left waiting for the work on `busy`.
+/// The work on `busy` delays the free in two ways: through the stream's hold, or because the free stalls.
 fn let_go_of(handle: AnyHandle, busy: &StreamHandle, is_held: bool) {
     if is_held {
         busy.hold(handle).unwrap();
@@ -63,20 +63,62 @@ fn released_code_and_contexts_have_gone_before_an_allocation_fails() {
     });
 }
 
-/// With no end to its patience, each allocation returns only if it does not wait.
-#[test]
-fn an_array_that_cannot_help_is_not_waited_for() {
+/// With no end to its patience, an allocation in `body` returns only if it does not wait for a closed gate.
+fn with_endless_patience(body: impl FnOnce()) {
     on_simulator(|| {
         set_memory_patience(Duration::MAX);
-        let ([home, busy], _ballast) = (streams(), Ballast::leaving(ROOM));
+        body();
+    });
+}
+
+#[test]
+fn an_array_that_cannot_help_is_not_waited_for() {
+    with_endless_patience(|| {
+        let [home, busy] = streams();
+        let (_live, _ballast) = (alloc(&home, SIZE), Ballast::leaving(ROOM));
         let elsewhere = ArrayHandle::create(&ContextHandle::primary(1).unwrap(), &large_shape()).unwrap();
         let (array, _never) = (large_array(), Gate::close(&busy));
         [elsewhere, array.clone()].into_iter().for_each(|held| busy.hold(held).unwrap());
         assert_out_of_memory(DevicePtrHandle::alloc(&home, SIZE));
 
         drop(array);
-        assert_out_of_memory(DevicePtrHandle::alloc(&home, device_total_memory(0).unwrap() + 1));
-        set_memory_limit(0, SIZE as u64 / 2).unwrap();
+        assert_out_of_memory(DevicePtrHandle::alloc(&home, device_total_memory(0).unwrap() - SIZE / 2));
+        set_memory_limit(0, ROOM as u64).unwrap();
         assert_out_of_memory(DevicePtrHandle::alloc(&home, SIZE));
+    });
+}
+
+#[test]
+fn memory_without_a_fence_and_garbage_are_taken_first() {
+    with_endless_patience(|| {
+        let ([needy], _ballast) = (streams(), Ballast::leaving(ROOM));
+        let elsewhere = new_stream(&ContextHandle::primary(1).unwrap());
+        let _never = Gate::close(&elsewhere);
+        elsewhere.hold(kernels::library()).unwrap();
+
+        let user = User::new(Way::ByAddress);
+        // A steady loop soon stops fencing.
+        (0..300).for_each(|_| drop(user.alloc(SIZE)));
+        drop(user);
+        let garbage = Mutex::new(Some(alloc(&needy, SIZE)));
+
+        let _collector = add_collector(None, move |_, _| drop(garbage.lock().unwrap().take())).unwrap();
+        alloc(&needy, SIZE);
+    });
+}
+
+#[test]
+fn an_array_that_is_leaked_is_not_waited_for() {
+    reusing().simulator_only().run_unchecked(|| {
+        log::collect();
+        set_memory_patience(Duration::MAX);
+        let ([home], array) = (streams(), large_array());
+        let free = memory_statistics(0).unwrap().free as usize;
+        sim::fail_anywhere(Some("cuCtxSetCurrent"), 0, sim::FOREVER, 999);
+        drop(array);
+        flush();
+        sim::clear_faults();
+        log::expect("is leaked");
+        assert_out_of_memory(DevicePtrHandle::alloc(&home, free + SIZE / 2));
     });
 }

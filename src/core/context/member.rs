@@ -121,7 +121,11 @@ impl<K: MemberKind> Lifecycle for Member<K> {
         // What was made in a green context outlives it, so it goes by the primary one.
         let context = self.context.0.root();
         // SAFETY: it is ours, this is the last use, and the teardown enters its context.
-        Teardown::new(K::COST).inside(context).run(site, || unsafe { self.state.destroy(self.raw.0) })
+        let destroy = || unsafe { self.state.destroy(self.raw.0) };
+        Teardown::new(K::COST)
+            .inside(context)
+            .run(site, destroy)
+            .inspect_err(|wait| self.free.end_if_failed(wait))
     }
 
     fn describe(&self, description: &mut Description) {

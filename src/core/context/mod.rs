@@ -508,9 +508,8 @@ fn lost() -> Error {
     Error::new(Status::CONTEXT_LOST, "the context was reset or destroyed")
 }
 
-impl Lifecycle for Context {
-    fn retire(&mut self, site: &Site) -> Result<(), Wait> {
-        self.free.begin(self.memory());
+impl Context {
+    fn give_back(&mut self, site: &Site) -> Result<(), Wait> {
         if let Some(stream) = self.side_stream.get() {
             Teardown::new(Cost::HeldUp)
                 .of(self)
@@ -520,6 +519,13 @@ impl Lifecycle for Context {
         }
         self.spare_events.destroy(self, site)?;
         if self.ownership.is_owned() { self.destroy(site) } else { Ok(()) }
+    }
+}
+
+impl Lifecycle for Context {
+    fn retire(&mut self, site: &Site) -> Result<(), Wait> {
+        self.free.begin(self.memory());
+        self.give_back(site).inspect_err(|wait| self.free.end_if_failed(wait))
     }
 
     fn describe(&self, description: &mut Description) {

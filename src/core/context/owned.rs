@@ -114,7 +114,7 @@ pub(super) fn is_primary(raw: CUcontext, device: i32) -> Result<bool> {
 }
 
 impl Context {
-    /// What goes with it. A green context's memory is the primary one's.
+    /// The memory that its release gives back. A green context's belongs to the primary one.
     pub(super) fn memory(&self) -> Option<Unmeasured> {
         (self.ownership.is_owned() && self.green.is_none()).then_some(Unmeasured::On(self.device))
     }

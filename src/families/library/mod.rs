@@ -157,7 +157,8 @@ impl Lifecycle for Library {
         }
         self.free.begin(self.memory());
         // SAFETY: it is ours, and this is the last use. The driver waits for its running kernels.
-        Teardown::new(Cost::Waits).run(site, || unsafe { driver::cuLibraryUnload(self.raw.0) })
+        let unload = || unsafe { driver::cuLibraryUnload(self.raw.0) };
+        Teardown::new(Cost::Waits).run(site, unload).inspect_err(|wait| self.free.end_if_failed(wait))
     }
 
     fn describe(&self, description: &mut Description) {
