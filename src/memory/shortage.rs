@@ -14,7 +14,7 @@ use crate::memory::{collectors, ledger, pinned, pooled, usage};
 use crate::runtime::bytes::{self, Tally};
 use crate::runtime::release::{self, hurry};
 use crate::runtime::table::Shared;
-use crate::runtime::unmeasured::PendingFree;
+use crate::runtime::unmeasured::UnmeasuredFree;
 use crate::runtime::{Lock, registry};
 use crate::{Error, Result, Status};
 
@@ -179,8 +179,8 @@ impl<'a> Search<'a> {
         if !release::is_deferred() {
             (coming.soon, coming.unmeasured_frees) = usage::held_by_releases(device);
             coming.soon += bytes::total(device, Tally::AwaitingRelease);
-            coming.unmeasured_frees += PendingFree::count_on(device);
-            coming.ended_frees = PendingFree::ended();
+            coming.unmeasured_frees += UnmeasuredFree::count_on(device);
+            coming.ended_frees = UnmeasuredFree::ended();
         }
         for heap in &self.heaps {
             heap.gather(true);

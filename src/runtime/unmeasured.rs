@@ -35,9 +35,9 @@ impl Unmeasured {
 
 /// A resource's field that counts its free as pending, from a try at its release until it is dropped.
 #[derive(Default)]
-pub(crate) struct PendingFree(Option<Unmeasured>);
+pub(crate) struct UnmeasuredFree(Option<Unmeasured>);
 
-impl PendingFree {
+impl UnmeasuredFree {
     pub fn begin(&mut self, memory: Option<Unmeasured>) {
         if let (None, Some(place)) = (self.0, memory) {
             place.pending_frees().fetch_add(1, SeqCst);
@@ -48,7 +48,7 @@ impl PendingFree {
     /// A try that fails may be the last, and no call should wait for a resource that is leaked.
     pub fn end_if_failed(&mut self, wait: &Wait) {
         if matches!(wait, Wait::Failed(_)) {
-            *self = PendingFree(None);
+            *self = UnmeasuredFree(None);
         }
     }
 
@@ -64,7 +64,7 @@ impl PendingFree {
     }
 }
 
-impl Drop for PendingFree {
+impl Drop for UnmeasuredFree {
     fn drop(&mut self) {
         if let Some(place) = self.0 {
             ENDED_FREES.fetch_add(1, SeqCst);

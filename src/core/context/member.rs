@@ -8,7 +8,7 @@ use crate::runtime::registry::{self, Key};
 use crate::runtime::release::{Site, Wait};
 use crate::runtime::scope::relaxed;
 use crate::runtime::table::{Description, Family, Lifecycle, Shared, Vacancy};
-use crate::runtime::unmeasured::{PendingFree, Unmeasured};
+use crate::runtime::unmeasured::{Unmeasured, UnmeasuredFree};
 use crate::{AnyHandle, Result};
 
 /// What sets one kind of member apart. The default value is that of a borrowed one.
@@ -31,12 +31,12 @@ pub(crate) struct Member<K: MemberKind> {
     /// Also keeps what the member is made over, such as a texture's array.
     pub ownership: Ownership,
     pub state: K,
-    free: PendingFree,
+    free: UnmeasuredFree,
 }
 
 impl<K: MemberKind> Member<K> {
     fn new(raw: Raw<K::Target>, context: &ContextHandle, ownership: Ownership, state: K) -> Self {
-        Member { raw, context: context.clone(), ownership, state, free: PendingFree::default() }
+        Member { raw, context: context.clone(), ownership, state, free: UnmeasuredFree::default() }
     }
 
     fn memory(&self) -> Option<Unmeasured> {

@@ -35,7 +35,7 @@ use crate::runtime::registry::{self, Key};
 use crate::runtime::release::{Site, Wait};
 use crate::runtime::scope::{self, relaxed};
 use crate::runtime::table::{Description, Lifecycle, Shared, Slot, Vacancy};
-use crate::runtime::unmeasured::PendingFree;
+use crate::runtime::unmeasured::UnmeasuredFree;
 use crate::status::driver_codes;
 use crate::{AnyHandle, Error, Result, Status};
 
@@ -73,7 +73,7 @@ pub(crate) struct Context {
     pub default_streams: [OnceLock<StreamHandle>; 2],
     /// The last batch of waiting frees for which its streams were waited for.
     pub caught_up_in_batch: AtomicU64,
-    free: PendingFree,
+    free: UnmeasuredFree,
 }
 
 /// Each device's primary context, and how often we have retained it.
@@ -313,7 +313,7 @@ impl Context {
             queuing: CachePadded::default(),
             default_streams: Default::default(),
             caught_up_in_batch: AtomicU64::new(0),
-            free: PendingFree::default(),
+            free: UnmeasuredFree::default(),
         }
     }
 

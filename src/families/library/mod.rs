@@ -22,7 +22,7 @@ use crate::runtime::registry::{self, Key};
 use crate::runtime::release::{Site, Wait};
 use crate::runtime::scope::relaxed;
 use crate::runtime::table::{Description, Lifecycle, Vacancy};
-use crate::runtime::unmeasured::{PendingFree, Unmeasured};
+use crate::runtime::unmeasured::{Unmeasured, UnmeasuredFree};
 use crate::{AnyHandle, Error, Result, Status};
 
 handle! {
@@ -43,12 +43,12 @@ pub(crate) struct Library {
     ownership: Ownership,
     /// The driver may write to it whenever it compiles for another device.
     _log: Option<CompilerLog>,
-    free: PendingFree,
+    free: UnmeasuredFree,
 }
 
 impl Library {
     fn new(raw: Raw<CUlib_st>, ownership: Ownership, log: Option<CompilerLog>) -> Library {
-        Library { raw, ownership, _log: log, free: PendingFree::default() }
+        Library { raw, ownership, _log: log, free: UnmeasuredFree::default() }
     }
 
     /// Its code and its globals, wherever it has been used.
