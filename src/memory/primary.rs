@@ -3,8 +3,9 @@
 use crate::core::context::ContextHandle;
 use crate::core::device::check_device;
 use crate::memory::{cache, flush};
+use crate::runtime::diagnostics::notes;
 use crate::runtime::table;
-use crate::{AnyHandle, Error, Result};
+use crate::{Error, Result};
 
 /// For a program that is done with `device`: waits for its work and for releases, gives its idle memory back, and
 /// lets go of its primary context. The driver destroys that unless other code retains it, and handles of the context
@@ -21,10 +22,9 @@ pub unsafe fn release_primary_context(device: i32) -> Result<()> {
     if !context.0.is_dead()? {
         context.synchronize()?;
         flush(None)?;
-        let holds_it = |handle: &AnyHandle| !handle.is_permanent() && handle.leads_to(context.as_ref());
-        let live = table::slots().filter(|slot| slot.counts_as_live());
-        if let Some(holder) = live.filter_map(|slot| slot.pin()).find(holds_it) {
-            return Err(Error::invalid(format!("{holder:?} still holds the context")));
+        let mut live = table::slots().filter(|slot| slot.counts_as_live() && !slot.is_permanent());
+        if let Some(holder) = live.find(|slot| slot.is_seen_to_hold(context.as_ref().slot())) {
+            return Err(Error::invalid(format!("{} still holds the context", notes::name(holder))));
         }
         // The first trim fences the streams' memory, and the second finds those fences done.
         cache::trim(device).and_then(|()| context.synchronize()).and_then(|()| flush(None))?;

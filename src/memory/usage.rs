@@ -108,7 +108,7 @@ pub(super) fn held_by_releases(device: i32) -> (u64, u64) {
         let unmeasured = held.iter().filter_map(|(_, held)| held.unmeasured);
         (bytes.sum(), unmeasured.filter(|place| place.may_be_on(device)).count() as u64)
     };
-    // Our look may turn out to be a resource's last reference.
+    // One of our references may turn out to be a resource's last.
     release::only_queue(|| release::with_jobs_parked(count))
 }
 
@@ -138,19 +138,14 @@ pub(super) fn summary(device: i32, free: Option<u64>) -> String {
 /// The bytes under each label, the most first. A buffer with no label goes by that of its stream or its pool.
 fn labelled_holders(device: i32) -> Vec<(String, u64)> {
     let mut totals = BTreeMap::<String, u64>::new();
-    release::only_queue(|| {
-        for handle in table::slots().filter(|slot| slot.kind().is_some()).filter_map(|slot| slot.pin()) {
-            let description = handle.describe();
-            let Some((_, bytes)) = description.memory.filter(|(at, _)| *at == device) else { continue };
-            let labels =
-                std::iter::once(&handle).chain(&description.holds).map(|named| notes::label(named.slot()));
-            labels
-                .into_iter()
-                .filter(|label| !label.is_empty())
-                .take(1)
-                .for_each(|label| *totals.entry(label).or_default() += bytes);
+    for look in table::looks() {
+        let glance = look.glance();
+        let Some((_, bytes)) = glance.memory.filter(|(at, _)| *at == device) else { continue };
+        let mut labels = std::iter::once(look.slot()).chain(glance.holds).map(notes::label);
+        if let Some(label) = labels.find(|label| !label.is_empty()) {
+            *totals.entry(label).or_default() += bytes;
         }
-    });
+    }
     let mut totals = Vec::from_iter(totals);
     totals.sort_by_key(|(_, bytes)| std::cmp::Reverse(*bytes));
     totals

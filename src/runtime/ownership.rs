@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 
 use super::Lock;
 use super::registry::Registration;
-use super::table::AnyHandle;
+use super::table::{AnyHandle, Description};
 
 const OWNED: u8 = 1;
 const KEPT: u8 = 2;
@@ -55,6 +55,10 @@ impl Ownership {
 
     pub fn kept(&self) -> Vec<AnyHandle> {
         self.kept.lock().iter().flat_map(|kept| kept.iter()).cloned().collect()
+    }
+
+    pub(super) fn describe(&self, description: &mut Description) {
+        description.holds(self.kept.lock().iter().flat_map(|kept| kept.iter()));
     }
 
     /// Lets go of everything kept.

@@ -31,6 +31,7 @@ pub mod log;
 #[cfg_attr(windows, path = "windows/mod.rs")]
 pub mod platform;
 mod process;
+mod race;
 pub mod sim;
 
 pub use calls::{ByValue, error_message};
@@ -41,3 +42,4 @@ pub use full_queue::FullQueue;
 pub use gate::Gate;
 pub use platform::stacks;
 pub use process::{Outcome, Process, isolated, simulated, skip, this_binary, tidy};
+pub use race::race;

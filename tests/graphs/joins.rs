@@ -1,10 +1,9 @@
 //! Streams that join a capture, and calls that race its end.
 
-use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Mutex;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use cuhandle::{
     CaptureMode, Conditional, ContextHandle, DevicePtrHandle, EventFlags, EventHandle, GraphHandle,
@@ -13,27 +12,10 @@ use cuhandle::{
 
 use crate::common::*;
 
+const ROUNDS: usize = 10_000;
+
 fn green() -> ContextHandle {
     ContextHandle::create_green(0, 8, 0).unwrap()
-}
-
-/// Runs `call` over and over on another thread, while this one runs `round` as often as races need.
-fn race(call: impl Fn() + Sync, round: impl Fn()) {
-    // On a busy machine a round can take a whole time slice, and so many of those would look like a hang.
-    let (is_over, began) = (AtomicBool::new(false), Instant::now());
-    let rounds = (0..10_000).take_while(|_| began.elapsed() < Duration::from_secs(10));
-    std::thread::scope(|scope| {
-        let racer = scope.spawn(|| {
-            while !is_over.load(Relaxed) {
-                call();
-            }
-        });
-        let outcome = catch_unwind(AssertUnwindSafe(|| rounds.for_each(|_| round())));
-        is_over.store(true, Relaxed);
-        // The scope alone would not wait for the thread's end, which gives up what its own stream has.
-        racer.join().and(outcome).unwrap_or_else(|panic| resume_unwind(panic));
-    });
-    assert_eq!(sim::take_violations(), [""; 0]);
 }
 
 #[test]
@@ -43,6 +25,7 @@ fn a_stream_may_join_as_another_thread_ends_the_capture() {
             let (origin, joiner) = (new_stream(&primary()), new_stream(&joiners_context));
             let event = EventHandle::create(&primary(), EventFlags::DISABLE_TIMING).unwrap();
             race(
+                ROUNDS,
                 || _ = joiner.wait_event(&event),
                 || {
                     let _capture = origin.capture(CaptureMode::Relaxed, None).unwrap();
@@ -65,6 +48,7 @@ fn a_joined_stream_may_allocate_as_another_thread_ends_the_capture() {
         let event = EventHandle::create(&primary(), EventFlags::DISABLE_TIMING).unwrap();
         let has_joined = AtomicBool::new(false);
         race(
+            ROUNDS,
             || {
                 if own.wait_event(&event).is_ok() && own.is_capturing().unwrap() {
                     has_joined.store(true, Relaxed);
@@ -91,6 +75,7 @@ fn a_joined_stream_may_add_a_conditional_as_another_thread_ends_the_capture() {
         let event = EventHandle::create(&primary(), EventFlags::DISABLE_TIMING).unwrap();
         let (offered, has_joined) = (Mutex::new(None), AtomicBool::new(false));
         race(
+            ROUNDS,
             || {
                 // Kept, so that the condition is of the graph whose capture the stream joins.
                 let mut offered = offered.lock().unwrap();
@@ -124,6 +109,7 @@ fn a_graph_may_be_edited_as_another_thread_ends_a_voided_capture_into_it() {
         let new_graph = || GraphHandle::create(&primary()).unwrap();
         let (stream, shared) = (new_stream(&primary()), Mutex::new(new_graph()));
         race(
+            ROUNDS,
             || {
                 let graph = shared.lock().unwrap().clone();
                 let _may_be_lost = graph.add(&[], &NodeWork::empty());
@@ -146,6 +132,7 @@ fn a_capture_into_a_graph_may_be_voided_as_it_begins() {
         log::collect();
         let stream = new_stream(&primary());
         race(
+            ROUNDS,
             || _ = try_cu!(cuStreamQuery(stream.raw().unwrap())),
             || {
                 let graph = GraphHandle::create(&primary()).unwrap();
@@ -165,6 +152,7 @@ fn a_capture_may_be_cancelled_as_another_thread_destroys_a_graph() {
     simulated(|| {
         let stream = new_stream(&primary());
         race(
+            ROUNDS,
             || drop(GraphHandle::create(&primary()).unwrap()),
             || drop(stream.capture(CaptureMode::Relaxed, None).unwrap()),
         );
@@ -179,6 +167,7 @@ fn a_capture_into_a_body_may_begin_as_another_thread_ends_a_voided_one_into_its_
         log::collect();
         let (outer, inner, shared) = (new_stream(&primary()), new_stream(&primary()), Mutex::new(None));
         race(
+            ROUNDS,
             || {
                 let body = shared.lock().unwrap().take();
                 let _may_be_lost =

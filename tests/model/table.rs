@@ -4,7 +4,7 @@ use loom::cell::UnsafeCell;
 use loom::sync::Arc;
 use loom::thread;
 
-use crate::counts::{Counts, Refusal};
+use crate::counts::{Counts, Dropped, Refusal};
 
 #[derive(Default)]
 struct Slot {
@@ -42,7 +42,11 @@ impl Slot {
 
     /// Whether that destroyed it.
     fn drop_strong(&self) -> bool {
-        let last = self.counts.drop_strong();
+        let dropped = self.counts.drop_strong();
+        while dropped == Dropped::LastDuringLook && self.counts.is_looked_at() {
+            thread::yield_now();
+        }
+        let last = dropped != Dropped::OneOfSeveral;
         if last {
             // SAFETY: loom checks the accesses.
             self.payload.with_mut(|payload| unsafe { (*payload).take() }).expect("destroyed twice");
@@ -64,6 +68,11 @@ impl Slot {
         let value = self.counts.is_held(generation).then(|| self.read());
         self.drop_strong();
         value
+    }
+
+    fn look(&self) -> Option<u32> {
+        let value = self.counts.begin_look().then(|| self.read());
+        value.inspect(|_| self.counts.end_look())
     }
 
     fn destructions(&self) -> u32 {
@@ -102,6 +111,30 @@ fn a_release_that_is_tried_and_undone_is_alone_meanwhile_and_loses_no_reference(
         }
         assert_eq!(slot.destructions(), 0);
         slot.drop_strong();
+        finder.join().unwrap();
+        assert_eq!(slot.destructions(), 1);
+    });
+}
+
+#[test]
+fn looks_see_a_live_resource_or_nothing_and_leave_the_release_to_its_owner() {
+    loom::model(|| {
+        let (slot, generation) = Slot::published(1);
+        let lookers = [(); 2].map(|()| spawn(&slot, Slot::look));
+        assert_eq!((slot.release(generation), slot.destructions()), (Ok(true), 1));
+        assert!(lookers.into_iter().all(|looker| matches!(looker.join().unwrap(), None | Some(1))));
+    });
+}
+
+#[test]
+fn a_look_cannot_bring_back_a_resource_whose_last_reference_has_gone() {
+    loom::model(|| {
+        let (slot, generation) = Slot::published(1);
+        let finder = spawn(&slot, |slot| {
+            let is_found = slot.counts.begin_look() && (slot.counts.pin(), slot.counts.end_look()).0;
+            is_found.then(|| (slot.read(), slot.drop_strong()))
+        });
+        slot.release(generation).unwrap();
         finder.join().unwrap();
         assert_eq!(slot.destructions(), 1);
     });

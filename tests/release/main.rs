@@ -9,6 +9,7 @@ mod default_streams;
 mod diagnostics;
 mod hosts;
 mod kinds;
+mod looks;
 mod pools;
 mod process;
 mod races;

@@ -5,7 +5,6 @@ use std::fmt::{self, Write};
 
 use super::notes;
 use crate::Kind;
-use crate::runtime::release;
 use crate::runtime::table::{self, Slot};
 
 /// How many resources of `kind`, or of any, callers made that are not gone yet, deferred releases included.
@@ -68,29 +67,26 @@ struct Census(BTreeMap<u32, Node>);
 impl Census {
     fn take() -> Census {
         let (mut nodes, mut edges) = (BTreeMap::new(), Vec::new());
-        // Our look may turn out to be a resource's last reference.
-        release::only_queue(|| {
-            for slot in table::slots().filter(|slot| slot.kind().is_some()) {
-                let (is_live, pinned) = (slot.counts_as_live(), slot.pin());
-                let (callers, other_references) = pinned.as_ref().map_or((0, 0), |h| h.reference_counts());
-                let description = pinned.as_ref().map(|handle| handle.describe());
-                let Some(description) = description.or_else(|| slot.describe_parked()) else { continue };
-                edges.extend(description.holds.iter().map(|held| (slot.index(), held.slot().index())));
-                let node = Node {
-                    slot,
-                    is_live,
-                    is_labelled: !notes::label(slot).is_empty(),
-                    name: notes::name(slot),
-                    detail: description.detail,
-                    is_hold: slot.kind() == Some(Kind::HOLD),
-                    awaiting_release: pinned.is_none(),
-                    callers,
-                    other_references,
-                    holders: Vec::new(),
-                };
-                nodes.insert(slot.index(), node);
-            }
-        });
+        for slot in table::slots().filter(|slot| slot.kind().is_some()) {
+            let (is_live, look) = (slot.counts_as_live(), slot.look());
+            let (callers, other_references) = look.as_ref().map_or((0, 0), |_| slot.reference_counts());
+            let glance = look.as_ref().map(|look| look.glance());
+            let Some(glance) = glance.or_else(|| slot.glance_at_parked()) else { continue };
+            edges.extend(glance.holds.iter().map(|held| (slot.index(), held.index())));
+            let node = Node {
+                slot,
+                is_live,
+                is_labelled: !notes::label(slot).is_empty(),
+                name: notes::name(slot),
+                detail: glance.detail,
+                is_hold: slot.kind() == Some(Kind::HOLD),
+                awaiting_release: look.is_none(),
+                callers,
+                other_references,
+                holders: Vec::new(),
+            };
+            nodes.insert(slot.index(), node);
+        }
         let mut shown: std::collections::BTreeSet<u32> = nodes
             .iter()
             .filter(|(_, node)| node.is_live || node.is_labelled)

@@ -1,11 +1,14 @@
 //! The two counts of a slot. This file stands alone, so that the model checker can include it.
 //!
-//! `strong` counts the references that keep the resource alive. `callers` counts those handed to C,
-//! which together own one strong reference, beside a generation that changes when the last goes.
+//! `strong` counts the references that keep the resource alive, beside the looks that its release must wait for.
+//! `callers` counts the references handed to C, which together own one strong reference, beside a generation that
+//! changes when the last goes.
 
 use super::atomic::AtomicU64;
 use super::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
+/// In `strong`: one reference. The bits below count looks, of which a thread has one at a time.
+const REFERENCE: u64 = 1 << 22;
 /// In `strong`: the resource lives until exit, so threads that share it need not count.
 const PERMANENT: u64 = 1 << 63;
 
@@ -23,6 +26,16 @@ pub enum Refusal {
     Overflow,
 }
 
+/// What a strong reference was when it went.
+#[derive(Debug, PartialEq)]
+pub enum Dropped {
+    OneOfSeveral,
+    /// The slot is now the caller's alone.
+    Last,
+    /// It will be, once [`Counts::is_looked_at`] says no.
+    LastDuringLook,
+}
+
 fn split(callers: u64) -> (u32, u32) {
     ((callers >> 32) as u32, callers as u32)
 }
@@ -36,35 +49,53 @@ impl Counts {
     /// Gives a slot with no references its first, and publishes what was written to it.
     #[inline]
     pub fn occupy(&self) {
-        self.strong.store(1, Release);
+        self.strong.store(REFERENCE, Release);
     }
 
     /// Takes a strong reference to whatever is alive in the slot.
     #[inline]
     pub fn pin(&self) -> bool {
-        let pinned =
-            self.strong.fetch_update(Acquire, Acquire, |n| (1..PERMANENT).contains(&n).then(|| n + 1));
-        pinned != Err(0)
+        let add = |n| (REFERENCE..PERMANENT).contains(&n).then(|| n + REFERENCE);
+        !matches!(self.strong.fetch_update(Acquire, Acquire, add), Err(..REFERENCE))
+    }
+
+    /// Begins a look at whatever is alive in the slot.
+    pub fn begin_look(&self) -> bool {
+        self.strong.fetch_update(Acquire, Relaxed, |n| (n >= REFERENCE).then(|| n + 1)).is_ok()
+    }
+
+    pub fn end_look(&self) {
+        self.strong.fetch_sub(1, Release);
+    }
+
+    pub fn is_looked_at(&self) -> bool {
+        !self.strong.load(Acquire).is_multiple_of(REFERENCE)
     }
 
     /// Adds to a strong reference that the caller has.
     #[inline]
     pub fn clone_strong(&self) {
         if !self.is_permanent() {
-            self.strong.fetch_add(1, Relaxed);
+            self.strong.fetch_add(REFERENCE, Relaxed);
         }
     }
 
-    /// Whether that was the last strong reference, which makes the slot the caller's alone.
     #[inline]
-    pub fn drop_strong(&self) -> bool {
-        !self.is_permanent() && self.strong.fetch_sub(1, AcqRel) == 1
+    pub fn drop_strong(&self) -> Dropped {
+        if self.is_permanent() {
+            return Dropped::OneOfSeveral;
+        }
+        match self.strong.fetch_sub(REFERENCE, AcqRel) {
+            before if before >= 2 * REFERENCE => Dropped::OneOfSeveral,
+            REFERENCE => Dropped::Last,
+            _ => Dropped::LastDuringLook,
+        }
     }
 
-    /// `drop_strong`, unless there is another strong reference. `occupy` undoes it.
+    /// `drop_strong`, unless there is another strong reference or a look. `occupy` undoes it.
     #[inline]
     pub fn drop_if_last(&self) -> bool {
-        self.strong.compare_exchange(1, 0, AcqRel, Relaxed).is_ok()
+        self.strong.compare_exchange(REFERENCE, 0, AcqRel, Relaxed).is_ok()
     }
 
     pub fn make_permanent(&self) {
@@ -74,12 +105,12 @@ impl Counts {
 
     #[inline]
     pub fn is_permanent(&self) -> bool {
-        self.strong() >= PERMANENT
+        self.strong.load(Relaxed) >= PERMANENT
     }
 
     #[inline]
     pub fn strong(&self) -> u64 {
-        self.strong.load(Relaxed)
+        self.strong.load(Relaxed) / REFERENCE
     }
 
     /// The generation, and how many references its callers have.

@@ -2,6 +2,7 @@
 
 mod arena;
 mod counts;
+mod look;
 mod resource;
 mod slot;
 mod value;
@@ -15,7 +16,9 @@ use std::ops::Deref;
 use std::sync::atomic::{self, Ordering::Relaxed};
 
 pub(crate) use arena::{MAX_SLOTS, VacantSlots, slots};
-pub(crate) use resource::{Description, Family, Lifecycle, Resource};
+use counts::Dropped;
+pub(crate) use look::looks;
+pub(crate) use resource::{Description, Family, Glance, Lifecycle, Resource};
 use slot::COUNTED;
 pub(crate) use slot::{Parked, Retired, Slot, fits_in_slot};
 pub(crate) use value::{lookup, release, retain, see};
@@ -80,7 +83,7 @@ impl AnyHandle {
     }
 
     pub(crate) fn is_permanent(&self) -> bool {
-        self.0.counts.is_permanent()
+        self.0.is_permanent()
     }
 
     pub(crate) fn is_unique(&self) -> bool {
@@ -89,9 +92,8 @@ impl AnyHandle {
 
     /// How many references C has, and how many others there are besides this one.
     pub(crate) fn reference_counts(&self) -> (u32, u64) {
-        let callers = self.0.counts.callers().1;
-        let strong = if self.is_permanent() { 0 } else { self.0.counts.strong() };
-        (callers, strong.saturating_sub(1 + u64::from(callers > 0)))
+        let (callers, others) = self.0.reference_counts();
+        (callers, others.saturating_sub(1))
     }
 
     /// Drops this reference, saying on whose behalf.
@@ -105,8 +107,13 @@ impl AnyHandle {
     /// The handle is neither used nor dropped afterwards.
     #[inline(always)]
     unsafe fn let_go(&self, by: By) {
-        if self.0.counts.drop_strong() {
-            // SAFETY: that was the last reference.
+        let is_ours = match self.0.counts.drop_strong() {
+            Dropped::OneOfSeveral => false,
+            Dropped::Last => true,
+            Dropped::LastDuringLook => self.0.outlast_looks(),
+        };
+        if is_ours {
+            // SAFETY: that was the last reference, and no one is looking.
             unsafe { self.0.release(by) };
         }
     }

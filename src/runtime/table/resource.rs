@@ -4,7 +4,7 @@ use std::any::Any;
 use std::collections::BTreeMap;
 use std::fmt::{self, Write};
 
-use super::AnyHandle;
+use super::{AnyHandle, Slot};
 use crate::runtime::ownership::Ownership;
 use crate::runtime::release::{Site, Wait};
 use crate::runtime::unmeasured::Unmeasured;
@@ -41,7 +41,7 @@ pub(crate) trait Lifecycle: Send + Sync + 'static {
     #[inline(always)]
     fn note_seen(&mut self) {}
 
-    /// Says what this is and what it holds, without calling the driver.
+    /// Says what this is and what it holds. It neither calls the driver nor drops a handle.
     fn describe(&self, description: &mut Description);
 
     /// Present in every family that can be borrowed or adopted.
@@ -73,14 +73,36 @@ pub(crate) struct Description {
     pub unmeasured: Option<Unmeasured>,
     /// Whether it may hold more, but was in use.
     pub is_partial: bool,
+    /// For a [`Glance`], this takes the place of `holds`.
+    held_slots: Option<Vec<&'static Slot>>,
+}
+
+/// A description that keeps nothing alive.
+pub(crate) struct Glance {
+    pub detail: String,
+    /// These may have other occupants by now.
+    pub holds: Vec<&'static Slot>,
+    pub memory: Option<(i32, u64)>,
+    pub is_partial: bool,
+}
+
+impl Glance {
+    pub(super) fn of(resource: &dyn Lifecycle) -> Glance {
+        let Description { detail, held_slots, memory, is_partial, .. } =
+            Description { held_slots: Some(Vec::new()), ..Description::default() }.filled_by(resource);
+        Glance { detail, holds: held_slots.unwrap_or_default(), memory, is_partial }
+    }
 }
 
 impl Description {
     pub(super) fn of(resource: &dyn Lifecycle) -> Description {
-        let mut description = Description::default();
-        resource.describe(&mut description);
-        description.holds.extend(resource.ownership().map(Ownership::kept).unwrap_or_default());
-        description
+        Description::default().filled_by(resource)
+    }
+
+    fn filled_by(mut self, resource: &dyn Lifecycle) -> Description {
+        resource.describe(&mut self);
+        resource.ownership().inspect(|ownership| ownership.describe(&mut self));
+        self
     }
 
     /// What nothing but the described resource keeps alive, however indirectly. Their descriptions lack `holds`.
@@ -119,7 +141,11 @@ impl Description {
         &mut self,
         handles: impl IntoIterator<Item = &'a H>,
     ) -> &mut Self {
-        self.holds.extend(handles.into_iter().map(|handle| handle.as_ref().clone()));
+        let handles = handles.into_iter().map(AsRef::as_ref);
+        match &mut self.held_slots {
+            Some(slots) => slots.extend(handles.map(AnyHandle::slot)),
+            None => self.holds.extend(handles.cloned()),
+        }
         self
     }
 }

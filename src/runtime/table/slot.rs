@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8, AtomicU64};
 
 use super::counts::Counts;
-use super::{AnyHandle, Description, Lifecycle, Resource};
+use super::{AnyHandle, Description, Glance, Lifecycle, Resource};
 use crate::Kind;
 use crate::runtime::diagnostics::notes;
 use crate::runtime::release::{self, By, Site, Wait};
@@ -42,7 +42,8 @@ pub(crate) struct Slot {
 const _: () = assert!(size_of::<Slot>() == 128);
 
 // SAFETY: the payload is a `Resource`, which is `Send` and `Sync`. It is written only while the slot has no
-// strong reference, by the one thread that took it vacant or retired it, and read only through one.
+// strong reference, by the one thread that took it vacant or retired it, and read only through one or a look,
+// which the release waits for.
 unsafe impl Sync for Slot {}
 
 /// What a slot needs to know about the type in it.
@@ -131,7 +132,7 @@ impl Slot {
     /// Releases the occupant.
     ///
     /// # Safety
-    /// The caller has just dropped the slot's last strong reference.
+    /// The caller has just dropped the slot's last strong reference, and no look is left.
     #[inline(always)]
     pub(super) unsafe fn release(&'static self, by: By) {
         // SAFETY: the caller's promise, and the class is the slot's own.
@@ -250,6 +251,18 @@ impl Slot {
         self.counts.pin().then(|| AnyHandle(self))
     }
 
+    /// How many references C has, and how many others there are.
+    pub fn reference_counts(&self) -> (u32, u64) {
+        let callers = self.counts.callers().1;
+        let strong = if self.is_permanent() { 0 } else { self.counts.strong() };
+        (callers, strong.saturating_sub(u64::from(callers > 0)))
+    }
+
+    /// Whether the occupant lives until exit.
+    pub fn is_permanent(&self) -> bool {
+        self.counts.is_permanent()
+    }
+
     /// Whether the occupant's last reference has gone.
     pub fn is_released(&self) -> bool {
         self.counts.strong() == 0
@@ -259,9 +272,7 @@ impl Slot {
     pub fn counts_as_live(&self) -> bool {
         let standing = self.standing.load(Relaxed);
         let only_lingers = standing & LINGERS != 0 && self.counts.strong() <= 1;
-        standing & COUNTED != 0
-            && !only_lingers
-            && (!self.counts.is_permanent() || self.counts.callers().1 > 0)
+        standing & COUNTED != 0 && !only_lingers && (!self.is_permanent() || self.counts.callers().1 > 0)
     }
 
     pub fn set_lingers(&self, lingers: bool) {
@@ -270,9 +281,18 @@ impl Slot {
 
     /// Describes the occupant, if it lies in the release queue.
     pub fn describe_parked(&self) -> Option<Description> {
+        self.read_parked(Description::of)
+    }
+
+    /// The same, with no reference to what it holds.
+    pub fn glance_at_parked(&self) -> Option<Glance> {
+        self.read_parked(Glance::of)
+    }
+
+    fn read_parked<T>(&self, read: fn(&dyn Lifecycle) -> T) -> Option<T> {
         let parked = lock_unless_stuck(|| self.parked.try_lock())?;
         // SAFETY: a parked resource is not touched until `unpark` gets this lock.
-        parked.then(|| Description::of(unsafe { self.resource() }))
+        parked.then(|| read(unsafe { self.resource() }))
     }
 }
 
