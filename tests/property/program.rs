@@ -64,8 +64,11 @@ impl World {
             trims,
         };
         std::thread::scope(|scope| {
-            for (world, mut rng) in seeds.map(|seed| (&world, Rng::with_seed(seed))) {
-                scope.spawn(move || (0..steps).for_each(|_| world.step(&mut rng)));
+            let world = &world;
+            let spawn = |mut rng| scope.spawn(move || (0..steps).for_each(|_| world.step(&mut rng)));
+            // The scope alone would not wait for a thread's end, which gives up what its own stream has.
+            for thread in Vec::from_iter(seeds.map(Rng::with_seed).map(spawn)) {
+                thread.join().unwrap();
             }
         });
         drop(world);
