@@ -12,7 +12,7 @@ use crate::memory::ledger;
 use crate::runtime::bytes::{self, Tally};
 use crate::runtime::diagnostics::notes;
 use crate::runtime::release;
-use crate::runtime::table::{self, Description};
+use crate::runtime::table;
 use crate::{Kind, Result};
 
 /// How many labels an out-of-memory message names.
@@ -94,22 +94,21 @@ pub fn set_memory_limit(device: i32, bytes: u64) -> Result<()> {
 /// and the number of such resources whose size is not known.
 pub(super) fn held_by_releases(device: i32) -> (u64, u64) {
     let count = |held_while_waiting: &dyn Fn() -> Vec<&'static table::Slot>| {
-        let (mut all, mut memory) = (Description::default(), Vec::new());
+        let (mut holds, mut memory) = (Vec::new(), Vec::new());
         for slot in table::slots().filter(|slot| slot.kind().is_some()) {
-            let Some(waiting) = slot.describe_parked() else { continue };
-            all.holds.extend(waiting.holds);
+            let Some(waiting) = slot.glance_at_parked() else { continue };
+            holds.extend(waiting.holds);
             // A buffer's own bytes count as awaiting release, but it may be a view or a loan of another.
             memory.push(waiting.memory.filter(|_| slot.kind() != Some(Kind::DEVICE_PTR)));
         }
-        all.holds.extend(held_while_waiting().into_iter().filter_map(table::Slot::pin));
-        let held = all.only_held();
+        holds.extend(held_while_waiting());
+        let held = table::only_held(holds);
         memory.extend(held.iter().map(|(_, held)| held.memory));
         let bytes = memory.into_iter().flatten().filter(|(at, _)| *at == device).map(|(_, bytes)| bytes);
         let unmeasured = held.iter().filter_map(|(_, held)| held.unmeasured);
         (bytes.sum(), unmeasured.filter(|place| place.may_be_on(device)).count() as u64)
     };
-    // One of our references may turn out to be a resource's last.
-    release::only_queue(|| release::with_jobs_parked(count))
+    release::with_jobs_parked(count)
 }
 
 /// The figures of `device`, or with -1 of the host, and its largest labelled holders, for a message.

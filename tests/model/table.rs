@@ -141,6 +141,21 @@ fn a_look_cannot_bring_back_a_resource_whose_last_reference_has_gone() {
 }
 
 #[test]
+fn a_release_that_is_tried_and_undone_is_not_looked_at_meanwhile() {
+    loom::model(|| {
+        let slot = Arc::new(Slot::default());
+        slot.fill(1);
+        let looker = spawn(&slot, Slot::look);
+        if slot.counts.drop_if_last() {
+            slot.fill(2);
+        }
+        assert!(slot.drop_strong());
+        looker.join().unwrap();
+        assert!(!slot.counts.is_looked_at());
+    });
+}
+
+#[test]
 fn a_stale_value_never_reaches_the_next_occupant() {
     loom::model(|| {
         let (slot, generation) = Slot::published(1);

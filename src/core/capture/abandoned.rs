@@ -4,13 +4,13 @@
 use std::time::{Duration, Instant};
 
 use super::{Capture, open};
-use crate::Result;
 use crate::core::hold::Hold;
 use crate::core::stream::Stream;
 use crate::core::teardown::{Cost, Teardown};
 use crate::runtime::registry;
 use crate::runtime::release::{Site, Wait, errand};
-use crate::runtime::table::Description;
+use crate::runtime::table::only_held;
+use crate::{AnyHandle, Result};
 
 /// Looking takes as long as the capture has handles.
 const BETWEEN_LOOKS: Duration = Duration::from_millis(20);
@@ -42,20 +42,18 @@ pub(super) fn watch(stream: &Stream, id: Option<u64>) -> Result<()> {
             return Ok(());
         }
         if !is_abandoned && Instant::now() >= next_look && stream.as_any().reference_counts().0 == 0 {
-            let mut holder = Description::default();
-            // The reference that this look has, and the capture's own.
-            holder
-                .holds([stream.as_any()])
-                .holds(open.target.iter().flat_map(|target| [&target.graph, &target.root]));
-            holder.holds.extend(
-                id.and_then(|id| Hold::find_by_capture_id(&stream, id))
-                    .map(|hold| hold.as_any().describe().holds)
-                    .unwrap_or_default(),
-            );
-            drop(open);
-            is_abandoned = holder.only_held().iter().any(|(handle, _)| handle == stream.as_any());
+            // `open` and `hold` are kept meanwhile, so that none of these slots gets another occupant.
+            let hold = id.and_then(|id| Hold::find_by_capture_id(&stream, id));
+            let look = hold.as_ref().and_then(|hold| hold.as_any().slot().look());
+            let mut holds = look.map(|look| look.glance().holds).unwrap_or_default();
+            // The references that we have here, and the capture's own, of which `open` is a copy.
+            let target = open.target.iter().flat_map(|target| [&target.graph, &target.root]);
+            holds.extend(target.clone().chain(target).chain([stream.as_any()]).map(AnyHandle::slot));
+            is_abandoned =
+                only_held(holds).iter().any(|(slot, _)| std::ptr::eq(*slot, stream.as_any().slot()));
             next_look = Instant::now() + BETWEEN_LOOKS;
         }
+        drop(open);
         if !is_abandoned {
             return Err(Wait::Unhurried);
         }

@@ -18,6 +18,7 @@ use crate::memory::heap::{Paging, no_virtual_memory};
 use crate::memory::usage::amount;
 use crate::runtime::release::{Site, Wait};
 use crate::runtime::table::{Description, Family, Lifecycle, Vacancy};
+use crate::runtime::unmeasured::Unmeasured;
 use crate::runtime::{lock, registry};
 use crate::{Error, Kind, Result, Status};
 
@@ -148,7 +149,10 @@ impl Lifecycle for GraphMemory {
     }
 
     fn describe(&self, description: &mut Description) {
-        description.detail(format_args!("{}", self.0.summary()));
+        match self.0.try_summary() {
+            Some(summary) => description.detail(format_args!("{summary}")),
+            None => description.detail(format_args!("on device {}", self.0.device)).in_use(),
+        };
     }
 }
 
@@ -169,9 +173,16 @@ impl Lifecycle for GraphPages {
     }
 
     fn describe(&self, description: &mut Description) {
-        let own = self.scratch.own_bytes(self.capture);
-        description.detail(format_args!("{} of its own", amount(own))).memory =
-            Some((self.scratch.device, own));
+        let device = self.scratch.device;
+        match self.scratch.try_own_bytes(self.capture) {
+            Some(own) => {
+                description.detail(format_args!("{} of its own", amount(own))).memory = Some((device, own))
+            }
+            None => {
+                description.detail(format_args!("on device {device}")).in_use().unmeasured =
+                    Some(Unmeasured::On(device))
+            }
+        }
     }
 }
 

@@ -20,7 +20,7 @@ use crate::memory::usage::amount;
 use crate::runtime::diagnostics::log;
 use crate::runtime::registry::{self, Key};
 use crate::runtime::table::Vacancy;
-use crate::runtime::{lock, lock_unless_stuck, try_lock};
+use crate::runtime::{lock, try_lock};
 use crate::{Error, Result};
 
 /// For a request this large, it is worth asking first whether the device has room.
@@ -95,9 +95,9 @@ impl Scratch {
         lock(&self.state).arenas.get(&capture).is_some_and(shares)
     }
 
-    pub(super) fn own_bytes(&self, capture: u64) -> u64 {
-        let Some(state) = lock_unless_stuck(|| try_lock(&self.state)) else { return 0 };
-        state.arenas.get(&capture).map_or(0, |(arena, _)| arena.own_bytes())
+    /// `None` while another thread is using it.
+    pub(super) fn try_own_bytes(&self, capture: u64) -> Option<u64> {
+        Some(try_lock(&self.state)?.arenas.get(&capture).map_or(0, |(arena, _)| arena.own_bytes()))
     }
 
     /// The bytes in shared pages, and in graphs' own.
@@ -106,17 +106,12 @@ impl Scratch {
     }
 
     pub fn summary(&self) -> String {
-        let device = self.device;
-        let Some(state) = lock_unless_stuck(|| try_lock(&self.state)) else {
-            return format!("on device {device}");
-        };
-        let graphs = state.arenas.values().filter(|(_, phase)| !matches!(phase, Phase::AfterGraph)).count();
-        let (shared, own) = state.bytes();
-        format!(
-            "on device {device}, {graphs} graph(s) share {} and have {} of their own",
-            amount(shared),
-            amount(own)
-        )
+        lock(&self.state).summary()
+    }
+
+    /// `None` while another thread is using it.
+    pub(super) fn try_summary(&self) -> Option<String> {
+        Some(try_lock(&self.state)?.summary())
     }
 
     pub fn set_access(&self, peer: i32, access: Access) -> Result<()> {
@@ -257,6 +252,16 @@ impl Scratch {
 }
 
 impl State {
+    fn summary(&self) -> String {
+        let graphs = self.arenas.values().filter(|(_, phase)| !matches!(phase, Phase::AfterGraph)).count();
+        let (device, (shared, own)) = (self.paging.device, self.bytes());
+        format!(
+            "on device {device}, {graphs} graph(s) share {} and have {} of their own",
+            amount(shared),
+            amount(own)
+        )
+    }
+
     fn bytes(&self) -> (u64, u64) {
         (
             self.shared.iter().map(|page| page.size).sum(),

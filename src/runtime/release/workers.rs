@@ -114,9 +114,8 @@ fn run(batch: Batch<Deferred>, local: &'static Local, line: Option<Line>) -> boo
         let lane = local.releases.lane.get();
         let _trying = (lane == Some(Lane::Prompt)).then(|| PROMPT_TRIES.read());
         if lane == Some(Lane::Waiting) {
-            let holds = item.parked.slot().describe_parked().into_iter().flat_map(|parked| parked.holds);
-            let slots = holds.map(|held| held.slot()).collect();
-            *HELD_WHILE_WAITING.lock() = slots;
+            let holds = item.parked.slot().glance_at_parked().map(|parked| parked.holds);
+            *HELD_WHILE_WAITING.lock() = holds.unwrap_or_default();
         }
         let retired = item.parked.unpark();
         let name = debugging.then(|| notes::name(retired.slot()));

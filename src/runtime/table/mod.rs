@@ -17,7 +17,7 @@ use std::sync::atomic::{self, Ordering::Relaxed};
 
 pub(crate) use arena::{MAX_SLOTS, VacantSlots, slots};
 use counts::Dropped;
-pub(crate) use look::looks;
+pub(crate) use look::{looks, only_held};
 pub(crate) use resource::{Description, Family, Glance, Lifecycle, Resource};
 use slot::COUNTED;
 pub(crate) use slot::{Parked, Retired, Slot, fits_in_slot};

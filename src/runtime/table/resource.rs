@@ -1,7 +1,6 @@
 //! What a family provides for its resources to live in the table.
 
 use std::any::Any;
-use std::collections::BTreeMap;
 use std::fmt::{self, Write};
 
 use super::{AnyHandle, Slot};
@@ -41,7 +40,8 @@ pub(crate) trait Lifecycle: Send + Sync + 'static {
     #[inline(always)]
     fn note_seen(&mut self) {}
 
-    /// Says what this is and what it holds. It neither calls the driver nor drops a handle.
+    /// Says what this is and what it holds. A release may be waiting for it, so it neither calls the driver, nor waits
+    /// for a thread that does, nor drops a handle.
     fn describe(&self, description: &mut Description);
 
     /// Present in every family that can be borrowed or adopted.
@@ -83,14 +83,15 @@ pub(crate) struct Glance {
     /// These may have other occupants by now.
     pub holds: Vec<&'static Slot>,
     pub memory: Option<(i32, u64)>,
+    pub unmeasured: Option<Unmeasured>,
     pub is_partial: bool,
 }
 
 impl Glance {
     pub(super) fn of(resource: &dyn Lifecycle) -> Glance {
-        let Description { detail, held_slots, memory, is_partial, .. } =
+        let Description { detail, held_slots, memory, unmeasured, is_partial, .. } =
             Description { held_slots: Some(Vec::new()), ..Description::default() }.filled_by(resource);
-        Glance { detail, holds: held_slots.unwrap_or_default(), memory, is_partial }
+        Glance { detail, holds: held_slots.unwrap_or_default(), memory, unmeasured, is_partial }
     }
 }
 
@@ -103,27 +104,6 @@ impl Description {
         resource.describe(&mut self);
         resource.ownership().inspect(|ownership| ownership.describe(&mut self));
         self
-    }
-
-    /// What nothing but the described resource keeps alive, however indirectly. Their descriptions lack `holds`.
-    pub fn only_held(self) -> Vec<(AnyHandle, Description)> {
-        let (mut times_held, mut found, mut next) =
-            (BTreeMap::<AnyHandle, u64>::new(), Vec::new(), self.holds);
-        while !next.is_empty() {
-            next.drain(..).for_each(|held| *times_held.entry(held).or_default() += 1);
-            let has_no_other_holder = |(held, times): &(AnyHandle, u64)| {
-                !held.is_permanent() && matches!(held.reference_counts(), (0, n) if n <= *times)
-            };
-            let (freed, others): (Vec<_>, Vec<_>) =
-                std::mem::take(&mut times_held).into_iter().partition(has_no_other_holder);
-            times_held.extend(others);
-            for (handle, _) in freed {
-                let mut description = handle.describe();
-                next.append(&mut description.holds);
-                found.push((handle, description));
-            }
-        }
-        found
     }
 
     pub fn detail(&mut self, detail: fmt::Arguments<'_>) -> &mut Self {

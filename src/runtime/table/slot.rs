@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8, AtomicU64};
 
 use super::counts::Counts;
-use super::{AnyHandle, Description, Glance, Lifecycle, Resource};
+use super::{AnyHandle, Glance, Lifecycle, Resource};
 use crate::Kind;
 use crate::runtime::diagnostics::notes;
 use crate::runtime::release::{self, By, Site, Wait};
@@ -280,19 +280,10 @@ impl Slot {
     }
 
     /// Describes the occupant, if it lies in the release queue.
-    pub fn describe_parked(&self) -> Option<Description> {
-        self.read_parked(Description::of)
-    }
-
-    /// The same, with no reference to what it holds.
     pub fn glance_at_parked(&self) -> Option<Glance> {
-        self.read_parked(Glance::of)
-    }
-
-    fn read_parked<T>(&self, read: fn(&dyn Lifecycle) -> T) -> Option<T> {
         let parked = lock_unless_stuck(|| self.parked.try_lock())?;
         // SAFETY: a parked resource is not touched until `unpark` gets this lock.
-        parked.then(|| read(unsafe { self.resource() }))
+        parked.then(|| Glance::of(unsafe { self.resource() }))
     }
 }
 
